@@ -1,0 +1,63 @@
+PYTHON ?= python3
+OUT ?= results
+export SLIDEMETER_DATA ?= ../shared/data
+export ORT_DISABLE_TELEMETRY := 1
+export SLIDE MPP OUT
+
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: install demo test test-integration lint bench model lock
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml requirements/dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(PIP) --no-deps -r requirements/dev.txt
+	$(PIP) --no-deps --no-build-isolation --editable .
+	@touch $@
+
+.venv/installed-train: .venv/installed requirements/train.txt
+	$(PIP) -r requirements/train.txt
+	@touch $@
+
+# SLIDE, MPP and OUT reach the shell as variables, so that a file name stays text.
+demo: install
+	@slide="$$SLIDE"; \
+	case "$$slide" in "~/"*) slide="$$HOME/$${slide#??}";; esac; \
+	if [ -z "$$slide" ]; then \
+		slide=build/synthetic.tif; \
+		echo "No SLIDE= given: scoring a synthetic slide, which is drawn and not tissue."; \
+		$(BIN)/python -m slidemeter.benchmark.synthetic $$slide || exit; \
+	fi; \
+	$(BIN)/slidemeter score --out "$$OUT" $${MPP:+--mpp "$$MPP"} -- "$$slide"
+
+test: install
+	$(BIN)/pytest -q
+
+test-integration: .venv/installed-train
+	$(BIN)/pytest -q -m integration
+
+lint: .venv/installed-train
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install build/peers/installed
+	$(BIN)/python bench/run.py --peers build/peers/bin/python
+
+build/peers/installed: bench/peers.txt
+	$(PYTHON) -m venv build/peers
+	build/peers/bin/python -m pip install --quiet --disable-pip-version-check -r bench/peers.txt
+	@touch $@
+
+model: .venv/installed-train
+	$(BIN)/python -m slidemeter.training "$$SLIDEMETER_DATA/nuclei" model_repository/nuclei
+
+# Needs uv. PyTorch pins its own CUDA packages, which differ between its builds.
+lock:
+	$(COMPILE) --group dev -o requirements/dev.txt
+	$(COMPILE) --extra train -c requirements/dev.txt | grep -Ev '^(nvidia-|cuda-|triton)' > requirements/train.txt

@@ -1,0 +1,35 @@
+"""Compiled kernels that find and measure objects. Arrays in, arrays out, in pixels.
+
+Arrays are indexed row, then column. Every kernel releases the GIL.
+"""
+
+from slidemeter_kernels._components import components, label, merge_overlapping, pieces
+from slidemeter_kernels._measure import measure, measure_labels, measure_shapes
+from slidemeter_kernels._outlines import Outlines, trace_outlines
+from slidemeter_kernels._polygons import fill_polygons
+from slidemeter_kernels._resample import Taps, area_taps, cubic_taps, resample
+from slidemeter_kernels._runs import label_runs, mask_runs, paint
+from slidemeter_kernels._separate import separate_instances
+from slidemeter_kernels._shapes import Shapes
+
+__all__ = [
+    "Outlines",
+    "Shapes",
+    "Taps",
+    "area_taps",
+    "components",
+    "cubic_taps",
+    "fill_polygons",
+    "label",
+    "label_runs",
+    "mask_runs",
+    "measure",
+    "measure_labels",
+    "measure_shapes",
+    "merge_overlapping",
+    "paint",
+    "pieces",
+    "resample",
+    "separate_instances",
+    "trace_outlines",
+]

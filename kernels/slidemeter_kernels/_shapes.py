@@ -1,0 +1,93 @@
+"""Objects as pixel runs, the form that every kernel exchanges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from slidemeter_kernels._compile import Array, kernel
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Object `i` is `runs[offsets[i]:offsets[i + 1]]`: at least one run, in raster order.
+
+    A run is three int32: row, first column, and one past the last column.
+    """
+
+    runs: Array
+    offsets: Array
+
+    @classmethod
+    def grouped(cls, runs: Array, owners: Array) -> Self:
+        """Gather runs by owner, lowest first, keeping their order. Owners index an array."""
+        return cls(*_group(runs, owners.astype(np.int64, copy=False)))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Shapes"]) -> Self:
+        runs = np.concatenate([np.empty((0, 3), np.int32), *(part.runs for part in parts)])
+        lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
+        return cls(runs, np.cumsum(lengths))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def take(self, indices: Array) -> "Shapes":
+        return Shapes(*_take(self.runs, self.offsets, indices.astype(np.int64, copy=False)))
+
+    def where(self, wanted: Array) -> "Shapes":
+        return self.take(np.flatnonzero(wanted))
+
+    def shifted(self, rows: int, columns: int) -> "Shapes":
+        return Shapes(self.runs + np.array([rows, columns, columns], np.int32), self.offsets)
+
+    def owners(self) -> Array:
+        """The index of each run's object."""
+        return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+
+    def areas(self) -> Array:
+        return np.add.reduceat(self.runs[:, 2] - self.runs[:, 1], self.offsets[:-1], dtype=np.int64)
+
+    def boxes(self) -> Array:
+        """Top, left, bottom and right of each object; the last two are one past it."""
+        starts, rows = self.offsets[:-1], self.runs[:, 0]
+        left = np.minimum.reduceat(self.runs[:, 1], starts)
+        right = np.maximum.reduceat(self.runs[:, 2], starts)
+        return np.column_stack([rows[starts], left, rows[self.offsets[1:] - 1] + 1, right])
+
+
+@kernel
+def _group(runs: Array, owners: Array) -> tuple[Array, Array]:
+    highest = -1
+    for owner in owners:
+        highest = max(highest, owner)
+    cursor = np.zeros(highest + 1, np.int64)
+    for owner in owners:
+        cursor[owner] += 1
+    offsets = np.zeros(highest + 2, np.int64)
+    count = 0
+    for owner in range(highest + 1):
+        if cursor[owner]:
+            offsets[count + 1] = offsets[count] + cursor[owner]
+            cursor[owner] = offsets[count]
+            count += 1
+    grouped = np.empty_like(runs)
+    for i in range(len(runs)):
+        for part in range(3):
+            grouped[cursor[owners[i]], part] = runs[i, part]
+        cursor[owners[i]] += 1
+    return grouped, offsets[: count + 1]
+
+
+@kernel
+def _take(runs: Array, offsets: Array, indices: Array) -> tuple[Array, Array]:
+    taken_offsets = np.zeros(len(indices) + 1, np.int64)
+    for i, index in enumerate(indices):
+        taken_offsets[i + 1] = taken_offsets[i] + offsets[index + 1] - offsets[index]
+    taken = np.empty((taken_offsets[-1], 3), np.int32)
+    for i, index in enumerate(indices):
+        for run in range(offsets[index + 1] - offsets[index]):
+            for part in range(3):
+                taken[taken_offsets[i] + run, part] = runs[offsets[index] + run, part]
+    return taken, taken_offsets
