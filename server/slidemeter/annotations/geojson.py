@@ -1,0 +1,116 @@
+"""GeoJSON as QuPath writes it: coordinates in level-0 pixels, x then y."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from slidemeter.errors import InputError
+from slidemeter.tables import printable
+
+MAX_FILE_BYTES = 500_000_000
+MAX_COORDINATE_PX = 10_000_000
+_DETECTION_KINDS = ("detection", "cell", "tile")
+_WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """`area` is a valid (multi)polygon, and empty for a point or a line. `number` is from 1."""
+
+    number: int
+    area: Any
+    name: str | None
+    classification: str | None
+    is_detection: bool
+
+    @property
+    def is_ignored(self) -> bool:
+        """QuPath's class for what must not be measured."""
+        return (self.classification or "").lower().rstrip("*") == "ignore"
+
+
+def read_features(path: Path) -> list[Feature]:
+    """Read a collection, a list of features, one feature or a bare geometry."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"the file is over {MAX_FILE_BYTES // 10**6} MB; export it in parts")
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not uncompressed GeoJSON ({error})") from error
+    if isinstance(content, dict):
+        content = content.get("features", [content])
+    if not isinstance(content, list):
+        raise InputError("not GeoJSON: it holds neither features nor a geometry")
+    features = []
+    for number, stored in enumerate(content, start=1):
+        try:
+            features.append(_feature(number, stored))
+        except (ValueError, TypeError, KeyError, AttributeError, IndexError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"feature {number} is not valid GeoJSON: {cause}") from error
+    return features
+
+
+def polygonal(geometry: Any) -> Any:
+    """Without the lines and points that an intersection can leave."""
+    if geometry.geom_type in ("Polygon", "MultiPolygon"):
+        return geometry
+    parts = shapely.get_parts(shapely.get_parts(geometry))
+    return shapely.MultiPolygon([part for part in parts if part.geom_type == "Polygon"])
+
+
+def _feature(number: int, stored: dict[str, Any]) -> Feature:
+    properties = stored.get("properties") or {}
+    geometry = stored.get("nucleusGeometry") or stored.get("geometry", stored)
+    polygons = list(_polygons(geometry)) if geometry else []
+    classification = properties.get("classification")
+    if isinstance(classification, dict):
+        classification = classification.get("name") or ": ".join(classification.get("names", []))
+    # QuPath 0.2 gave the kind as the id, and 0.3 as object_type.
+    kind = properties.get("objectType") or properties.get("object_type") or stored.get("id")
+    kind = str(kind).lower().removeprefix("path").removesuffix("object")
+    return Feature(
+        number=number,
+        area=polygons[0] if len(polygons) == 1 else shapely.union_all(polygons),
+        name=_text(properties.get("name")),
+        classification=_text(classification),
+        is_detection=kind in _DETECTION_KINDS,
+    )
+
+
+def _polygons(geometry: dict[str, Any]) -> Iterator[Any]:
+    kind = geometry["type"]
+    if kind == "GeometryCollection":
+        for member in geometry["geometries"]:
+            yield from _polygons(member)
+    elif kind == "Polygon":
+        yield from _polygon(geometry["coordinates"])
+    elif kind == "MultiPolygon":
+        for rings in geometry["coordinates"]:
+            yield from _polygon(rings)
+    elif kind not in _WITHOUT_AREA:
+        raise ValueError(f"{kind!r} is not a type of geometry")
+
+
+def _polygon(rings: list[Any]) -> Iterator[Any]:
+    """A freehand outline that crosses itself keeps all that it encloses."""
+    if not rings:
+        return
+    shell, *holes = (np.array(ring, float)[:, :2] for ring in rings)
+    if not all((np.abs(ring) <= MAX_COORDINATE_PX).all() for ring in (shell, *holes)):
+        raise ValueError(f"a coordinate is not a number within ±{MAX_COORDINATE_PX:,} px")
+    polygon = shapely.Polygon(shell, holes)
+    if not polygon.is_valid:
+        polygon = shapely.make_valid(polygon, method="structure", keep_collapsed=False)
+    yield polygon
+
+
+def _text(value: object) -> str | None:
+    return None if value in (None, "") else printable(str(value))

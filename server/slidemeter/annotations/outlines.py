@@ -1,0 +1,59 @@
+"""Outlines of single nuclei, and polygons as pixels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+import slidemeter_kernels as kernels
+from slidemeter.annotations.geojson import read_features
+from slidemeter.errors import InputError
+
+# The class under which exports mark a nucleus that the image's edge has cut.
+EDGE_CLASS = "Nucleus cut by edge"
+
+
+class DrawnNuclei(NamedTuple):
+    areas: NDArray[np.object_]
+    marked_on_edge: NDArray[np.bool_]
+    notes: list[str]
+
+
+def read_nuclei(path: Path) -> DrawnNuclei:
+    """Each detection is a nucleus. Without any, so is each part of an annotation."""
+    features = read_features(path)
+    usable = [f for f in features if not f.area.is_empty and not f.is_ignored]
+    detections = [feature for feature in usable if feature.is_detection]
+    chosen = detections or usable
+    if not chosen:
+        raise InputError("the file holds no outline with an area")
+    areas = np.array([feature.area for feature in chosen])
+    on_edge = np.array([feature.classification == EDGE_CLASS for feature in chosen])
+    left_out = len(features) - len(chosen)
+    if not detections:
+        areas, owners = shapely.get_parts(areas, return_index=True)
+        is_nucleus = _enclosed_counts(areas) < 2
+        areas, on_edge = areas[is_nucleus], on_edge[owners][is_nucleus]
+        left_out += int(np.count_nonzero(~is_nucleus))
+    note = f"{left_out} feature(s) that are not nuclei are left out: regions, points or lines."
+    return DrawnNuclei(areas, on_edge, [note] if left_out else [])
+
+
+def rasterised(
+    areas: Sequence[Any] | NDArray[np.object_], pixel_px: tuple[float, float]
+) -> tuple[kernels.Shapes, NDArray[Any]]:
+    """Shapes on a grid whose pixels are `pixel_px` wide and high, and the areas that gave one."""
+    kind, points, offsets = shapely.to_ragged_array(areas)
+    if kind == shapely.GeometryType.POLYGON:
+        offsets = (*offsets, np.arange(len(areas) + 1))
+    return kernels.fill_polygons(kernels.Outlines(points / pixel_px, *offsets))
+
+
+def _enclosed_counts(areas: NDArray[np.object_]) -> NDArray[np.intp]:
+    """How many clearly smaller outlines each one holds. A region holds many."""
+    outer, inner = shapely.STRtree(shapely.centroid(areas)).query(areas, "contains")
+    size = shapely.area(areas)
+    return np.bincount(outer[size[outer] > 4 * size[inner]], minlength=len(areas))

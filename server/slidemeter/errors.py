@@ -1,0 +1,24 @@
+"""What can go wrong. A message is one line: the cause and, where there is one, the remedy."""
+
+
+class SlidemeterError(Exception):
+    """The base of every error that Slidemeter raises on purpose."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(" ".join(message.split()))
+
+
+class InputError(SlidemeterError):
+    """One input cannot be scored. The rest of a batch can."""
+
+
+class ScaleError(InputError):
+    """An input's µm per pixel is missing, implausible or too coarse."""
+
+
+class UsageError(SlidemeterError):
+    """The call itself is wrong: an option, or a model, region or cut-off file."""
+
+
+class OutputError(SlidemeterError):
+    """A result cannot be written. Earlier results are unharmed."""

@@ -1,0 +1,1 @@
+"""Comparison of the pipeline with labelled images."""

@@ -1,0 +1,65 @@
+"""ONNX Runtime, in this process."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from slidemeter.errors import UsageError
+from slidemeter.inference.manifest import INPUT, NETWORK_FILE, OUTPUT, Model
+
+_ERRORS_ONLY = 3
+onnxruntime.set_default_logger_severity(_ERRORS_ONLY)
+onnxruntime.disable_telemetry_events()
+
+
+class EmbeddedRunner:
+    """Each call stays on its own thread: whole tiles share out better than one tile's layers."""
+
+    def __init__(self, model: Model) -> None:
+        self._session = _session(model.folder / NETWORK_FILE, model.sha256)
+        _check_signature(self._session, model)
+
+    def run(self, tile: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        maps: NDArray[np.uint8] = self._session.run(None, {INPUT: tile[None]})[0][0]
+        return maps
+
+    def describe(self) -> dict[str, str]:
+        return {
+            "runner": "embedded",
+            "runtime": f"ONNX Runtime {onnxruntime.__version__}",
+            "provider": self._session.get_providers()[0],
+            "device": "cpu",
+            "precision": "fp32",
+        }
+
+
+@lru_cache(maxsize=4)
+def _session(path: Path, sha256: str) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    # A plan of the memory is kept for each shape of tile, and tiles at a border have many.
+    options.enable_mem_pattern = False
+    try:
+        return onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no base class
+        raise UsageError(f"{path} does not load: {error}") from error
+
+
+def _check_signature(session: Any, model: Model) -> None:
+    def signature(tensors: Any) -> list[tuple[str, str, list[int | None]]]:
+        return [
+            (t.name, t.type, [n if isinstance(n, int) else None for n in t.shape]) for t in tensors
+        ]
+
+    wanted_in = [(INPUT, "tensor(uint8)", [None, None, None, 3])]
+    wanted_out = [(OUTPUT, "tensor(uint8)", [None, len(model.classes), None, None])]
+    found = signature(session.get_inputs()), signature(session.get_outputs())
+    if found != (wanted_in, wanted_out):
+        raise UsageError(
+            f"{model.folder / NETWORK_FILE} must map {wanted_in[0]} to {wanted_out[0]}, where None "
+            f"is any size and the second size follows `classes`; it maps {found[0]} to {found[1]}"
+        )

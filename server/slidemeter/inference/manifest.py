@@ -1,0 +1,121 @@
+"""A model folder: `model.toml` says how to use `1/model.onnx`."""
+
+import hashlib
+import math
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from slidemeter.errors import UsageError
+
+FORMAT = 1
+MANIFEST_FILE = "model.toml"
+NETWORK_FILE = "1/model.onnx"
+INPUT, OUTPUT = "image", "maps"
+MAX_TILE_PX = 4096
+# The scale at which shapes are measured, whatever the network works at.
+SHAPE_MPP = 0.25
+
+_PACKAGED = Path(__file__).parents[1] / "model_repository"
+REPOSITORY = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "model_repository"
+
+
+@dataclass(frozen=True)
+class Model:
+    """The fields of `model.toml`, which docs/models.md defines, and the network's hash."""
+
+    folder: Path
+    sha256: str
+    task: str
+    stain: str
+    mpp: float
+    finest_mpp: float
+    coarsest_mpp: float
+    tile_px: int
+    halo_px: int
+    stride_px: int
+    classes: tuple[str, ...]
+    thresholds: tuple[float, ...]
+    growth_um: float
+    limits: str
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def zoom(self) -> int:
+        """Shape pixels to a side of one of the network's."""
+        return round(self.mpp / SHAPE_MPP)
+
+    @property
+    def growth_steps(self) -> int:
+        return round(self.growth_um / SHAPE_MPP)
+
+    @property
+    def growth_margin_px(self) -> int:
+        """How far from a pixel, in the network's maps, its owner is decided."""
+        return math.ceil(self.growth_steps / self.zoom) + 2
+
+
+def load_model(name_or_folder: str | Path) -> Model:
+    """A folder, or the name of a shipped model."""
+    folder = Path(name_or_folder)
+    if not (folder / MANIFEST_FILE).exists() and (REPOSITORY / folder / MANIFEST_FILE).exists():
+        folder = REPOSITORY / folder
+    try:
+        stored = tomllib.loads((folder / MANIFEST_FILE).read_text("utf-8-sig"))
+        sha256 = hashlib.sha256((folder / NETWORK_FILE).read_bytes()).hexdigest()
+        model = _parsed(folder.resolve(), sha256, stored)
+        _check(model)
+    except OSError as error:
+        raise UsageError(f"the model's {error.filename} cannot be read: {error.strerror}") from error
+    except ValueError as error:
+        raise UsageError(f"{folder / MANIFEST_FILE}: {error}") from error
+    return model
+
+
+def _parsed(folder: Path, sha256: str, stored: dict[str, Any]) -> Model:
+    def take(field: str, kind: type, is_list: bool = False) -> Any:
+        value = stored.pop(field, None)
+        items = value if isinstance(value, list) else [value]
+        allowed = (int, float) if kind is float else (kind,)
+        if isinstance(value, list) != is_list or any(type(item) not in allowed for item in items):
+            raise ValueError(f"`{field}` must be given, as {'a list of ' * is_list}{kind.__name__}")
+        return tuple(map(kind, items)) if is_list else kind(value)
+
+    if (version := take("format", int)) > FORMAT:
+        raise ValueError(f"it is in model format {version}; upgrade Slidemeter to use it")
+    model = Model(
+        folder=folder,
+        sha256=sha256,
+        **{field: take(field, str) for field in ("task", "stain", "limits")},
+        **{f: take(f, float) for f in ("mpp", "finest_mpp", "coarsest_mpp", "growth_um")},
+        **{field: take(field, int) for field in ("tile_px", "halo_px", "stride_px")},
+        classes=take("classes", str, is_list=True),
+        thresholds=take("thresholds", float, is_list=True),
+    )
+    if stored:
+        raise ValueError(f"`{next(iter(stored))}` is not a field of a model")
+    return model
+
+
+def _check(model: Model) -> None:
+    def require(field: str, holds: bool, rule: str) -> None:
+        if not holds:
+            raise ValueError(f"`{field}` is {getattr(model, field)!r}, and must be {rule}")
+
+    require("task", model.task == "instances", "'instances'")
+    require("mpp", model.mpp in (0.25, 0.5, 0.75, 1.0), "0.25, 0.5, 0.75 or 1.0")
+    require("finest_mpp", 0 < model.finest_mpp <= model.coarsest_mpp, "within `coarsest_mpp`")
+    require("classes", model.classes == ("foreground", "core"), "['foreground', 'core']")
+    one_each = len(model.thresholds) == len(model.classes)
+    shares = all(0 < threshold < 1 for threshold in model.thresholds)
+    require("thresholds", one_each and shares, "one number between 0 and 1 for each class")
+    require("growth_um", 0 <= model.growth_um <= 20, "from 0 to 20")
+    require("stride_px", model.stride_px > 0, "positive")
+    for field, least in (("tile_px", 32), ("halo_px", model.growth_margin_px + 1)):
+        size = getattr(model, field)
+        fits = least <= size <= MAX_TILE_PX and size % model.stride_px == 0
+        require(field, fits, f"a multiple of `stride_px`, from {least} to {MAX_TILE_PX}")

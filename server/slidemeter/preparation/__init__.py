@@ -1,0 +1,1 @@
+"""What is decided once for a whole slide, before any network runs."""

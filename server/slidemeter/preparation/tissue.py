@@ -1,0 +1,104 @@
+"""Where the tissue is. Doubt goes to tissue: glass costs time, but a lost cell moves a score."""
+
+import math
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+
+import slidemeter_kernels as kernels
+from slidemeter.preparation.coarse_map import CoarseMap, Mask, dilated
+from slidemeter.slides import Box, Grid, Pixels, Scale, Slide
+
+CELL_UM = 8.0
+MAX_CELLS = 8_000_000
+# Glass is bright and grey, and covers a fair part of the image.
+GLASS_DARKEST, GLASS_MOST_TINT, GLASS_LEAST_SHARE = 170, 20, 0.01
+# Otsu's threshold is held this far below the glass: alone, it parts dark tissue from pale.
+THRESHOLD_BELOW_GLASS = (8, 20)
+# What a scanner did not scan is often stored as black.
+BLACK_BRIGHTEST = 15
+CLOSING_UM = 16.0
+LARGEST_HOLE_MM2, LARGEST_GAP_AT_EDGE_MM2 = 1.0, 0.02
+_READ_SIDE_PX = 2048
+
+
+class Tissue(NamedTuple):
+    """The map, and the slide's colours in the same cells."""
+
+    map: CoarseMap
+    overview: Pixels
+
+
+def find_tissue(slide: Slide, scale: Scale, pool: Executor) -> Tissue:
+    cells = slide.width * scale.x * slide.height * scale.y / CELL_UM**2
+    cell_um = CELL_UM * 2 ** max(math.ceil(math.log(cells / MAX_CELLS, 4)), 0)
+    overview = _read_whole(Grid(slide, scale, cell_um), pool)
+    return Tissue(CoarseMap(tissue_cells(overview, cell_um), cell_um), overview)
+
+
+def tissue_cells(overview: Pixels, cell_um: float) -> Mask:
+    red, green, blue = np.moveaxis(overview, 2, 0)
+    darkest = np.minimum(np.minimum(red, green), blue)
+    brightest = np.maximum(np.maximum(red, green), blue)
+    scanned = brightest > BLACK_BRIGHTEST
+    stained = scanned.copy()
+    if (glass := _glass_level(darkest, brightest)) is not None:
+        nearest, furthest = THRESHOLD_BELOW_GLASS
+        otsu = otsu_threshold(_histogram(darkest[scanned]))
+        stained &= darkest <= np.clip(otsu, glass - furthest, glass - nearest)
+    if not stained.any():
+        return stained
+    radius = math.ceil(CLOSING_UM / cell_um)
+    return _filled(~dilated(~dilated(stained, radius), radius), cell_um)
+
+
+def otsu_threshold(histogram: np.ndarray) -> int:
+    """The last level of the darker class."""
+    below = np.cumsum(histogram, dtype=float)
+    mass = np.cumsum(histogram * np.arange(len(histogram)), dtype=float)
+    pairs = below * (below[-1] - below)
+    return int(np.argmax((mass[-1] * below - mass * below[-1]) ** 2 / np.maximum(pairs, 1)))
+
+
+def _glass_level(darkest: Pixels, brightest: Pixels) -> int | None:
+    is_glass = (darkest >= GLASS_DARKEST) & (brightest - darkest <= GLASS_MOST_TINT)
+    histogram = _histogram(darkest[is_glass])
+    # Pure white is padding where there is glass besides.
+    for levels in (histogram[:254], histogram):
+        if levels.sum() >= GLASS_LEAST_SHARE * darkest.size:
+            return int(np.searchsorted(np.cumsum(levels), 0.75 * levels.sum()))
+    return None
+
+
+def _histogram(levels: Pixels) -> np.ndarray:
+    """In parts, as `bincount` first widens its input eightfold."""
+    parts = np.array_split(levels, len(levels) // 2**18 + 1)
+    return np.asarray(sum(np.bincount(part, minlength=256) for part in parts))
+
+
+def _filled(mask: Mask, cell_um: float) -> Mask:
+    gaps = kernels.components(kernels.mask_runs(~mask), connectivity=1)
+    top, left, bottom, right = gaps.boxes().T
+    at_edge = (top == 0) | (left == 0) | (bottom == mask.shape[0]) | (right == mask.shape[1])
+    largest = np.where(at_edge, LARGEST_GAP_AT_EDGE_MM2, LARGEST_HOLE_MM2)
+    holes = gaps.where(gaps.areas() * cell_um**2 / 1e6 <= largest)
+    kernels.paint(holes, np.ones(len(holes)), mask.view(np.uint8))
+    return mask
+
+
+def _read_whole(grid: Grid, pool: Executor) -> Pixels:
+    whole = Box(0, 0, grid.height, grid.width)
+    side = max(_READ_SIDE_PX * grid.width // grid.level.width, 1)
+    pixels = np.empty((grid.height, grid.width, 3), np.uint8)
+
+    def read(box: Box) -> None:
+        pixels[box.within(whole)] = grid.read(box)
+
+    boxes = [
+        Box(top, left, top + side, left + side).clipped(whole)
+        for top in range(0, grid.height, side)
+        for left in range(0, grid.width, side)
+    ]
+    list(pool.map(read, boxes))
+    return pixels

@@ -1,0 +1,86 @@
+"""DICOM series: which files make a slide, and whether their colours can be trusted."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pydicom
+from pydicom import encaps, uid
+
+from slidemeter.errors import InputError
+from slidemeter.slides import jpeg
+from slidemeter.slides.slide import Slide
+from slidemeter.slides.vendor import open_vendor
+
+_PIXEL_DATA_HEADER_BYTES = 12
+
+
+def series_in(folder: Path) -> list[list[Path]]:
+    """The slide images of a folder, by series. Label and overview images are left out."""
+    series = defaultdict(list)
+    for path in sorted(filter(is_dicom, folder.iterdir())):
+        with _named_failures(path):
+            tags = ["SOPClassUID", "SeriesInstanceUID", "ImageType"]
+            header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=[*tags])
+            is_slide = header.get("SOPClassUID") == uid.VLWholeSlideMicroscopyImageStorage
+            if is_slide and "VOLUME" in header.ImageType:
+                series[header.SeriesInstanceUID].append(path)
+    return list(series.values())
+
+
+def series_of(path: Path) -> list[Path]:
+    """The slide images in the series of one of its files."""
+    with _named_failures(path):
+        wanted = _series_uid(path)
+        for files in series_in(path.parent):
+            if _series_uid(files[0]) == wanted:
+                return files
+    raise InputError("this DICOM file is not part of a whole-slide image")
+
+
+def is_dicom(path: Path) -> bool:
+    return path.is_file() and pydicom.misc.is_dicom(path)
+
+
+def open_dicom(path: Path) -> Slide:
+    files = series_of(path)
+    for file in files:
+        _check_colour_space(file)
+    return open_vendor(files[0], files)
+
+
+def _series_uid(path: Path) -> str | None:
+    header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["SeriesInstanceUID"])
+    series: str | None = header.get("SeriesInstanceUID")
+    return series
+
+
+def _check_colour_space(path: Path) -> None:
+    """OpenSlide believes the header, and shows salmon glass where a converter got it wrong."""
+    with _named_failures(path), path.open("rb") as file:
+        tags = ["PhotometricInterpretation"]
+        header = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=[*tags])
+        if header.file_meta.TransferSyntaxUID != uid.JPEGBaseline8Bit:
+            return
+        file.seek(_PIXEL_DATA_HEADER_BYTES, 1)
+        encaps.parse_basic_offsets(file)
+        is_ycbcr = jpeg.is_ycbcr(next(encaps.generate_fragments(file)))
+        declared = header.PhotometricInterpretation
+    if is_ycbcr not in (None, declared.startswith("YBR")):
+        raise InputError(
+            f"{path.name} declares the colour space {declared} but its frames are "
+            f"{'YCbCr' if is_ycbcr else 'RGB'}, so its colours would be wrong; convert it again"
+        )
+
+
+@contextmanager
+def _named_failures(path: Path) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
+    except Exception as error:  # a broken header surfaces as almost any type
+        raise InputError(f"the DICOM file {path.name} is damaged or truncated ({error})") from error

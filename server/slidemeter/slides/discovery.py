@@ -1,0 +1,68 @@
+"""From the paths that a user gives to slides, each once, and their names."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from slidemeter.errors import InputError
+from slidemeter.slides.opening import sniff
+
+SLIDE_SUFFIXES = frozenset(
+    [
+        *(".svs", ".tif", ".tiff", ".btf", ".png", ".jpg", ".jpeg", ".ndpi", ".mrxs", ".scn"),
+        *(".bif", ".czi", ".vms", ".vmu", ".svslide", ".qptiff"),
+    ]
+)
+
+
+def find_slides(paths: Iterable[Path]) -> list[Path]:
+    """A folder gives its slide files and the DICOM series in it or one folder down.
+
+    A path that gives nothing is kept, so that opening it names the cause.
+    """
+    slides: dict[Path, Path] = {}
+    for path in paths:
+        found = []
+        with suppress(InputError, OSError):
+            found = list(_in_folder(path)) if path.is_dir() else [_first_of_series(path)]
+        for slide in found or [path]:
+            slides.setdefault(slide.resolve(), slide)
+    return list(slides.values())
+
+
+def slide_name(path: Path) -> str:
+    """A file's name up to its last dot. A DICOM series goes by its folder's name."""
+    with suppress(InputError):
+        if path.is_dir():
+            return path.resolve().name
+        if sniff(path) == "DICOM":
+            return path.absolute().parent.resolve().name
+    return path.stem
+
+
+def _in_folder(folder: Path) -> Iterator[Path]:
+    yield from _series_or_fault(folder)
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            yield from _series_or_fault(path)
+        elif path.suffix.lower() in SLIDE_SUFFIXES:
+            yield path
+
+
+def _series_or_fault(folder: Path) -> list[Path]:
+    from slidemeter.slides.dicom import series_in
+
+    try:
+        return [files[0] for files in series_in(folder)]
+    except (InputError, OSError):
+        return [folder]
+
+
+def _first_of_series(path: Path) -> Path:
+    if sniff(path) != "DICOM":
+        return path
+    from slidemeter.slides.dicom import series_of
+
+    return series_of(path)[0]

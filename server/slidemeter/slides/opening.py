@@ -1,0 +1,64 @@
+"""Choosing a file's reader, by its content."""
+
+from pathlib import Path
+
+from slidemeter.errors import InputError
+from slidemeter.slides.plain import open_plain
+from slidemeter.slides.slide import Slide, reading
+from slidemeter.slides.tiff import open_tiff
+from slidemeter.slides.vendor import detect_vendor, open_vendor
+
+_SIGNATURES = {
+    "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
+    "PNG": (b"\x89PNG\r\n\x1a\n",),
+    "JPEG": (b"\xff\xd8\xff",),
+}
+
+
+@reading()
+def open_slide(path: Path) -> Slide:
+    """Open a slide's file, or a folder that holds one DICOM series. Raises `InputError`."""
+    if path.is_dir():
+        path = _only_series(path)
+    format = sniff(path)
+    if format == "DICOM":
+        from slidemeter.slides.dicom import open_dicom  # pydicom is slow to import
+
+        return open_dicom(path)
+    if detect_vendor(path) not in (None, "aperio", "generic-tiff"):
+        return open_vendor(path)
+    # These two begin as a JPEG preview and as a TIFF, and would be misread as such.
+    if path.suffix.lower() == ".mrxs":
+        raise InputError(f"the MRXS slide lacks its data folder, {path.stem}/, beside it")
+    if path.suffix.lower() == ".ndpi":
+        raise InputError("the NDPI file is damaged or truncated")
+    if format == "TIFF":
+        return open_tiff(path)
+    if format:
+        return open_plain(path, format)
+    raise InputError("not a slide or an image that can be read (SVS, TIFF, DICOM, PNG, JPEG, ...)")
+
+
+@reading()
+def sniff(path: Path) -> str | None:
+    """TIFF, PNG, JPEG or DICOM by a file's first bytes, else None."""
+    if not path.is_file():
+        raise InputError("not a regular file" if path.exists() else "no such file")
+    with path.open("rb") as file:
+        start = file.read(132)
+    if not start:
+        raise InputError("the file is empty")
+    if start[128:] == b"DICM":
+        return "DICOM"
+    return next((name for name, magic in _SIGNATURES.items() if start.startswith(magic)), None)
+
+
+def _only_series(folder: Path) -> Path:
+    from slidemeter.slides.dicom import series_in
+
+    series = series_in(folder)
+    if len(series) != 1:
+        raise InputError(
+            f"the folder holds {len(series) or 'no'} DICOM slides; name a slide's file"
+        )
+    return series[0][0]

@@ -1,0 +1,163 @@
+"""SVS, OME and other TIFFs: by libvips where it is right, else tile by tile with tifffile."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+
+from slidemeter.errors import InputError
+from slidemeter.slides import jpeg, tiff_header
+from slidemeter.slides.slide import (
+    GLASS,
+    Box,
+    Level,
+    Pixels,
+    Slide,
+    chunked_level,
+    chunks_under,
+    on_glass,
+)
+from slidemeter.slides.vendor import open_vendor
+from slidemeter.slides.vips import VipsImage
+
+_VIPS_COMPRESSIONS = {
+    COMPRESSION[name] for name in ("NONE", "LZW", "JPEG", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS")
+}
+_APERIO_JPEG_2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
+
+
+def open_tiff(path: Path) -> Slide:
+    with tiff_header.parsed_tiff(path) as tiff:
+        pages = tiff_header.pyramid(tiff)
+        scale = tiff_header.stated_scale(tiff, pages[0])
+        format = "Aperio SVS" if tiff.is_svs else "OME-TIFF" if tiff.is_ome else "TIFF"
+        _check_colour(pages[0])
+        if tiff.is_svs and pages[0].compression in _APERIO_JPEG_2000:
+            return replace(open_vendor(path), format=format, stated_scale=scale)
+        # An Aperio scanner writes every tile, so a missing one is damage. Elsewhere it is glass.
+        stores = [_TileStore(path, page, sparse=not tiff.is_svs) for page in pages]
+        if all(store.suits_vips() for store in stores):
+            return Slide(path, [path], format, "libvips", list(map(_vips_level, stores)), scale)
+        return Slide(path, [path], format, "tifffile", list(map(_tifffile_level, stores)), scale)
+
+
+def _check_colour(page: Any) -> None:
+    colour = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
+    if page.photometric not in colour or page.dtype not in (np.uint8, np.uint16):
+        raise InputError(
+            f"the image has {page.samplesperpixel} channel(s) of {page.dtype} that are not RGB; "
+            "a brightfield RGB image is needed, not greyscale or fluorescence"
+        )
+
+
+class _TileStore:
+    """The compressed tiles or strips of one page."""
+
+    def __init__(self, path: Path, page: Any, sparse: bool) -> None:
+        self.path, self.page, self.sparse = path, page, sparse
+        self.chunk: tuple[int, int] = (
+            page.tilelength or page.rowsperstrip,
+            page.tilewidth or page.imagewidth,
+        )
+        self.across: int = -(-page.imagewidth // self.chunk[1])
+        self.per_plane: int = self.across * -(-page.imagelength // self.chunk[0])
+        self.planes: int = page.shaped[0]
+        if len(page.dataoffsets) < self.per_plane * self.planes:
+            raise InputError("the file is damaged: it lists too few tiles for its size")
+        self.is_jpeg: bool = page.compression == COMPRESSION.JPEG
+        first = next((i for i, count in enumerate(page.databytecounts) if count), 0)
+        self.is_ycbcr = jpeg.is_ycbcr(self.stream(first)) if self.is_jpeg else None
+
+    def suits_vips(self) -> bool:
+        page = self.page
+        return (
+            page.compression in _VIPS_COMPRESSIONS
+            and all(page.databytecounts)
+            and not (page.is_tiled and page.planarconfig == PLANARCONFIG.SEPARATE)
+            # libvips believes the tag, where some writers say RGB of a YCbCr stream.
+            and self.is_ycbcr in (None, page.photometric == PHOTOMETRIC.YCBCR)
+        )
+
+    def stream(self, index: int) -> bytes:
+        page = self.page
+        with self.path.open("rb", buffering=0) as file:
+            data = os.pread(file.fileno(), page.databytecounts[index], page.dataoffsets[index])
+        return jpeg.with_tables(data, page.jpegtables) if data and self.is_jpeg else data
+
+    def damage(self, row: int, column: int, error: Exception | str) -> InputError:
+        x, y = column * self.chunk[1], row * self.chunk[0]
+        return InputError(
+            f"the tile at x={x}, y={y} of the {self.page.imagewidth} px wide level is damaged or "
+            f"does not decode ({error}); copy or scan the slide again"
+        )
+
+
+def _vips_level(store: _TileStore) -> Level:
+    page = store.page
+    place = dict(zip(("page", "subifd"), page.treeindex, strict=False))
+
+    def open_level() -> Level:
+        return VipsImage(store.path, "TIFF", **place).as_level()
+
+    # An open tiled image caches two whole rows of tiles, so each read opens its own.
+    opened: Callable[[], Level] = open_level if page.is_tiled else cache(open_level)
+    opened()
+    checked = np.zeros(store.per_plane, bool)
+
+    def read(box: Box) -> Pixels:
+        for row, column in chunks_under(box, store.chunk) if store.is_jpeg else ():
+            index = row * store.across + column
+            if not checked[index]:
+                try:
+                    jpeg.check(store.stream(index))
+                except ValueError as error:
+                    raise store.damage(row, column, error) from error
+                checked[index] = True
+        return opened().read(box)
+
+    return Level(page.imagewidth, page.imagelength, read)
+
+
+def _tifffile_level(store: _TileStore) -> Level:
+    page, decode = store.page, store.page.decode
+    if page.photometric not in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) or (
+        page.photometric == PHOTOMETRIC.YCBCR
+        and page.compression in _VIPS_COMPRESSIONS - {COMPRESSION.JPEG}
+    ):
+        raise InputError(f"{page.photometric.name} colour is not supported in this TIFF layout")
+    # Aperio's code for YCbCr JPEG 2000 is also Bio-Formats' code for RGB, told apart by the tag.
+    if page.photometric == PHOTOMETRIC.YCBCR and page.compression in _APERIO_JPEG_2000:
+        raise InputError("YCbCr JPEG 2000 is supported only in Aperio SVS files")
+    needs_marker = store.is_ycbcr is None and page.photometric == PHOTOMETRIC.RGB
+    alpha = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNSPECIFIED
+
+    def samples(index: int) -> Pixels:
+        stream = store.stream(index)
+        if store.is_jpeg and store.planes == 1:
+            return jpeg.decode(jpeg.marked_as_rgb(stream) if needs_marker else stream)
+        decoded = decode(stream, index)[0][0]
+        shift = page.bitspersample - 8
+        return np.asarray(decoded >> shift if shift else decoded, np.uint8)
+
+    # Strips span the image, so neighbouring blocks ask for the same ones.
+    @lru_cache(maxsize=0 if page.is_tiled else 2 + 2400 // store.chunk[0])
+    def read_chunk(row: int, column: int) -> Pixels:
+        index = row * store.across + column
+        if not page.databytecounts[index]:
+            if not store.sparse:
+                raise store.damage(row, column, "it is missing")
+            return np.full((*store.chunk, 3), GLASS, np.uint8)
+        try:
+            pixels = np.dstack([samples(index + i * store.per_plane) for i in range(store.planes)])
+        except (ValueError, RuntimeError, IndexError) as error:
+            raise store.damage(row, column, error) from error
+        if alpha == EXTRASAMPLE.UNSPECIFIED:
+            return pixels[..., :3]
+        return on_glass(pixels[..., :4], premultiplied=alpha == EXTRASAMPLE.ASSOCALPHA)
+
+    return chunked_level(page.imagewidth, page.imagelength, store.chunk, read_chunk)

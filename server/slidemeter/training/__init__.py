@@ -1,0 +1,1 @@
+"""Training of the shipped models. The only package that imports PyTorch."""

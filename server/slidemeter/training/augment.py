@@ -1,0 +1,79 @@
+"""Random crops that vary as labs do: in pose, size, stain, focus and compression."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from slidemeter.training.examples import Example
+
+# Optical densities of haematoxylin and eosin (Ruifrok and Johnston, 2001), and their normal.
+_HAEMATOXYLIN, _EOSIN = np.array([0.65, 0.70, 0.29]), np.array([0.07, 0.99, 0.11])
+_STAINS = np.array([_HAEMATOXYLIN, _EOSIN, np.cross(_HAEMATOXYLIN, _EOSIN)])
+_UNMIX = np.linalg.inv(_STAINS)
+_DENSITY = -np.log((np.arange(256, dtype=np.float32) + 4) / 259)
+
+Pixels = NDArray[np.uint8]
+
+
+def random_crop(
+    example: Example, side_px: int, mpp: float, random: np.random.Generator
+) -> tuple[Pixels, Pixels]:
+    """Return a square of pixels at `mpp`, and the share of each pixel that its targets cover."""
+    pose = _random_pose(example, 2 * side_px, mpp / 2, random)
+    rgb, targets = (_warp(source, pose, side_px) for source in (example.rgb, example.targets))
+    return _degrade(_restain(rgb, random), random), targets
+
+
+def _random_pose(
+    example: Example, side_px: int, mpp: float, random: np.random.Generator
+) -> NDArray[np.float64]:
+    """The affine map from crop to image. It enlarges more than it shrinks: big nuclei are rare."""
+    angle = random.uniform(0, 2 * np.pi)
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    zoom = np.exp(random.uniform(-0.3, 0.45) + random.uniform(-0.1, 0.1, 2))
+    linear = rotation @ np.diag(mpp / example.mpp / zoom * [random.choice([-1, 1]), 1])
+    size = np.array(example.rgb.shape[1::-1])
+    margin = np.minimum(side_px / 3, size / 2)
+    centre = random.uniform(margin, size - margin)
+    return np.column_stack([linear, centre - linear @ [side_px / 2, side_px / 2]])
+
+
+def _warp(source: Pixels, pose: NDArray[np.float64], side_px: int) -> Pixels:
+    fine = cv2.warpAffine(
+        source,
+        pose,
+        (2 * side_px, 2 * side_px),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REFLECT,
+    )
+    return np.asarray(cv2.resize(fine, (side_px, side_px), interpolation=cv2.INTER_AREA))
+
+
+def _restain(rgb: Pixels, random: np.random.Generator) -> Pixels:
+    strength = np.exp(random.uniform([-0.4, -0.6, -0.5], [0.4, 0.6, 0.5]))
+    strength *= np.exp(random.uniform(-0.3, 0.45))
+    stains = _STAINS + random.normal(0, 0.07, (3, 3))
+    density = cv2.transform(
+        cv2.LUT(rgb, _DENSITY ** np.float32(np.exp(random.uniform(-0.25, 0.25)))),
+        (_UNMIX @ np.diag(strength) @ stains).T,
+    )
+    lamp = (259 * random.uniform(0.88, 1.05) * random.uniform(0.96, 1.04, 3)).astype(np.float32)
+    return np.asarray(np.clip(np.exp(-density) * lamp - 4, 0, 255), np.uint8)
+
+
+def _degrade(rgb: Pixels, random: np.random.Generator) -> Pixels:
+    focus = random.random()
+    if focus < 0.3:
+        rgb = np.asarray(cv2.GaussianBlur(rgb, (0, 0), random.uniform(0.3, 1.1)))
+    elif focus < 0.65:
+        amount = random.uniform(0.2, 1.5)
+        blurred = cv2.GaussianBlur(rgb, (0, 0), 1.0)
+        rgb = np.asarray(cv2.addWeighted(rgb, 1 + amount, blurred, -amount, 0))
+    if random.random() < 0.25:
+        noise = random.standard_normal(rgb.shape, np.float32) * random.uniform(1, 7)
+        rgb = np.clip(rgb + noise, 0, 255).astype(np.uint8)
+    if random.random() < 0.5:
+        quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(45, 96))]
+        _, encoded = cv2.imencode(".jpg", rgb[..., ::-1], quality)
+        rgb = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
+    return rgb
