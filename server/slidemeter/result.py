@@ -21,6 +21,7 @@ OBJECTS_FILE = "objects.parquet"
 REGIONS_FILE = "regions.geojson"
 REPORT_FILE = "report.html"
 MAPS_FOLDER = "maps"
+SUMMARY_FILE, INDEX_FILE = "summary.csv", "index.html"
 SCORED, NOT_EVALUABLE, FAILED = "scored", "not_evaluable", "failed"
 
 Document = dict[str, Any]
@@ -129,3 +130,8 @@ def images_of(document: Document) -> list[ImageRecord]:
 def is_complete(document: Document) -> bool:
     """Whether everything that was asked for was scored."""
     return bool(document["status"] == SCORED and document["complete"])
+
+
+def crop_file(name: str, crop: int, is_case: bool) -> str:
+    """In a case, a file that belongs to one image carries its crop's index."""
+    return name.replace(".", f"-{crop}.") if is_case else name

@@ -103,7 +103,9 @@ def write_regions(regions: Sequence[Region], origin: tuple[int, int], path: Path
             "type": "Feature",
             "geometry": shapely.transform(region.area, lambda xy: xy - origin).__geo_interface__,
             "properties": {"objectType": "annotation", "name": region.name}
-            | ({"classification": {"name": region.classification}} if region.classification else {}),
+            | (
+                {"classification": {"name": region.classification}} if region.classification else {}
+            ),
         }
         for region in regions
     ]

@@ -70,7 +70,9 @@ def load_model(name_or_folder: str | Path) -> Model:
         model = _parsed(folder.resolve(), sha256, stored)
         _check(model)
     except OSError as error:
-        raise UsageError(f"the model's {error.filename} cannot be read: {error.strerror}") from error
+        raise UsageError(
+            f"the model's {error.filename} cannot be read: {error.strerror}"
+        ) from error
     except ValueError as error:
         raise UsageError(f"{folder / MANIFEST_FILE}: {error}") from error
     return model

@@ -22,7 +22,7 @@ class CoarseMap:
     def at(self, x_um: NDArray[np.float64], y_um: NDArray[np.float64]) -> Mask:
         rows = np.minimum((y_um / self.cell_um).astype(np.intp), self.cells.shape[0] - 1)
         columns = np.minimum((x_um / self.cell_um).astype(np.intp), self.cells.shape[1] - 1)
-        return self.cells[rows, columns]
+        return np.asarray(self.cells[rows, columns])
 
     def grown(self, distance_um: float) -> Self:
         return replace(self, cells=dilated(self.cells, math.ceil(distance_um / self.cell_um)))

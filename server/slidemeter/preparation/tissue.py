@@ -42,7 +42,7 @@ def tissue_cells(overview: Pixels, cell_um: float) -> Mask:
     darkest = np.minimum(np.minimum(red, green), blue)
     brightest = np.maximum(np.maximum(red, green), blue)
     scanned = brightest > BLACK_BRIGHTEST
-    stained = scanned.copy()
+    stained: Mask = scanned.copy()
     if (glass := _glass_level(darkest, brightest)) is not None:
         nearest, furthest = THRESHOLD_BELOW_GLASS
         otsu = otsu_threshold(_histogram(darkest[scanned]))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from slidemeter.errors import ScaleError, UsageError
 
@@ -50,6 +50,9 @@ class Scale:
     @property
     def mpp(self) -> float:
         return self.x if self.x == self.y else math.sqrt(self.x * self.y)
+
+    def as_record(self) -> dict[str, Any]:
+        return {"mpp": self.mpp, "mpp_x": self.x, "mpp_y": self.y, "mpp_source": self.source}
 
     def require(self, finest: float, coarsest: float, user: str) -> None:
         if self.mpp > coarsest:

@@ -1,6 +1,5 @@
 """What every reader gives."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -95,18 +94,6 @@ def reading() -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}") from error
-
-
-@reading()
-def content_hash(files: Sequence[Path]) -> str:
-    """A file's SHA-256; for several, that of their sorted hexadecimal digests, joined."""
-    digests = []
-    for path in files:
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    if len(digests) == 1:
-        return digests[0]
-    return hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()
 
 
 def chunked_level(

@@ -17,10 +17,8 @@ from slidemeter.slides.slide import Box, Level, Pixels, on_glass
 pyvips.cache_set_max(0)
 
 VERSION = ".".join(str(pyvips.version(part)) for part in range(3))
-_SAMPLE_TYPES = {
-    **{"uchar": "u1", "ushort": "u2", "uint": "u4", "char": "i1", "short": "i2", "int": "i4"},
-    **{"float": "f4", "double": "f8"},
-}
+_SAMPLE_TYPES = {"uchar": "u1", "ushort": "u2", "uint": "u4", "float": "f4", "double": "f8"}
+_SAMPLE_TYPES |= {"char": "i1", "short": "i2", "int": "i4"}
 _DEFAULT_PX_PER_MM = (1.0, 72 / 25.4)
 
 

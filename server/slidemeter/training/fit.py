@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,14 +38,11 @@ def fit(sets: Sequence[Sequence[Example]], schedule: Schedule, checkpoint: Path)
     """Train from scratch, or from `checkpoint` if it exists."""
     torch.manual_seed(0)
     network = NucleusNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(
-        [
-            {"params": [p for p in network.parameters() if p.ndim > 1]},
-            {"params": [p for p in network.parameters() if p.ndim == 1], "weight_decay": 0.0},
-        ],
-        weight_decay=schedule.weight_decay,
-        fused=True,
-    )
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in network.parameters() if p.ndim > 1]},
+        {"params": [p for p in network.parameters() if p.ndim == 1], "weight_decay": 0.0},
+    ]
+    optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
     done = 0
     if checkpoint.exists():
         state = torch.load(checkpoint, weights_only=True)
@@ -54,11 +52,12 @@ def fit(sets: Sequence[Sequence[Example]], schedule: Schedule, checkpoint: Path)
 
     progress = tqdm(range(done, schedule.steps), initial=done, total=schedule.steps, mininterval=5)
     losses = []
+    has_bfloat16 = torch.cpu._is_avx512_bf16_supported()  # emulated, it is slower than fp32
     for step in progress:
         for group in optimiser.param_groups:
             group["lr"] = schedule.rate_at(step)
         rgb, targets = _batch(sets, schedule, np.random.default_rng(step))
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
             logits = network(rgb)
         loss = _loss(logits.float(), targets)
         optimiser.zero_grad()
@@ -83,7 +82,7 @@ def _batch(
     chosen = random.choice(len(sets), schedule.batch, p=weights / weights.sum())
     crops = [
         random_crop(sets[i][random.integers(len(sets[i]))], schedule.crop_px, WORKING_MPP, random)
-        for i in chosen
+        for i in chosen.tolist()
     ]
     rgb, targets = (
         torch.from_numpy(np.stack(part)).permute(0, 3, 1, 2).float()

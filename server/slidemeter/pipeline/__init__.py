@@ -1,0 +1,1 @@
+"""Slide in, result out. Every interface enters here."""

@@ -1,0 +1,209 @@
+"""A result in the making: objects come in image by image, then it is scored and published."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from slidemeter.annotations.regions import Marking, write_regions
+from slidemeter.assays import morphometry
+from slidemeter.assays.cutoffs import Cutoffs
+from slidemeter.errors import InputError, UsageError
+from slidemeter.exports import EXPORTS
+from slidemeter.exports.pictures import Pictures
+from slidemeter.exports.report import write_report
+from slidemeter.files import Staging, locked, staging_in
+from slidemeter.objects import ObjectWriter, StoredObjects
+from slidemeter.pipeline.clock import Clock
+from slidemeter.pipeline.folders import Destination, choose_folder
+from slidemeter.pipeline.settings import Settings
+from slidemeter.result import (
+    FORMAT,
+    OBJECTS_FILE,
+    REGIONS_FILE,
+    Document,
+    ImageRecord,
+    Result,
+    write_document,
+)
+from slidemeter.slides import vendor, vips
+from slidemeter.tables import printable
+
+MAX_CROPS = 1000
+
+
+@dataclass(frozen=True)
+class Analysed:
+    """One image whose objects have been written."""
+
+    record: ImageRecord
+    pictures: Pictures
+    marking: Marking | None
+    notes: list[str]
+    oversized: int = 0
+
+
+# Writes the objects of one input, whose index among the result's images is given.
+Analyse = Callable[[Path, ObjectWriter, int, "Draft"], Analysed]
+
+
+@dataclass(frozen=True)
+class Method:
+    """How objects come about. `scope` holds where there are no regions and no case."""
+
+    analyse: Analyse
+    scope: str
+    provenance: Document
+    cutoffs: Cutoffs | None
+
+
+@dataclass
+class Draft:
+    folder: Path
+    is_case: bool
+    clock: Clock = field(default_factory=Clock)
+    images: list[Analysed] = field(default_factory=list)
+    failed: list[tuple[str, str]] = field(default_factory=list)
+
+
+def produce(
+    paths: Sequence[Path],
+    case: str | None,
+    method: Method,
+    settings: Settings,
+    destination: Destination | None,
+) -> Result:
+    """The result of one input, or of a case. Without a destination, nothing is kept."""
+    _check_call(paths, case, settings, destination)
+    with _staging(destination) as staging:
+        draft = Draft(staging.folder, is_case=case is not None)
+        objects_path = draft.folder / OBJECTS_FILE
+        with ObjectWriter(objects_path) as writer:
+            if draft.is_case:
+                _analyse_crops(paths, method, writer, draft)
+            else:
+                draft.images.append(method.analyse(paths[0], writer, 0, draft))
+        with StoredObjects(objects_path) as objects:
+            with draft.clock.stage("scores"):
+                document = _document(draft, objects, case, method, settings)
+            if destination:
+                with draft.clock.stage("exports"):
+                    _write_files(draft, document, objects, settings.exports)
+        document["timing"] = draft.clock.reading()
+        result = Result(document, objects_path, None)
+        if destination:
+            write_document(document, draft.folder)
+            with locked(staging.parent):
+                result.folder = staging.publish(choose_folder(destination, document, paths))
+        return result
+
+
+def _check_call(
+    paths: Sequence[Path], case: str | None, settings: Settings, destination: Destination | None
+) -> None:
+    if case is None and len(paths) != 1:
+        raise UsageError(f"{len(paths)} inputs make one result only as a case: name it")
+    if case is not None and not (case.strip() and 0 < len(paths) <= MAX_CROPS):
+        raise UsageError(f"a case needs a name, and from 1 to {MAX_CROPS:,} crops")
+    if case is not None and settings.roi:
+        raise UsageError("--roi marks one slide, and cannot go with --case")
+    if settings.exports and not destination:
+        raise UsageError("--export needs --out")
+
+
+@contextmanager
+def _staging(destination: Destination | None) -> Iterator[Staging]:
+    if destination:
+        with staging_in(destination.parent) as staging:
+            yield staging
+    else:
+        with tempfile.TemporaryDirectory(prefix="slidemeter-") as folder:
+            yield Staging(Path(folder))
+
+
+def _analyse_crops(
+    paths: Sequence[Path], method: Method, writer: ObjectWriter, draft: Draft
+) -> None:
+    """Each crop goes to a file of its own first, so that one which fails leaves no object."""
+    scratch = draft.folder / "crop.parquet"
+    for path in paths:
+        crop = len(draft.images)
+        try:
+            with ObjectWriter(scratch) as crop_writer:
+                draft.images.append(method.analyse(path, crop_writer, crop, draft))
+        except InputError as error:
+            draft.failed.append((printable(path.name), printable(str(error))))
+            continue
+        with StoredObjects(scratch) as objects:
+            for part in objects.outlined():
+                writer.add(part, crop)
+    scratch.unlink()
+    if not draft.images:
+        name, cause = draft.failed[0]
+        raise InputError(f"no crop of the case can be scored; {name}: {cause}")
+
+
+def _document(
+    draft: Draft, objects: StoredObjects, case: str | None, method: Method, settings: Settings
+) -> Document:
+    records, marking = [image.record for image in draft.images], draft.images[0].marking
+    scope = "case" if draft.is_case else "regions" if marking else method.scope
+    subject = morphometry.Subject(scope, records, marking.regions if marking else (), draft.failed)
+    nuclei = objects.columns(morphometry.COLUMNS)
+    assessed = morphometry.assess(nuclei, subject, method.cutoffs)
+    notes = [note for image in draft.images for note in image.notes]
+    assessed["notes"] += dict.fromkeys(notes + (marking.notes if marking else []))
+    return {
+        "format": FORMAT,
+        "assay": settings.assay,
+        "slide": asdict(records[0]) if case is None else _case_record(case, records),
+        **assessed,
+        "quality": {
+            "analysed_area_mm2": sum(record.analysed_area_mm2 for record in records),
+            "on_edge_count": int(nuclei["on_edge"].sum()),
+            "oversized_count": sum(image.oversized for image in draft.images),
+        },
+        "provenance": {
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "versions": _versions(),
+            **method.provenance,
+            "settings": {
+                "mpp": settings.mpp,
+                "roi": settings.roi and printable(settings.roi.name),
+                "cutoffs": settings.cutoffs and printable(os.path.basename(settings.cutoffs)),
+            },
+        },
+    }
+
+
+def _case_record(case: str, records: Sequence[ImageRecord]) -> Document:
+    """The case has a scale where its crops agree on one."""
+    shared = {
+        name: values.pop() if len(values := {getattr(r, name) for r in records}) == 1 else None
+        for name in ("mpp", "mpp_source")
+    }
+    return {"name": printable(case), **shared, "crops": list(map(asdict, records))}
+
+
+def _write_files(
+    draft: Draft, document: Document, objects: StoredObjects, exports: Sequence[str]
+) -> None:
+    first = draft.images[0]
+    regions = first.marking.regions if first.marking else []
+    if regions:
+        write_regions(regions, first.record.qupath_origin_px, draft.folder / REGIONS_FILE)
+    pictures = [image.pictures for image in draft.images]
+    write_report(document, objects, regions, pictures, draft.folder)
+    for export in dict.fromkeys(exports):
+        EXPORTS[export](document, objects, draft.folder)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("slidemeter", "numpy", "numba", "tifffile")}
+    return packages | {"libvips": vips.VERSION, "openslide": vendor.VERSION}
