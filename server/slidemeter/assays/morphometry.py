@@ -120,6 +120,7 @@ def _scored_regions(
     nuclei: Columns, subject: Subject, withheld: Sequence[str]
 ) -> tuple[list[Document], list[NDArray[np.intp]]]:
     """Each region or crop alone, and the indices of its nuclei."""
+    described: list[tuple[str, str | None, float, list[ImageRecord]]]
     if subject.scope == "case":
         held = [np.arange(*_rows_of(nuclei, crop)) for crop in range(len(subject.images))]
         described = [(i.name, None, i.analysed_area_mm2, [i]) for i in subject.images]
@@ -141,7 +142,7 @@ def _scored_regions(
         }
         for (name, classification, area_mm2, images), indices in zip(described, held, strict=True)
     ]
-    unknown = {"classification": None, "area_mm2": None, "status": FAILED, "scores": {}}
+    unknown: Document = {"classification": None, "area_mm2": None, "status": FAILED, "scores": {}}
     regions += [{"name": name, "reason": cause} | unknown for name, cause in subject.failed]
     return regions, held
 
@@ -204,7 +205,9 @@ def _notes(subject: Subject, regions: Sequence[Document], count: int, is_coarse:
             notes.append(f"The stratified method takes {STRATIFIED_COUNT} nuclei, not {count}.")
         return notes
     if 0 < count < LEAST_NUCLEI_FOR_CALL:
-        notes.append(f"Only {count} nuclei were measured; the method takes {LEAST_NUCLEI_FOR_CALL}.")
+        notes.append(
+            f"Only {count} nuclei were measured; the method takes {LEAST_NUCLEI_FOR_CALL}."
+        )
     if is_coarse and count:
         notes.append(
             "The solidity percentages are withheld: the input is coarser than "

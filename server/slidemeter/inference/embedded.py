@@ -24,7 +24,9 @@ class EmbeddedRunner:
         _check_signature(self._session, model)
 
     def run(self, tile: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        maps: NDArray[np.uint8] = self._session.run(None, {INPUT: np.ascontiguousarray(tile[None])})[0][0]
+        maps: NDArray[np.uint8] = self._session.run(
+            None, {INPUT: np.ascontiguousarray(tile[None])}
+        )[0][0]
         return maps
 
     def describe(self) -> dict[str, str]:

@@ -42,7 +42,7 @@ def plan_tiles(grid: Grid, wanted: CoarseMap, model: Model) -> Iterator[Tile]:
     def cells_under(start: int) -> slice:
         return slice(math.floor(start / cell_px), math.ceil((start + side) / cell_px))
 
-    def span(is_wanted: np.ndarray, first_cell: int) -> tuple[int, int]:
+    def span(is_wanted: np.ndarray | np.bool_, first_cell: int) -> tuple[int, int]:
         first, last = (np.flatnonzero(is_wanted)[[0, -1]] + first_cell).tolist()
         start, stop = first * cell_px / stride, (last + 1) * cell_px / stride
         return math.floor(start) * stride, math.ceil(stop) * stride

@@ -80,9 +80,10 @@ def _batch(
     # Sets count by the square root of their pixels, so that a small one is not drowned.
     weights = np.sqrt([sum(example.rgb.size for example in examples) for examples in sets])
     chosen = random.choice(len(sets), schedule.batch, p=weights / weights.sum())
+    side_px = schedule.crop_px
     crops = [
-        random_crop(sets[i][random.integers(len(sets[i]))], schedule.crop_px, WORKING_MPP, random)
-        for i in chosen.tolist()
+        random_crop(examples[int(random.integers(len(examples)))], side_px, WORKING_MPP, random)
+        for examples in (sets[i] for i in chosen)
     ]
     rgb, targets = (
         torch.from_numpy(np.stack(part)).permute(0, 3, 1, 2).float()

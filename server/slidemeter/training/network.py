@@ -6,6 +6,8 @@ from torch.nn import functional
 
 # Input sides must be multiples of this, in pixels.
 STRIDE = 8
+# How far the network sees beyond an aligned square of `STRIDE` pixels.
+REACH_PX = 37
 MAPS = ("foreground", "core")
 
 

@@ -1,0 +1,5 @@
+import sys
+
+from slidemeter.cli import main
+
+sys.exit(main())

@@ -1,0 +1,89 @@
+"""`slidemeter.score` and `slidemeter.measure`."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from slidemeter.pipeline.folders import Destination
+from slidemeter.pipeline.manual import Measurer
+from slidemeter.pipeline.scorer import Scorer
+from slidemeter.pipeline.settings import Settings
+from slidemeter.result import Result
+from slidemeter.slides import find_slides, slide_name
+
+PathName = str | os.PathLike[str]
+
+
+def score(
+    path: PathName | Iterable[PathName],
+    assay: str = "morphometry",
+    mpp: float | None = None,
+    *,
+    roi: PathName | None = None,
+    case: str | None = None,
+    cutoffs: PathName | None = None,
+    model: PathName | None = None,
+    out: PathName | None = None,
+    export: str | Iterable[str] = (),
+    block_size: int | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Result:
+    """Score one slide, or with `case` several crops of one tumour.
+
+    The arguments are the options of `slidemeter score`. Without `out`, no file is kept. An input
+    that cannot be read raises `InputError`; one with nothing to score is `not_evaluable`.
+    """
+    settings = Settings(
+        assay=assay,
+        mpp=mpp,
+        roi=_optional_path(roi),
+        cutoffs=None if cutoffs is None else os.fspath(cutoffs),
+        models=() if model is None else (Path(model),),
+        exports=_exports(export),
+        block_size=block_size,
+        device=device,
+        threads=threads,
+    )
+    paths = find_slides(_paths(path))
+    with Scorer(settings) as scorer:
+        return scorer.score(paths, case, _destination(out, paths, case))
+
+
+def measure(
+    path: PathName | Iterable[PathName],
+    mpp: float | None = None,
+    *,
+    image: PathName | None = None,
+    stratified: bool = False,
+    roi: PathName | None = None,
+    case: str | None = None,
+    cutoffs: PathName | None = None,
+    out: PathName | None = None,
+    export: str | Iterable[str] = (),
+) -> Result:
+    """Score a mask, a label image or GeoJSON outlines, as `slidemeter measure` does."""
+    settings = Settings(
+        mpp=mpp,
+        roi=_optional_path(roi),
+        cutoffs=None if cutoffs is None else os.fspath(cutoffs),
+        exports=_exports(export),
+    )
+    paths, measurer = _paths(path), Measurer(settings, _optional_path(image), stratified)
+    return measurer.score(paths, case, _destination(out, paths, case))
+
+
+def _paths(given: PathName | Iterable[PathName]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+
+
+def _optional_path(given: PathName | None) -> Path | None:
+    return None if given is None else Path(given)
+
+
+def _exports(given: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(filter(None, given.split(",")) if isinstance(given, str) else given)
+
+
+def _destination(out: PathName | None, paths: list[Path], case: str | None) -> Destination | None:
+    return Destination(Path(out), case or slide_name(paths[0])) if out and paths else None

@@ -1,0 +1,1 @@
+"""Slides and timings for sizing a machine."""

@@ -1,0 +1,47 @@
+"""The `slidemeter` command. A command imports what it needs only once it runs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from slidemeter.cli import info, measure, score
+from slidemeter.errors import SlidemeterError, UsageError
+from slidemeter.tables import printable
+
+NOT_SCORED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *unused: object) -> None:
+        from importlib.metadata import version
+
+        print(f"slidemeter {version('slidemeter')}")
+        parser.exit()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="slidemeter",
+        description="Fast, reproducible scores from pathology slides. For research use only.",
+        epilog="Exit status: 0 if every input was scored, 1 if one was not, 2 for a wrong call.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for command in (score, measure, info):
+        name = command.__name__.rpartition(".")[2]
+        subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    options = parser.parse_args(arguments)
+    # Nothing here multiplies matrices, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        return int(options.run(options))
+    except SlidemeterError as error:
+        print(f"slidemeter: {printable(str(error))}", file=sys.stderr)
+        return WRONG_CALL if isinstance(error, UsageError) else NOT_SCORED
+    except KeyboardInterrupt:
+        print("slidemeter: interrupted; finished results are kept", file=sys.stderr)
+        return INTERRUPTED

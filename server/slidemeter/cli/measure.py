@@ -1,0 +1,33 @@
+"""Score your own masks, label images or GeoJSON outlines of nuclei."""
+
+import argparse
+from pathlib import Path
+
+from slidemeter.cli.options import add_scoring_options, check_one_input
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="PNG or TIFF masks, or GeoJSON")
+    add("--out", type=Path, metavar="DIR", help="also write result folders here")
+    add("--image", type=Path, metavar="SLIDE", help="the slide drawn on: its scale and pictures")
+    add("--stratified", action="store_true", help="the nuclei are 4 small, 4 middling and 4 large")
+    add_scoring_options(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    from slidemeter.cli.printing import print_outcomes
+    from slidemeter.cohort import run_batch
+    from slidemeter.pipeline.manual import Measurer
+    from slidemeter.pipeline.settings import Settings
+
+    settings = Settings(
+        mpp=options.mpp, roi=options.roi, cutoffs=options.cutoffs, exports=tuple(options.export)
+    )
+    paths = list(dict.fromkeys(options.inputs))
+    check_one_input("--roi", options.roi, len(paths))
+    check_one_input("--image", options.image, len(paths))
+    measurer = Measurer(settings, options.image, options.stratified)
+    outcomes = run_batch(measurer.score, paths, options.case, options.out, settings.assay)
+    is_batch = len(paths) > 1 and options.case is None
+    return print_outcomes(outcomes, options.out, is_batch, options.json)

@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+import argparse
+from pathlib import Path
+
+from slidemeter.errors import UsageError
+
+
+def add_scoring_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--mpp", type=float, metavar="X", help="µm per pixel, in place of the file's own")
+    add("--roi", type=Path, metavar="FILE", help="QuPath GeoJSON: score each marked region")
+    add("--case", metavar="NAME", help="the inputs are crops of one tumour: give one result")
+    add("--cutoffs", metavar="canine-mct|FILE", help="compare the result with cut-offs")
+    add(
+        "--export",
+        type=lambda names: [name.strip().lower() for name in names.split(",")],
+        action="extend",
+        default=[],
+        metavar="geojson,labels,csv",
+        help="also write these",
+    )
+    add("--json", action="store_true", help="print each result as a line of JSON, not a table")
+
+
+def check_one_input(option: str, value: object, count: int) -> None:
+    if value and count > 1:
+        raise UsageError(f"{option} belongs to one slide, and {count} inputs were given")

@@ -1,0 +1,123 @@
+"""Results on standard output. Progress and failures on standard error."""
+
+import json
+import sys
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from tqdm import tqdm
+
+from slidemeter.assays.morphometry import HEADINGS
+from slidemeter.assays.nuclear_statistics import SHAPE, SIZE
+from slidemeter.cohort import Outcome, Score
+from slidemeter.pipeline.folders import Destination
+from slidemeter.pipeline.scorer import Scorer
+from slidemeter.result import INDEX_FILE, REPORT_FILE, SCORED, Document, Result, is_complete
+from slidemeter.tables import number, printable, terminal_table
+
+_LOGGED_PROGRESS_EVERY_S = 10.0
+
+
+def with_progress_bar(scorer: Scorer) -> Score:
+    def score(paths: Sequence[Path], case: str | None, destination: Destination | None) -> Result:
+        quiet_s = 0.1 if sys.stderr.isatty() else _LOGGED_PROGRESS_EVERY_S
+        name = printable(case or paths[0].name)
+        with tqdm(desc=name, unit="tile", leave=False, delay=quiet_s, mininterval=quiet_s) as bar:
+
+            def progress(done: int, total: int) -> None:
+                bar.total = total
+                bar.update(done - bar.n)
+
+            return scorer.score(paths, case, destination, progress)
+
+    return score
+
+
+def print_outcomes(
+    outcomes: Generator[Outcome, None, None], out: Path | None, is_batch: bool, as_json: bool
+) -> int:
+    """Return the exit status."""
+    status, rows, headings = 0, [], set()
+    with closing(outcomes):
+        for outcome in outcomes:
+            if fault := _fault(outcome):
+                print(f"{outcome.label}: {fault}", file=sys.stderr)
+                status = 1
+            if (result := outcome.result) is None:
+                continue
+            if as_json:
+                folder = result.folder and str(result.folder)
+                print(json.dumps(result.document | {"folder": folder}), flush=True)
+            elif not is_batch:
+                print("\n".join(_in_full(result)))
+            elif result.status == SCORED:
+                rows.append(_row(outcome.label, result.scores))
+                headings.add(HEADINGS[result.document["scope"]])
+    if rows:
+        print(f"Nuclear morphometry: {'; '.join(headings)}\n\n{_table('Input', rows)}\n")
+    if is_batch and out and not as_json:
+        print(printable(f"Summary and reports: {out / INDEX_FILE}"))
+    return status
+
+
+def _fault(outcome: Outcome) -> str | None:
+    if outcome.result is None:
+        return outcome.cause
+    if outcome.result.status != SCORED:
+        return f"not evaluable: {outcome.result.reason}"
+    if is_complete(outcome.result.document):
+        return None
+    lost = (f"{r['name']}: {r['reason']}" for r in outcome.result.regions if r["reason"])
+    return f"the case is incomplete; {'; '.join(lost)}"
+
+
+def _in_full(result: Result) -> Iterator[str]:
+    document, scores = result.document, result.scores
+    if result.status == SCORED:
+        yield f"{document['slide']['name']}: {HEADINGS[document['scope']]}\n"
+        size, shape = (
+            [
+                (label, number(scores[k], places))
+                for k, label, places in group
+                if scores[k] is not None
+            ]
+            for group in (SIZE, SHAPE)
+        )
+        shape = [("", ""), ("Shape (not validated)", ""), *shape] if shape else []
+        yield terminal_table([("Nuclei", number(scores["count"], 0)), *size, *shape]) + "\n"
+        if result.regions:
+            yield _table("Region", [_row(r["name"], r["scores"]) for r in result.regions]) + "\n"
+        if spread := document["heterogeneity"]:
+            sd, cv = (number(spread[kind]["area_sd_um2"], 2) for kind in ("sd", "cv"))
+            yield f"Area SD between {spread['count']} {spread['between']}: SD {sd} µm², CV {cv}."
+        if document["cutoffs"]:
+            yield from _cutoff_lines(document["cutoffs"])
+        yield from document["notes"]
+        limits = (model["limits"] for model in document["provenance"]["models"])
+        yield " ".join(["For research use only.", *limits])
+    if result.folder:
+        yield printable(f"Report: {result.folder / REPORT_FILE}")
+
+
+def _cutoff_lines(cutoffs: Document) -> Iterator[str]:
+    yield (
+        f"Cut-offs for {cutoffs['tumour']} ({cutoffs['species']}), from {cutoffs['source']}; "
+        f"derived with {cutoffs['method']}; not validated for these outlines:"
+    )
+    if cutoffs["no_call_reason"]:
+        yield f"  no call: {cutoffs['no_call_reason']}"
+        return
+    for threshold in cutoffs["thresholds"]:
+        yield f"  {cutoffs['score']} is {threshold['call']} {threshold['value']}"
+    if (share := cutoffs["hotspot_regions_percent"]) is not None:
+        yield f"  {share:.0f}% of the regions are hotspots"
+
+
+def _row(name: str, scores: Document) -> tuple[str, ...]:
+    sizes = (number(scores.get(key), places) for key, _, places in SIZE[:3])
+    return (name, number(scores.get("count"), 0), *sizes)
+
+
+def _table(first_heading: str, rows: Sequence[Sequence[str]]) -> str:
+    return terminal_table([(first_heading, "Nuclei", *(p.label for p in SIZE[:3])), *rows])

@@ -1,0 +1,45 @@
+"""Score slides, and write a result folder with a report for each."""
+
+import argparse
+from pathlib import Path
+
+from slidemeter.cli.options import add_scoring_options, check_one_input
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="slides, images or folders of them")
+    add("--out", type=Path, required=True, metavar="DIR", help="where the results go")
+    add("--assay", default="morphometry", help="what to score (default: morphometry)")
+    add_scoring_options(parser)
+    add("--model", type=Path, action="append", default=[], metavar="DIR", help="your own model")
+    add("--block-size", type=int, metavar="PX", help="model pixels decoded at once; same scores")
+    add("--device", default="auto", metavar="auto|cpu", help="where the network runs")
+    add("--threads", type=int, metavar="N", help="default: one for each core, up to 16")
+
+
+def run(options: argparse.Namespace) -> int:
+    from slidemeter.cli.printing import print_outcomes, with_progress_bar
+    from slidemeter.cohort import run_batch
+    from slidemeter.pipeline.scorer import Scorer
+    from slidemeter.pipeline.settings import Settings
+    from slidemeter.slides import find_slides
+
+    settings = Settings(
+        assay=options.assay,
+        mpp=options.mpp,
+        roi=options.roi,
+        cutoffs=options.cutoffs,
+        models=tuple(options.model),
+        exports=tuple(options.export),
+        block_size=options.block_size,
+        device=options.device,
+        threads=options.threads,
+    )
+    paths = find_slides(options.inputs)
+    check_one_input("--roi", options.roi, len(paths))
+    with Scorer(settings) as scorer:
+        score = with_progress_bar(scorer)
+        outcomes = run_batch(score, paths, options.case, options.out, settings.assay)
+        is_batch = len(paths) > 1 and options.case is None
+        return print_outcomes(outcomes, options.out, is_batch, options.json)

@@ -1,0 +1,113 @@
+"""Pictures of a scored image, with outlines over them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+from PIL import Image
+
+import slidemeter_kernels as kernels
+from slidemeter.pages import jpeg_address, veil_address
+from slidemeter.preparation.tissue import Tissue
+from slidemeter.result import ImageRecord
+from slidemeter.slides import Box, Grid, Scale, Slide
+
+THUMBNAIL_PX, SMALLEST_THUMBNAIL_PX = 1000, 400
+
+
+class Window(NamedTuple):
+    """In level-0 pixels."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+class Layer(NamedTuple):
+    """An image's data address, and the (x, y, width, height) that it covers at level 0."""
+
+    address: str
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class Pictures:
+    """`opener` gives the slide. Without one, as for a bare mask, there are no layers."""
+
+    def __init__(
+        self, image: ImageRecord, opener: Callable[[], Slide] | None, tissue: Tissue | None
+    ) -> None:
+        self._image, self._opener, self._tissue = image, opener, tissue
+        self._slide: Slide | None = None
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        self._slide = self._opener() if self._opener else None
+        try:
+            yield
+        finally:
+            self._slide = None
+
+    def thumbnail(self) -> list[Layer]:
+        """The whole image, and a veil over what is not tissue."""
+        image, tissue = self._image, self._tissue
+        if tissue and max(tissue.overview.shape) >= SMALLEST_THUMBNAIL_PX:
+            reduction = math.ceil(max(tissue.overview.shape) / (1.5 * THUMBNAIL_PX))
+            rgb = np.asarray(Image.fromarray(tissue.overview).reduce(reduction))
+            layers = [self._placed(jpeg_address(rgb), rgb, tissue.map.cell_um * reduction)]
+        else:
+            halvings = math.ceil(math.log2(max(image.width_px, image.height_px) / THUMBNAIL_PX))
+            whole = Window(0, 0, image.width_px, image.height_px)
+            layers = self.view(whole, image.mpp * 2 ** max(halvings, 0))
+        if tissue and not tissue.map.cells.all():
+            glass = ~tissue.map.cells
+            layers.append(self._placed(veil_address(glass), glass, tissue.map.cell_um))
+        return layers
+
+    def view(self, window: Window, mpp: float) -> list[Layer]:
+        if self._slide is None:
+            return []
+        image = self._image
+        grid = Grid(self._slide, Scale(image.mpp_x, image.mpp_y, image.mpp_source), mpp)
+        x, y = image.mpp_x / mpp, image.mpp_y / mpp
+        box = Box(
+            math.floor(window.top * y),
+            math.floor(window.left * x),
+            math.ceil(window.bottom * y),
+            math.ceil(window.right * x),
+        ).clipped(Box(0, 0, grid.height, grid.width))
+        if min(box.height, box.width) < 1:
+            return []
+        address = jpeg_address(grid.read(box))
+        return [Layer(address, box.left / x, box.top / y, box.width / x, box.height / y)]
+
+    def _placed(self, address: str, pixels: np.ndarray, pixel_um: float) -> Layer:
+        height_um, width_um = (size * pixel_um for size in pixels.shape[:2])
+        return Layer(address, 0, 0, width_um / self._image.mpp_x, height_um / self._image.mpp_y)
+
+
+def shapes_path(shapes: kernels.Shapes) -> str:
+    """An SVG path along the shapes' pixel edges, in their own pixels."""
+    if not len(shapes):
+        return ""
+    points, rings, _, _ = kernels.trace_outlines(shapes)
+    steps = np.diff(points, axis=0, prepend=points[:1])
+    steps[rings[:-1]] = 0
+    codes = 2 * steps.sum(axis=1) + (steps[:, 1] != 0)
+    lowest = int(codes.min())
+    words = [f"{'hv'[code % 2]}{code // 2}" for code in range(lowest, int(codes.max()) + 1)]
+    commands = np.array(words, object)[codes - lowest]
+    commands[rings[:-1]] = [f"M{x} {y}" for x, y in points[rings[:-1]].tolist()]
+    return "".join(commands.tolist())
+
+
+def areas_path(areas: Sequence[Any], tolerance_px: float) -> str:
+    """An SVG path around polygons."""
+    rings = shapely.get_rings(shapely.get_parts(shapely.simplify(areas, tolerance_px)))
+    return "".join("M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in ring.coords) for ring in rings)

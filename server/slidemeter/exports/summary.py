@@ -1,0 +1,81 @@
+"""`summary.csv` and `index.html`: a row for each input."""
+
+import csv
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from slidemeter.assays import morphometry
+from slidemeter.assays.nuclear_statistics import SHAPE, SIZE
+from slidemeter.errors import InputError, OutputError
+from slidemeter.files import replace_file, writing_to
+from slidemeter.pages import render
+from slidemeter.result import (
+    FAILED,
+    INDEX_FILE,
+    REPORT_FILE,
+    SUMMARY_FILE,
+    Document,
+    read_document,
+)
+from slidemeter.tables import csv_text
+
+_FIRST_COLUMNS = ("input", "folder", "assay", "status", "complete", "reason", "scope", "mpp")
+COLUMNS = (*_FIRST_COLUMNS, "count", *(parameter.key for parameter in (*SIZE, *SHAPE)))
+_GENERATOR = b'<meta name="generator" content="Slidemeter">'
+
+
+def result_row(document: Document, folder: Path) -> Document:
+    return {
+        "input": document["slide"]["name"],
+        "folder": folder.name,
+        "mpp": document["slide"]["mpp"],
+        **{key: document[key] for key in ("assay", "status", "complete", "reason", "scope")},
+        **document["scores"],
+    }
+
+
+def failure_row(name: str, assay: str, cause: str) -> Document:
+    return {"input": name, "assay": assay, "status": FAILED, "complete": False, "reason": cause}
+
+
+def has_summary(out: Path) -> bool:
+    return _is_ours(out / SUMMARY_FILE)
+
+
+def check_summary_place(out: Path) -> None:
+    for path in (out / SUMMARY_FILE, out / INDEX_FILE):
+        if path.exists() and not _is_ours(path):
+            raise OutputError(f"{path} is not Slidemeter's and would be lost; choose another --out")
+
+
+def write_summary(out: Path, rows: Sequence[Document]) -> None:
+    """`rows` come first, then the other results that `out` holds."""
+    check_summary_place(out)
+    rows, listed = list(rows), {row.get("folder") for row in rows}
+    with writing_to(out):
+        for folder in sorted(out.iterdir()) if out.is_dir() else ():
+            if folder.name not in listed and not folder.name.startswith("."):
+                with suppress(InputError, KeyError):
+                    rows.append(result_row(read_document(folder), folder))
+    page = render(
+        "index.html",
+        rows=rows,
+        headings=morphometry.HEADINGS,
+        link=lambda folder: f"./{quote(folder, errors='replace')}/{REPORT_FILE}",
+    )
+    # The byte-order mark tells a spreadsheet that the text is UTF-8.
+    replace_file(out / SUMMARY_FILE, csv_text(COLUMNS, rows).encode("utf-8-sig", "replace"))
+    replace_file(out / INDEX_FILE, page.encode(errors="replace"))
+
+
+def _is_ours(path: Path) -> bool:
+    """A table to which a user has added a column is theirs now."""
+    with suppress(OSError, csv.Error), path.open("rb") as file:
+        start = file.readline(4096) if path.name == SUMMARY_FILE else file.read(1024)
+        if path.name == INDEX_FILE:
+            return _GENERATOR in start
+        header = next(csv.reader([start.decode("utf-8-sig", "replace")]), [])
+        return tuple(header[: len(_FIRST_COLUMNS)]) == _FIRST_COLUMNS and {*header} <= {*COLUMNS}
+    return False
