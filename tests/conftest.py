@@ -17,6 +17,42 @@ def data():
     return DATA.resolve()
 
 
+@pytest.fixture(scope="session")
+def drawn():
+    """Drawn tissue at 0.25 µm/px, with its true labels. Seams cross it both ways."""
+    from slidemeter.benchmark.synthetic import draw_tissue
+
+    return draw_tissue(2400, 2200)
+
+
+@pytest.fixture(scope="session")
+def slide(drawn, tmp_path_factory):
+    """`drawn` as a lossless tiled TIFF."""
+    from inputs import write_tiff
+
+    return write_tiff(tmp_path_factory.mktemp("slide") / "drawn.tif", drawn.rgb, tile=(256, 256))
+
+
+@pytest.fixture(scope="session")
+def scored(slide, tmp_path_factory):
+    """The result of `slide`, with every export."""
+    import slidemeter
+
+    return slidemeter.score(slide, out=tmp_path_factory.mktemp("out"), export="geojson,labels,csv")
+
+
+@pytest.fixture
+def crop(drawn, tmp_path):
+    """Write a small part of `drawn`. Each index gives other pixels."""
+    from inputs import write_tiff
+
+    def write(name="crop.tif", index=0, side=448):
+        left = 448 * index
+        return write_tiff(tmp_path / name, drawn.rgb[:side, left : left + side])
+
+    return write
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """In CI, with the data present, only a missing GPU excuses a skip."""

@@ -60,10 +60,8 @@ class Model:
 
 
 def load_model(name_or_folder: str | Path) -> Model:
-    """A folder, or the name of a shipped model."""
-    folder = Path(name_or_folder)
-    if not (folder / MANIFEST_FILE).exists() and (REPOSITORY / folder / MANIFEST_FILE).exists():
-        folder = REPOSITORY / folder
+    """A path is a model's folder, and a string is the name of a shipped model."""
+    folder = name_or_folder if isinstance(name_or_folder, Path) else REPOSITORY / name_or_folder
     try:
         stored = tomllib.loads((folder / MANIFEST_FILE).read_text("utf-8-sig"))
         sha256 = hashlib.sha256((folder / NETWORK_FILE).read_bytes()).hexdigest()

@@ -60,6 +60,9 @@ class _TileStore:
 
     def __init__(self, path: Path, page: Any, sparse: bool) -> None:
         self.path, self.page, self.sparse = path, page, sparse
+        self.place = {"page": page.treeindex[0]}
+        if page.is_subifd:
+            self.place["subifd"] = page.parent.pages[page.treeindex[0]].subifds.index(page.offset)
         self.chunk: tuple[int, int] = (
             page.tilelength or page.rowsperstrip,
             page.tilewidth or page.imagewidth,
@@ -99,10 +102,9 @@ class _TileStore:
 
 def _vips_level(store: _TileStore) -> Level:
     page = store.page
-    place = dict(zip(("page", "subifd"), page.treeindex, strict=False))
 
     def open_level() -> Level:
-        return VipsImage(store.path, "TIFF", **place).as_level()
+        return VipsImage(store.path, "TIFF", **store.place).as_level()
 
     # An open tiled image caches two whole rows of tiles, so each read opens its own.
     opened: Callable[[], Level] = open_level if page.is_tiled else cache(open_level)

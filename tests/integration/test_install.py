@@ -1,0 +1,31 @@
+"""An installed copy scores a slide far from the checkout."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from inputs import rectangle, write_features
+
+pytestmark = pytest.mark.integration
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_wheel_scores_a_slide(crop, tmp_path):
+    def call(*command):
+        return subprocess.run(
+            command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
+
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert wheel.stat().st_size < 35_000_000
+    call(sys.executable, "-m", "venv", "env")
+    call("env/bin/pip", "install", "--constraint", ROOT / "requirements/dev.txt", wheel)
+    options = "--roi", "roi.json", "--cutoffs", "canine-mct", "--export", "geojson,labels,csv"
+    write_features(tmp_path / "roi.json", rectangle(0, 0, 400, 400))
+    printed = call("env/bin/slidemeter", "score", crop(), "--out", "out", "--json", *options)
+    assert json.loads(printed)["scores"]["count"] > 30
+    assert (tmp_path / "out/crop/report.html").exists()

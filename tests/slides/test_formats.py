@@ -1,0 +1,121 @@
+"""Each layout gives back the pixels that were written."""
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from inputs import write_tiff
+from slidemeter import ScaleError, UsageError
+from slidemeter.slides import Box, Grid, Scale, open_slide, resolve_scale
+from slidemeter.slides.vips import write_pyramid
+
+
+@pytest.fixture
+def rgb(drawn):
+    return drawn.rgb[:301, :415]
+
+
+def pixels_of(path, level=0):
+    level = open_slide(path).levels[level]
+    return level.read(Box(0, 0, level.height, level.width))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"rowsperstrip": 7, "compression": "lzw"},
+        {"rowsperstrip": 7, "compression": "zstd"},
+        {"tile": (64, 128), "compression": "zlib", "predictor": True},
+        {"tile": (64, 64), "compression": "zstd", "bigtiff": True},
+        {"tile": (64, 64), "compression": "jpeg2000", "compressionargs": {"reversible": True}},
+        {"tile": (64, 64), "byteorder": ">"},
+    ],
+    ids=str,
+)
+def test_lossless_tiff(tmp_path, rgb, options):
+    assert np.array_equal(pixels_of(write_tiff(tmp_path / "a.tif", rgb, **options)), rgb)
+
+
+@pytest.mark.parametrize("tile", [None, (64, 64)])
+def test_separate_planes(tmp_path, rgb, tile):
+    planes = np.moveaxis(rgb, 2, 0)
+    path = write_tiff(tmp_path / "a.tif", planes, tile=tile, photometric="rgb", planarconfig=2)
+    assert np.array_equal(pixels_of(path), rgb)
+
+
+def test_sixteen_bits(tmp_path, rgb):
+    path = write_tiff(tmp_path / "a.tif", rgb.astype(np.uint16) * 257, photometric="rgb")
+    assert np.array_equal(pixels_of(path), rgb)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_plain_images_match_pillow(tmp_path, rgb, suffix):
+    Image.fromarray(rgb).save(path := tmp_path / f"a.{suffix}", subsampling=0)
+    assert np.abs(pixels_of(path) - np.asarray(Image.open(path), int)).max() <= 2
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_transparent_is_glass(tmp_path, rgb, suffix):
+    rgba = np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)])
+    rgba[:100] = 0
+    Image.fromarray(rgba).save(path := tmp_path / f"a.{suffix}")
+    assert (pixels_of(path)[:100] == 255).all()
+    assert np.array_equal(pixels_of(path)[100:], rgb[100:])
+
+
+def test_an_unwritten_tile_is_glass(tmp_path, rgb):
+    tiles = iter([rgb[:64, :64], None])
+    tifffile.imwrite(tmp_path / "a.tif", tiles, shape=(64, 128, 3), dtype="u1", tile=(64, 64))
+    assert np.array_equal(pixels_of(tmp_path / "a.tif")[:, :64], rgb[:64, :64])
+    assert (pixels_of(tmp_path / "a.tif")[:, 64:] == 255).all()
+
+
+def test_ome_pyramid_in_sub_directories(tmp_path, rgb):
+    sizes = {"PhysicalSizeX": 250, "PhysicalSizeY": 250}
+    units = {"PhysicalSizeXUnit": "nm", "PhysicalSizeYUnit": "nm"}
+    with tifffile.TiffWriter(path := tmp_path / "a.ome.tif") as tiff:
+        tiff.write(rgb, tile=(64, 64), subifds=1, metadata=sizes | units)
+        tiff.write(rgb[::2, ::2], tile=(64, 64), subfiletype=1)
+    assert np.array_equal(pixels_of(path, 1), rgb[::2, ::2])
+    assert resolve_scale(open_slide(path).stated_scale, None).mpp == 0.25
+
+
+@pytest.mark.parametrize("name", ["a[page=1].tif", "a.tif[0]", "é 🔬.png", "-a"])
+def test_a_name_is_only_a_name(tmp_path, rgb, name):
+    assert np.array_equal(pixels_of(write_tiff(tmp_path / name, rgb)), rgb)
+
+
+@pytest.mark.parametrize("tile", [None, (64, 64)])
+def test_a_replaced_file_gives_its_new_pixels(tmp_path, rgb, tile):
+    for pixels in (rgb, 255 - rgb):
+        assert np.array_equal(pixels_of(write_tiff(tmp_path / "a.tif", pixels, tile=tile)), pixels)
+
+
+def test_the_coarsest_level_that_suffices_is_used(tmp_path, drawn):
+    write_pyramid(drawn.rgb[:1024, :1024], tmp_path / "a.tif", 0.25)
+    slide = open_slide(tmp_path / "a.tif")
+    scale = resolve_scale(slide.stated_scale, None)
+    assert [Grid(slide, scale, mpp).level.width for mpp in (0.4, 0.5, 1.5)] == [1024, 512, 256]
+
+
+@pytest.mark.parametrize("mpp", [0.17, 0.25, 0.41, 0.55])
+def test_resampling_does_not_depend_on_the_box(tmp_path, rgb, mpp):
+    grid = Grid(open_slide(write_tiff(tmp_path / "a.tif", rgb)), Scale(mpp, mpp, "test"), 0.5)
+    whole, part = Box(-8, -8, grid.height + 8, grid.width + 8), Box(13, 37, 90, grid.width + 3)
+    assert np.array_equal(grid.read(whole)[part.within(whole)], grid.read(part))
+
+
+@pytest.mark.parametrize("mpp", [None, 25400 / 72, 25400 / 96, 25400 / 300, 1000, 0.005])
+def test_scale_is_never_guessed(tmp_path, rgb, mpp):
+    stated = open_slide(write_tiff(tmp_path / "a.tif", rgb, mpp)).stated_scale
+    with pytest.raises(ScaleError, match="--mpp"):
+        resolve_scale(stated, None)
+    assert resolve_scale(stated, 0.3) == Scale(0.3, 0.3, "--mpp")
+
+
+@pytest.mark.parametrize("mpp", [0, -1, float("nan"), float("inf")])
+def test_an_impossible_scale_is_a_wrong_call(mpp):
+    with pytest.raises(UsageError, match="plausible"):
+        resolve_scale(None, mpp)
