@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from slidemeter.errors import InputError
 from slidemeter.tables import printable
@@ -39,7 +41,7 @@ def read_features(path: Path) -> list[Feature]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"the file is over {MAX_FILE_BYTES // 10**6} MB; export it in parts")
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes(), object_hook=_compact)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
@@ -64,6 +66,18 @@ def polygonal(geometry: Any) -> Any:
         return geometry
     parts = shapely.get_parts(shapely.get_parts(geometry))
     return shapely.MultiPolygon([part for part in parts if part.geom_type == "Polygon"])
+
+
+def _compact(stored: dict[str, Any]) -> dict[str, Any]:
+    """Rings become arrays as they are parsed: as lists, they take ten times the file's size."""
+    if stored.get("type") == "Polygon":
+        with suppress(ValueError, TypeError, KeyError):  # named later, with the feature's number
+            stored["coordinates"] = list(map(_points, stored["coordinates"]))
+    return stored
+
+
+def _points(ring: Any) -> NDArray[np.float64]:
+    return np.asarray(ring, float)
 
 
 def _feature(number: int, stored: dict[str, Any]) -> Feature:
@@ -103,7 +117,7 @@ def _polygon(rings: list[Any]) -> Iterator[Any]:
     """A freehand outline that crosses itself keeps all that it encloses."""
     if not rings:
         return
-    shell, *holes = (np.array(ring, float)[:, :2] for ring in rings)
+    shell, *holes = (_points(ring)[:, :2] for ring in rings)
     if not all((np.abs(ring) <= MAX_COORDINATE_PX).all() for ring in (shell, *holes)):
         raise ValueError(f"a coordinate is not a number within ±{MAX_COORDINATE_PX:,} px")
     polygon = shapely.Polygon(shell, holes)

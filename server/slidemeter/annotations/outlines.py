@@ -14,6 +14,7 @@ from slidemeter.errors import InputError
 
 # The class under which exports mark a nucleus that the image's edge has cut.
 EDGE_CLASS = "Nucleus cut by edge"
+_AREAS_AT_ONCE = 1024
 
 
 class DrawnNuclei(NamedTuple):
@@ -46,10 +47,16 @@ def rasterised(
     areas: Sequence[Any] | NDArray[np.object_], pixel_px: tuple[float, float]
 ) -> tuple[kernels.Shapes, NDArray[Any]]:
     """Shapes on a grid whose pixels are `pixel_px` wide and high, and the areas that gave one."""
-    kind, points, offsets = shapely.to_ragged_array(areas)
-    if kind == shapely.GeometryType.POLYGON:
-        offsets = (*offsets, np.arange(len(areas) + 1))
-    return kernels.fill_polygons(kernels.Outlines(points / pixel_px, *offsets))
+    parts, kept = [], []
+    for start in range(0, len(areas), _AREAS_AT_ONCE):
+        some = areas[start : start + _AREAS_AT_ONCE]
+        kind, points, offsets = shapely.to_ragged_array(some)
+        if kind == shapely.GeometryType.POLYGON:
+            offsets = (*offsets, np.arange(len(some) + 1))
+        shapes, indices = kernels.fill_polygons(kernels.Outlines(points / pixel_px, *offsets))
+        parts.append(shapes)
+        kept.append(indices + start)
+    return kernels.Shapes.concatenate(parts), np.concatenate(kept)
 
 
 def _enclosed_counts(areas: NDArray[np.object_]) -> NDArray[np.intp]:

@@ -121,7 +121,9 @@ class Measurer:
         scale = resolve_scale(slide.stated_scale if slide else None, self.settings.mpp)
         scale.require(FINEST_MPP, COARSEST_MPP, "morphometry")
         origin = slide.bounds_origin if slide else (0, 0)
-        areas = shapely.transform(drawn.areas, lambda points: points + origin)
+        areas = (
+            shapely.transform(drawn.areas, lambda xy: xy + origin) if any(origin) else drawn.areas
+        )
         left, top, right, bottom = shapely.bounds(areas).T
         _check_widths(np.maximum(bottom - top, right - left), scale)
         if slide and ((left >= slide.width) | (top >= slide.height)).any():
