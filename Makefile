@@ -8,7 +8,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: install demo test test-integration lint bench model lock
+.PHONY: install demo test test-integration test-long lint proto triton bench model lock
 
 install: .venv/installed
 
@@ -37,14 +37,29 @@ demo: install
 test: install
 	$(BIN)/pytest -q
 
-test-integration: .venv/installed-train
+test-integration: .venv/installed-train build/tools/bin/grpcurl
+	$(BIN)/slidemeter triton --install-only
 	$(BIN)/pytest -q -m integration
+
+test-long: install
+	$(BIN)/pytest -q -m long
+
+# Without micromamba, the tests look for grpcurl on the PATH.
+build/tools/bin/grpcurl:
+	if command -v micromamba; then micromamba create -q -y -p "$$PWD/build/tools" -c conda-forge grpcurl; fi
 
 lint: .venv/installed-train
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
+
+proto: install
+	$(BIN)/python -m grpc_tools.protoc -Iclient --python_out=client --pyi_out=client \
+		--grpc_python_out=client slidemeter_client/v1/scoring.proto
+
+triton: install
+	$(BIN)/slidemeter triton
 
 bench: install build/peers/installed
 	$(BIN)/python bench/run.py --peers build/peers/bin/python

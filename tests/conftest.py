@@ -61,3 +61,13 @@ def pytest_runtest_makereport(item):
     if report.skipped and strict and not item.get_closest_marker("gpu"):
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def large_slide(drawn, tmp_path_factory):
+    """Takes some seconds to score."""
+    from slidemeter.slides.vips import write_pyramid
+
+    path = tmp_path_factory.mktemp("slide") / "large.tif"
+    write_pyramid(drawn.rgb, path, 0.25, (8000, 8000))
+    return path

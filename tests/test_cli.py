@@ -45,6 +45,28 @@ def test_the_summary_follows_later_runs(crop, tmp_path):
     assert dict(zip(summary.input, summary.mpp, strict=True)) == {"a.tif": 0.25, "b.tif": 0.3}
 
 
+def test_the_summary_keeps_a_failure_until_it_is_mended(crop, tmp_path):
+    def statuses(*inputs):
+        run("score", *inputs, "--out", tmp_path / "out")
+        return dict(pd.read_csv(tmp_path / "out/summary.csv")[["input", "status"]].to_numpy())
+
+    statuses(crop(), tmp_path / "=late.tif")
+    assert statuses(crop()) == {"crop.tif": "scored", "'=late.tif": "failed"}
+    assert statuses(crop("=late.tif")) == {"crop.tif": "scored", "'=late.tif": "scored"}
+
+
+def test_a_batch_shows_its_notes(crop, tmp_path, capsys):
+    assert run("score", crop("a.tif"), crop("b.tif"), "--mpp", 0.3, "--out", tmp_path) == 0
+    assert "overrules" in capsys.readouterr().out
+    assert pd.read_csv(tmp_path / "summary.csv").notes.str.contains("overrules").all()
+
+
+def test_a_crop_in_another_format_is_not_passed_over(crop, tmp_path, capsys):
+    crop("in/a.tif").with_name("b.bmp").write_bytes(b"BM")
+    assert run("score", tmp_path / "in", "--case", "c", "--out", tmp_path / "out") == 1
+    assert "b.bmp" in capsys.readouterr().err
+
+
 def test_a_users_own_summary_is_kept(crop, tmp_path, capsys):
     (tmp_path / "summary.csv").write_text("mine")
     assert run("score", crop("a.tif"), crop("b.tif"), "--out", tmp_path) == 1

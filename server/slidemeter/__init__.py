@@ -4,7 +4,14 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from slidemeter.errors import InputError, OutputError, ScaleError, SlidemeterError, UsageError
+from slidemeter.errors import (
+    InputError,
+    OutputError,
+    RunnerError,
+    ScaleError,
+    SlidemeterError,
+    UsageError,
+)
 
 if TYPE_CHECKING:
     from slidemeter.api import measure, score
@@ -14,6 +21,7 @@ __all__ = [
     "InputError",
     "OutputError",
     "Result",
+    "RunnerError",
     "ScaleError",
     "SlidemeterError",
     "UsageError",

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from slidemeter.inference.triton.target import triton_target
 from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.manual import Measurer
 from slidemeter.pipeline.scorer import Scorer
@@ -28,6 +29,9 @@ def score(
     block_size: int | None = None,
     device: str = "auto",
     threads: int | None = None,
+    triton: str | None = None,
+    triton_tls: bool = False,
+    triton_ca_file: PathName | None = None,
 ) -> Result:
     """Score one slide, or with `case` several crops of one tumour.
 
@@ -44,6 +48,7 @@ def score(
         block_size=block_size,
         device=device,
         threads=threads,
+        triton=triton_target(triton, triton_tls, _optional_path(triton_ca_file)),
     )
     paths = find_slides(_paths(path))
     with Scorer(settings) as scorer:

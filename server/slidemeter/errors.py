@@ -22,3 +22,11 @@ class UsageError(SlidemeterError):
 
 class OutputError(SlidemeterError):
     """A result cannot be written. Earlier results are unharmed."""
+
+
+class ModelError(UsageError):
+    """A model cannot be loaded, or Triton serves another under its name."""
+
+
+class RunnerError(SlidemeterError):
+    """Triton stayed out of reach. The input is not at fault."""

@@ -50,9 +50,10 @@ def staging_in(parent: Path) -> Iterator[Staging]:
         yield Staging(root)
 
 
-def replace_file(path: Path, content: bytes) -> None:
+def replace_file(path: Path, content: bytes, mode: int = 0o666) -> None:
     with staging_in(path.parent) as staging:
         staged = staging.folder / path.name
+        staged.touch(mode)
         staged.write_bytes(content)
         sync(staged)
         staged.replace(path)

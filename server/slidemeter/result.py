@@ -33,6 +33,7 @@ class ImageRecord:
 
     `shape_pixel_px` is the (x, y) size of a pixel of the stored shapes, in level-0 pixels.
     `qupath_origin_px` is the level-0 (x, y) that QuPath calls (0, 0).
+    `fault` is why the image does not suit the assay, and was not searched.
     """
 
     name: str
@@ -48,6 +49,7 @@ class ImageRecord:
     shape_pixel_px: tuple[float, float]
     qupath_origin_px: tuple[int, int]
     analysed_area_mm2: float
+    fault: str | None = None
 
     @classmethod
     def from_document(cls, stored: Document) -> Self:
@@ -127,9 +129,12 @@ def images_of(document: Document) -> list[ImageRecord]:
     return [ImageRecord.from_document(image) for image in slide.get("crops", [slide])]
 
 
-def is_complete(document: Document) -> bool:
-    """Whether everything that was asked for was scored."""
-    return bool(document["status"] == SCORED and document["complete"])
+def shortfall(document: Document) -> str | None:
+    """Why not everything that was asked for was scored, if so."""
+    if document["status"] != SCORED:
+        return f"not evaluable: {document['reason']}"
+    lost = (f"{r['name']}: {r['reason']}" for r in document["regions"] if r["reason"])
+    return None if document["complete"] else f"the case is incomplete; {'; '.join(lost)}"
 
 
 def crop_file(name: str, crop: int, is_case: bool) -> str:

@@ -20,6 +20,11 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
+def plain_text(cell: str) -> str:
+    """The inverse of `spreadsheet_text`."""
+    return cell[1:] if spreadsheet_text(cell[1:]) == cell else cell
+
+
 def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
     """All text is quoted, as some spreadsheets also part cells at a semicolon."""
     text = io.StringIO()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import stats
-from skimage.measure import regionprops_table
+from skimage.measure import label, regionprops_table
 
 import slidemeter
 from inputs import rectangle, write_features, write_tiff
@@ -59,6 +59,31 @@ def test_a_binary_mask_in_any_mode(drawn, tmp_path, mode):
     assert slidemeter.measure(tmp_path / "a.png", 0.25).scores == table_1(labels, 0.25)
 
 
+@pytest.mark.parametrize("kind", ["bool", "int64", "float32"])
+@pytest.mark.parametrize("layout", [{"tile": (64, 96)}, {"rowsperstrip": 9, "compression": "zstd"}])
+def test_a_mask_is_read_as_stored(drawn, tmp_path, kind, layout):
+    labels = drawn.labels[20:600, 30:600]
+    path = write_tiff(tmp_path / "a.tif", labels.astype(kind), **{} if kind == "bool" else layout)
+    assert slidemeter.measure(path).scores == table_1(labels, 0.25)
+
+
+def test_ids_and_colours_that_repeat(drawn, tmp_path):
+    labels = label(drawn.labels[:1000, :1100])
+    assert 255 < labels.max() < 380
+    image = Image.fromarray(np.where(labels, labels % 255 + 1, 0).astype(np.uint8))
+    image.putpalette([0, 0, 0] + [255, 0, 0] * 255)
+    image.save(tmp_path / "a.png")
+    assert slidemeter.measure(tmp_path / "a.png", 0.25).scores == table_1(labels, 0.25)
+
+
+def test_a_region_or_tile_among_outlines_is_no_nucleus(tmp_path):
+    others = rectangle(100, 0, 400, 300), rectangle(50, 5, 70, 25, objectType="tile")
+    result = slidemeter.measure(
+        write_features(tmp_path / "a.json", *squares([5] * 9), *others), 1.0
+    )
+    assert (result.scores["count"], result.scores["area_max_um2"]) == (9, 25)
+
+
 def test_real_labels(data):
     for path in sorted((data / "nuclei/tnbc/labels").iterdir())[:3]:
         assert slidemeter.measure(path, 0.25).scores == table_1(np.array(Image.open(path)), 0.25)
@@ -69,7 +94,7 @@ def test_masks_that_would_mislead(drawn, tmp_path):
     for cause, pixels in {
         "classes": np.where(labels, labels % 3 + 1, 0).astype(np.uint8),
         "fractions": (labels > 0).astype(np.float32) * 0.9,
-        "background": np.tile(labels == 0, (4, 4)).astype(np.uint8),
+        "background": (labels == 0).astype(np.uint8),
     }.items():
         with pytest.raises(InputError, match=cause):
             slidemeter.measure(write_tiff(tmp_path / "a.tif", pixels))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import slidemeter
-from inputs import names_in, run
+from inputs import names_in, rectangle, run, write_features
 from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
@@ -69,6 +69,13 @@ def test_a_slide_inside_its_result_folder_is_kept(crop, out):
     moved = Path(shutil.move(crop(), folder))
     assert slidemeter.score(moved, out=out).folder != folder
     assert moved.exists()
+
+
+def test_regions_inside_the_result_folder_are_kept(crop, out):
+    folder = slidemeter.score(crop(), out=out).folder
+    roi = write_features(folder / "tumour.geojson", rectangle(0, 0, 400, 400))
+    assert slidemeter.score(crop(), roi=roi, out=out).folder != folder
+    assert roi.exists()
 
 
 def test_an_interrupted_rerun_leaves_the_earlier_result(crop, out):

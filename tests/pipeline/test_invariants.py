@@ -127,11 +127,21 @@ def test_glass_is_skipped_and_no_nucleus_with_it(tmp_path):
     assert result.scores["count"] == pytest.approx(section.labels.max(), rel=0.05)
 
 
-@pytest.mark.parametrize("level", [0, 240, 255])
+@pytest.mark.parametrize("level", [240, 255])
 def test_no_tissue_gives_no_score(tmp_path, level):
     result = slidemeter.score(write_tiff(tmp_path / "a.tif", np.full((600, 600, 3), level, "u1")))
     assert (result.status, result.reason) == ("not_evaluable", "no tissue was found")
     assert result.scores["area_sd_um2"] is None
+
+
+@pytest.mark.parametrize("shift", [0, 4, 6])
+def test_a_dark_image_gives_no_score(drawn, tmp_path, shift):
+    path = write_tiff(
+        tmp_path / "a.tif", drawn.rgb[:600, :600].astype("u2") << shift, photometric="rgb"
+    )
+    result = slidemeter.score(path, out=tmp_path)
+    assert (result.status, result.scores["count"]) == ("not_evaluable", 0)
+    assert "too dark" in result.reason
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 900), (17, 15)])

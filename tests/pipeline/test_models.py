@@ -4,7 +4,7 @@ import pytest
 
 import slidemeter
 from slidemeter.inference.manifest import REPOSITORY, load_model
-from slidemeter.inference.triton_config import triton_config
+from slidemeter.inference.triton.config import triton_config
 
 
 @pytest.fixture

@@ -88,3 +88,23 @@ def test_a_file_that_changes_while_it_is_read(crop):
         crop(side=300)
         with pytest.raises(InputError, match="changed"):
             fingerprint.sha256()
+
+
+def test_a_dicom_level_that_was_cut_short_is_not_passed_over(tmp_path, data):
+    shutil.copyfile(data / "slides/derived/dicom-full/level-1.dcm", tmp_path / "level-1.dcm")
+    (tmp_path / "level-0.dcm").write_bytes(bytes(100))
+    with pytest.raises(InputError, match=r"level-0\.dcm is damaged"):
+        open_slide(tmp_path)
+
+
+def test_a_list_of_files_may_not_point_elsewhere(tmp_path):
+    (tmp_path / "a.mrxs").write_bytes(b"preview")
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/Slidedat.ini").write_text("[DATAFILE]\nFILE_COUNT = 1\nFILE_0 = ../a.mrxs\n")
+    (tmp_path / "b.svs").write_text(
+        "[Virtual Microscope Specimen]\nNoLayers=1\nNoJpegColumns=1\nNoJpegRows=1\n"
+        "ImageFile=a/../a.mrxs\n"
+    )
+    for name in ("a.mrxs", "b.svs"):
+        with pytest.raises(InputError, match="outside the slide's folder"):
+            open_slide(tmp_path / name)

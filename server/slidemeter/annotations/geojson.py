@@ -16,7 +16,6 @@ from slidemeter.tables import printable
 
 MAX_FILE_BYTES = 500_000_000
 MAX_COORDINATE_PX = 10_000_000
-_DETECTION_KINDS = ("detection", "cell", "tile")
 _WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
 
 
@@ -28,7 +27,11 @@ class Feature:
     area: Any
     name: str | None
     classification: str | None
-    is_detection: bool
+    kind: str
+
+    @property
+    def is_detection(self) -> bool:
+        return self.kind in ("detection", "cell", "tile")
 
     @property
     def is_ignored(self) -> bool:
@@ -95,7 +98,7 @@ def _feature(number: int, stored: dict[str, Any]) -> Feature:
         area=polygons[0] if len(polygons) == 1 else shapely.union_all(polygons),
         name=_text(properties.get("name")),
         classification=_text(classification),
-        is_detection=kind in _DETECTION_KINDS,
+        kind=kind,
     )
 
 

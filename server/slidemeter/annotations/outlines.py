@@ -26,8 +26,13 @@ class DrawnNuclei(NamedTuple):
 def read_nuclei(path: Path) -> DrawnNuclei:
     """Each detection is a nucleus. Without any, so is each part of an annotation."""
     features = read_features(path)
-    usable = [f for f in features if not f.area.is_empty and not f.is_ignored]
+    usable = [f for f in features if not (f.area.is_empty or f.is_ignored or f.kind == "tile")]
     detections = [feature for feature in usable if feature.is_detection]
+    if 0 < 2 * len(detections) < len(usable) - 2:
+        raise InputError(
+            f"the file holds {len(detections):,} detection(s) among {len(usable):,} outlines, so "
+            "it is unclear which are the nuclei; export only those"
+        )
     chosen = detections or usable
     if not chosen:
         raise InputError("the file holds no outline with an area")

@@ -119,8 +119,8 @@ def _without_ignored(features: Sequence[Feature]) -> list[Region]:
         if feature.is_ignored:
             continue
         area = feature.area
-        for cut in ignored.geometries[ignored.query(area)]:
-            area = area.difference(cut)
+        if len(cuts := ignored.geometries[ignored.query(area)]):
+            area = area.difference(shapely.union_all(cuts))
         name = feature.name or f"{feature.classification or 'Region'} {feature.number}"
         if not area.is_empty:
             regions.append(Region(name, feature.classification, area))

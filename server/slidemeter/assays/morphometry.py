@@ -173,6 +173,8 @@ def _fields(nuclei: Columns, subject: Subject) -> tuple[list[Document], list[Sco
 
 
 def _why_none(images: Sequence[ImageRecord]) -> str:
+    if fault := next(filter(None, (image.fault for image in images)), None):
+        return fault
     has_tissue = any(image.analysed_area_mm2 for image in images)
     return "no whole nucleus was found" if has_tissue else "no tissue was found"
 

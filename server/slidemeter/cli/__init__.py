@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from slidemeter.cli import info, measure, score
+from slidemeter.cli import info, measure, score, serve, token, triton
 from slidemeter.errors import SlidemeterError, UsageError
 from slidemeter.tables import printable
 
@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (score, measure, info):
+    for command in (score, measure, info, serve, token, triton):
         name = command.__name__.rpartition(".")[2]
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
@@ -36,12 +36,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     # Nothing here multiplies matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         return int(options.run(options))
     except SlidemeterError as error:
         print(f"slidemeter: {printable(str(error))}", file=sys.stderr)
         return WRONG_CALL if isinstance(error, UsageError) else NOT_SCORED
+    except BrokenPipeError:  # the reader has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return NOT_SCORED
     except KeyboardInterrupt:
         print("slidemeter: interrupted; finished results are kept", file=sys.stderr)
         return INTERRUPTED

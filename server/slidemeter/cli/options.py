@@ -23,6 +23,13 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print each result as a line of JSON, not a table")
 
 
+def add_triton_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--triton", metavar="HOST:PORT", help="run the network on this Triton server")
+    add("--triton-tls", action="store_true", help="reach it over TLS")
+    add("--triton-ca-file", type=Path, metavar="F", help="over TLS, trusting this authority")
+
+
 def check_one_input(option: str, value: object, count: int) -> None:
     if value and count > 1:
         raise UsageError(f"{option} belongs to one slide, and {count} inputs were given")

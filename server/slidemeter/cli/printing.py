@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,9 +12,10 @@ from tqdm import tqdm
 from slidemeter.assays.morphometry import HEADINGS
 from slidemeter.assays.nuclear_statistics import SHAPE, SIZE
 from slidemeter.cohort import Outcome, Score
+from slidemeter.exports.summary import call_text
 from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.scorer import Scorer
-from slidemeter.result import INDEX_FILE, REPORT_FILE, SCORED, Document, Result, is_complete
+from slidemeter.result import INDEX_FILE, REPORT_FILE, SCORED, Document, Result, shortfall
 from slidemeter.tables import number, printable, terminal_table
 
 _LOGGED_PROGRESS_EVERY_S = 10.0
@@ -39,9 +41,10 @@ def print_outcomes(
 ) -> int:
     """Return the exit status."""
     status, rows, headings = 0, [], set()
+    remarks: dict[str, list[str]] = defaultdict(list)
     with closing(outcomes):
         for outcome in outcomes:
-            if fault := _fault(outcome):
+            if fault := shortfall(outcome.result.document) if outcome.result else outcome.cause:
                 print(f"{outcome.label}: {fault}", file=sys.stderr)
                 status = 1
             if (result := outcome.result) is None:
@@ -53,23 +56,27 @@ def print_outcomes(
                 print("\n".join(_in_full(result)))
             elif result.status == SCORED:
                 rows.append(_row(outcome.label, result.scores))
-                headings.add(HEADINGS[result.document["scope"]])
+                document = result.document
+                headings.add(HEADINGS[document["scope"]])
+                for remark in (
+                    call_text(document["cutoffs"]),
+                    *document["notes"],
+                    _limits(document),
+                ):
+                    remarks[remark].append(outcome.label)
     if rows:
         print(f"Nuclear morphometry: {'; '.join(headings)}\n\n{_table('Input', rows)}\n")
+    for remark, labels in remarks.items():
+        if remark:
+            print(remark if len(labels) == len(rows) else f"{', '.join(labels)}: {remark}")
     if is_batch and out and not as_json:
         print(printable(f"Summary and reports: {out / INDEX_FILE}"))
     return status
 
 
-def _fault(outcome: Outcome) -> str | None:
-    if outcome.result is None:
-        return outcome.cause
-    if outcome.result.status != SCORED:
-        return f"not evaluable: {outcome.result.reason}"
-    if is_complete(outcome.result.document):
-        return None
-    lost = (f"{r['name']}: {r['reason']}" for r in outcome.result.regions if r["reason"])
-    return f"the case is incomplete; {'; '.join(lost)}"
+def _limits(document: Document) -> str:
+    limits = (model["limits"] for model in document["provenance"]["models"])
+    return " ".join(["For research use only.", *limits])
 
 
 def _in_full(result: Result) -> Iterator[str]:
@@ -94,8 +101,7 @@ def _in_full(result: Result) -> Iterator[str]:
         if document["cutoffs"]:
             yield from _cutoff_lines(document["cutoffs"])
         yield from document["notes"]
-        limits = (model["limits"] for model in document["provenance"]["models"])
-        yield " ".join(["For research use only.", *limits])
+        yield _limits(document)
     if result.folder:
         yield printable(f"Report: {result.folder / REPORT_FILE}")
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from slidemeter.cli.options import add_scoring_options, check_one_input
+from slidemeter.cli.options import add_scoring_options, add_triton_options, check_one_input
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,11 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--block-size", type=int, metavar="PX", help="model pixels decoded at once; same scores")
     add("--device", default="auto", metavar="auto|cpu", help="where the network runs")
     add("--threads", type=int, metavar="N", help="default: one for each core, up to 16")
+    add_triton_options(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     from slidemeter.cli.printing import print_outcomes, with_progress_bar
     from slidemeter.cohort import run_batch
+    from slidemeter.inference.triton.target import triton_target
     from slidemeter.pipeline.scorer import Scorer
     from slidemeter.pipeline.settings import Settings
     from slidemeter.slides import find_slides
@@ -35,6 +37,7 @@ def run(options: argparse.Namespace) -> int:
         block_size=options.block_size,
         device=options.device,
         threads=options.threads,
+        triton=triton_target(options.triton, options.triton_tls, options.triton_ca_file),
     )
     paths = find_slides(options.inputs)
     check_one_input("--roi", options.roi, len(paths))

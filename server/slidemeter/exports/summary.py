@@ -19,10 +19,16 @@ from slidemeter.result import (
     Document,
     read_document,
 )
-from slidemeter.tables import csv_text
+from slidemeter.tables import csv_text, plain_text
 
 _FIRST_COLUMNS = ("input", "folder", "assay", "status", "complete", "reason", "scope", "mpp")
-COLUMNS = (*_FIRST_COLUMNS, "count", *(parameter.key for parameter in (*SIZE, *SHAPE)))
+COLUMNS = (
+    *_FIRST_COLUMNS,
+    "count",
+    *(parameter.key for parameter in (*SIZE, *SHAPE)),
+    "call",
+    "notes",
+)
 _GENERATOR = b'<meta name="generator" content="Slidemeter">'
 
 
@@ -33,7 +39,17 @@ def result_row(document: Document, folder: Path) -> Document:
         "mpp": document["slide"]["mpp"],
         **{key: document[key] for key in ("assay", "status", "complete", "reason", "scope")},
         **document["scores"],
+        "call": call_text(document["cutoffs"]),
+        "notes": " ".join(document["notes"]),
     }
+
+
+def call_text(cutoffs: Document | None) -> str:
+    if not cutoffs:
+        return ""
+    calls = ", ".join(f"{each['call']} {each['value']}" for each in cutoffs["thresholds"])
+    outcome = f"no call, as {why}" if (why := cutoffs["no_call_reason"]) else calls
+    return f"{cutoffs['name']} (not validated): {outcome}"
 
 
 def failure_row(name: str, assay: str, cause: str) -> Document:
@@ -51,14 +67,16 @@ def check_summary_place(out: Path) -> None:
 
 
 def write_summary(out: Path, rows: Sequence[Document]) -> None:
-    """`rows` come first, then the other results that `out` holds."""
+    """`rows` come first, then the other results that `out` holds, and earlier failures."""
     check_summary_place(out)
-    rows, listed = list(rows), {row.get("folder") for row in rows}
+    rows, count, listed = list(rows), len(rows), {row.get("folder") for row in rows}
     with writing_to(out):
         for folder in sorted(out.iterdir()) if out.is_dir() else ():
             if folder.name not in listed and not folder.name.startswith("."):
                 with suppress(InputError, KeyError):
                     rows.append(result_row(read_document(folder), folder))
+        tried = {row["input"] for row in rows[:count]}
+        rows += [row for row in _earlier_failures(out) if row["input"] not in tried]
     page = render(
         "index.html",
         rows=rows,
@@ -68,6 +86,17 @@ def write_summary(out: Path, rows: Sequence[Document]) -> None:
     # The byte-order mark tells a spreadsheet that the text is UTF-8.
     replace_file(out / SUMMARY_FILE, csv_text(COLUMNS, rows).encode("utf-8-sig", "replace"))
     replace_file(out / INDEX_FILE, page.encode(errors="replace"))
+
+
+def _earlier_failures(out: Path) -> list[Document]:
+    """The summary is their only record."""
+    if not has_summary(out):
+        return []
+    with (out / SUMMARY_FILE).open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = [row for row in csv.DictReader(file, restval="") if row["status"] == FAILED]
+    return [
+        failure_row(*(plain_text(row[c]) for c in ("input", "assay", "reason"))) for row in rows
+    ]
 
 
 def _is_ours(path: Path) -> bool:

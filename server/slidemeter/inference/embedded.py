@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from slidemeter.errors import UsageError
+from slidemeter.errors import ModelError
 from slidemeter.inference.manifest import INPUT, NETWORK_FILE, OUTPUT, Model
 
 _ERRORS_ONLY = 3
@@ -29,7 +29,10 @@ class EmbeddedRunner:
         )[0][0]
         return maps
 
-    def describe(self) -> dict[str, str]:
+    def close(self) -> None:
+        """The session stays loaded for the next slide."""
+
+    def vouch(self) -> dict[str, str]:
         return {
             "runner": "embedded",
             "runtime": f"ONNX Runtime {onnxruntime.__version__}",
@@ -48,7 +51,7 @@ def _session(path: Path, sha256: str) -> Any:
     try:
         return onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
     except Exception as error:  # its errors share no base class
-        raise UsageError(f"{path} does not load: {error}") from error
+        raise ModelError(f"{path} does not load: {error}") from error
 
 
 def _check_signature(session: Any, model: Model) -> None:
@@ -61,7 +64,7 @@ def _check_signature(session: Any, model: Model) -> None:
     wanted_out = [(OUTPUT, "tensor(uint8)", [None, len(model.classes), None, None])]
     found = signature(session.get_inputs()), signature(session.get_outputs())
     if found != (wanted_in, wanted_out):
-        raise UsageError(
+        raise ModelError(
             f"{model.folder / NETWORK_FILE} must map {wanted_in[0]} to {wanted_out[0]}, where None "
             f"is any size and the second size follows `classes`; it maps {found[0]} to {found[1]}"
         )

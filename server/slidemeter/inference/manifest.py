@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from slidemeter.errors import UsageError
+from slidemeter.errors import ModelError
 
 FORMAT = 1
 MANIFEST_FILE = "model.toml"
@@ -68,11 +68,11 @@ def load_model(name_or_folder: str | Path) -> Model:
         model = _parsed(folder.resolve(), sha256, stored)
         _check(model)
     except OSError as error:
-        raise UsageError(
+        raise ModelError(
             f"the model's {error.filename} cannot be read: {error.strerror}"
         ) from error
     except ValueError as error:
-        raise UsageError(f"{folder / MANIFEST_FILE}: {error}") from error
+        raise ModelError(f"{folder / MANIFEST_FILE}: {error}") from error
     return model
 
 

@@ -5,10 +5,26 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from slidemeter.inference.manifest import Model
+from slidemeter.inference.triton.target import TritonTarget
+
 
 class Runner(Protocol):
     def run(self, tile: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """From (rows, columns, RGB) to (classes, rows, columns). Any thread may call it."""
 
-    def describe(self) -> dict[str, str]:
-        """What really executes the network, for a result's provenance."""
+    def vouch(self) -> dict[str, str]:
+        """Before a result is written: check the model again, and say what really ran it."""
+
+    def close(self) -> None: ...
+
+
+def open_runner(model: Model, triton: TritonTarget | None) -> Runner:
+    """Each runner's library is slow to import, so only one is."""
+    if triton:
+        from slidemeter.inference.triton.runner import TritonRunner
+
+        return TritonRunner(model, triton)
+    from slidemeter.inference.embedded import EmbeddedRunner
+
+    return EmbeddedRunner(model)

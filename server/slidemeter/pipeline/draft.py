@@ -58,8 +58,9 @@ class Method:
 
     analyse: Analyse
     scope: str
-    provenance: Document
+    provenance: Callable[[], Document]
     cutoffs: Cutoffs | None
+    image: Path | None = None
 
 
 @dataclass
@@ -79,7 +80,9 @@ def produce(
     destination: Destination | None,
 ) -> Result:
     """The result of one input, or of a case. Without a destination, nothing is kept."""
-    _check_call(paths, case, settings, destination)
+    check_inputs(len(paths), case, bool(settings.roi))
+    if settings.exports and not destination:
+        raise UsageError("--export needs --out")
     with _staging(destination) as staging:
         draft = Draft(staging.folder, is_case=case is not None)
         objects_path = draft.folder / OBJECTS_FILE
@@ -99,21 +102,24 @@ def produce(
         if destination:
             write_document(document, draft.folder)
             with locked(staging.parent):
-                result.folder = staging.publish(choose_folder(destination, document, paths))
+                name = choose_folder(destination, document, paths, _other_inputs(method, settings))
+                result.folder = staging.publish(name)
         return result
 
 
-def _check_call(
-    paths: Sequence[Path], case: str | None, settings: Settings, destination: Destination | None
-) -> None:
-    if case is None and len(paths) != 1:
-        raise UsageError(f"{len(paths)} inputs make one result only as a case: name it")
-    if case is not None and not (case.strip() and 0 < len(paths) <= MAX_CROPS):
+def check_inputs(count: int, case: str | None, has_regions: bool) -> None:
+    if case is None and count != 1:
+        raise UsageError(f"{count} inputs make one result only as a case: name it")
+    if case is not None and not (case.strip() and 0 < count <= MAX_CROPS):
         raise UsageError(f"a case needs a name, and from 1 to {MAX_CROPS:,} crops")
-    if case is not None and settings.roi:
+    if case is not None and has_regions:
         raise UsageError("--roi marks one slide, and cannot go with --case")
-    if settings.exports and not destination:
-        raise UsageError("--export needs --out")
+
+
+def _other_inputs(method: Method, settings: Settings) -> list[Path]:
+    """A result's own copy of the regions is written again, so it needs no protection."""
+    roi = settings.roi if settings.roi and settings.roi.name != REGIONS_FILE else None
+    return [Path(file) for file in (roi, settings.cutoffs, method.image, *settings.models) if file]
 
 
 @contextmanager
@@ -171,9 +177,9 @@ def _document(
         "provenance": {
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": _versions(),
-            **method.provenance,
+            **method.provenance(),
             "settings": {
-                "mpp": settings.mpp,
+                "mpp": settings.mpp and float(settings.mpp),
                 "roi": settings.roi and printable(settings.roi.name),
                 "cutoffs": settings.cutoffs and printable(os.path.basename(settings.cutoffs)),
             },

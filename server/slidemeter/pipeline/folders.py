@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
+from os.path import realpath
 from pathlib import Path
 
 from slidemeter.errors import InputError
@@ -26,11 +27,13 @@ class Destination:
     is_shared: bool = False
 
 
-def choose_folder(destination: Destination, document: Document, inputs: Sequence[Path]) -> str:
-    """Call with the parent locked."""
+def choose_folder(
+    destination: Destination, document: Document, inputs: Sequence[Path], others: Sequence[Path]
+) -> str:
+    """Call with the parent locked. No folder that holds an input or one of `others` is chosen."""
     parent, name = destination.parent, _usable(destination.name)
     identity = [destination.name, *_kind(document), *sorted(_hashes(document))]
-    by_path = f"{name}-{_suffix(identity + sorted(str(path.resolve()) for path in inputs))}"
+    by_path = f"{name}-{_suffix(identity + sorted(map(realpath, inputs)))}"
     candidates = [by_path]
     if not destination.is_shared:
         candidates.insert(0, f"{name}-{_suffix(identity)}")
@@ -38,7 +41,7 @@ def choose_folder(destination: Destination, document: Document, inputs: Sequence
             candidates.insert(0, name)
 
     def is_own(candidate: str) -> bool:
-        return _holds_same(parent / candidate, document, inputs)
+        return _holds_same(parent / candidate, document, [*inputs, *others])
 
     def is_free(candidate: str) -> bool:
         return not os.path.lexists(parent / candidate)
@@ -70,7 +73,7 @@ def _hashes(document: Document) -> set[str]:
 
 def _holds_same(folder: Path, document: Document, inputs: Sequence[Path]) -> bool:
     """A case that has gained or lost a crop is still that case."""
-    if any(path.resolve().is_relative_to(folder.resolve()) for path in inputs):
+    if any(Path(realpath(path)).is_relative_to(realpath(folder)) for path in inputs):
         return False
     with suppress(InputError, KeyError, TypeError):
         earlier = read_document(folder)

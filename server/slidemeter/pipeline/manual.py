@@ -11,6 +11,7 @@ import shapely
 from slidemeter.annotations.outlines import rasterised, read_nuclei
 from slidemeter.annotations.regions import holds, placed, read_regions, united
 from slidemeter.assays.cutoffs import load_cutoffs
+from slidemeter.assays.morphometry import LARGEST_NUCLEUS_UM2
 from slidemeter.errors import InputError, ScaleError, UsageError
 from slidemeter.exports.pictures import Pictures
 from slidemeter.objects import ObjectWriter, Outlined
@@ -18,7 +19,7 @@ from slidemeter.pipeline.draft import Analysed, Draft, Method, produce
 from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.nuclei import ShapeGrid, measured, standard_grid
 from slidemeter.pipeline.settings import Settings
-from slidemeter.result import ImageRecord, Result
+from slidemeter.result import Document, ImageRecord, Result
 from slidemeter.slides import Scale, Slide, open_slide, resolve_scale
 from slidemeter.slides.fingerprint import Fingerprint
 from slidemeter.slides.masks import read_mask
@@ -39,6 +40,7 @@ class _Drawing:
     scale: Scale
     grid: ShapeGrid
     notes: list[str]
+    oversized: int
 
 
 class Measurer:
@@ -58,7 +60,8 @@ class Measurer:
         if case is not None and (self._image or self._is_stratified):
             raise UsageError("--image and --stratified take one file, and cannot go with --case")
         scope = "stratified" if self._is_stratified else "outlines"
-        method = Method(self._analyse, scope, {"method": "outlines", "models": []}, self._cutoffs)
+        provenance: Document = {"method": "outlines", "models": []}
+        method = Method(self._analyse, scope, provenance.copy, self._cutoffs, self._image)
         return produce(paths, case, method, self.settings, destination)
 
     def _analyse(self, path: Path, writer: ObjectWriter, crop: int, draft: Draft) -> Analysed:
@@ -89,7 +92,9 @@ class Measurer:
         )
         pictures = Pictures(record, partial(open_slide, slide.path) if slide else None, None)
         notes = [*drawing.notes, scale.note] if scale.note else drawing.notes
-        return Analysed(record, pictures, marking, notes)
+        if drawing.oversized:
+            notes.append(f"{drawing.oversized} object(s) too large for a nucleus are left out.")
+        return Analysed(record, pictures, marking, notes, drawing.oversized)
 
     def _open_image(self) -> Slide | None:
         try:
@@ -111,10 +116,13 @@ class Measurer:
         if abs(scale.x / scale.y - 1) > AGREEMENT:
             raise ScaleError("the mask's pixels are not square; resample it")
         top, left, bottom, right = mask.shapes.boxes().T
-        _check_widths(np.maximum(bottom - top, right - left), scale)
-        grid = ShapeGrid(mask.width, mask.height, (1.0, 1.0), scale.x * scale.y)
+        if ((bottom - top == mask.height) & (right - left == mask.width)).any():
+            raise InputError("one object spans the whole mask; its background must be zero")
+        fits = _of_nuclear_size(mask.shapes.areas(), np.maximum(bottom - top, right - left), scale)
         size = mask.width, mask.height
-        return _Drawing(measured(mask.shapes, grid), mask.format, "libvips", size, scale, grid, [])
+        grid = ShapeGrid(*size, (1.0, 1.0), scale.x * scale.y)
+        objects, oversized = measured(mask.shapes.where(fits), grid), int((~fits).sum())
+        return _Drawing(objects, mask.format, mask.reader, size, scale, grid, [], oversized)
 
     def _read_outlines(self, path: Path, slide: Slide | None) -> _Drawing:
         drawn = read_nuclei(path)
@@ -125,19 +133,19 @@ class Measurer:
             shapely.transform(drawn.areas, lambda xy: xy + origin) if any(origin) else drawn.areas
         )
         left, top, right, bottom = shapely.bounds(areas).T
-        _check_widths(np.maximum(bottom - top, right - left), scale)
+        fits = _of_nuclear_size(shapely.area(areas), np.maximum(bottom - top, right - left), scale)
         if slide and ((left >= slide.width) | (top >= slide.height)).any():
             raise InputError("an outline lies outside --image; it was drawn on another")
         # Without the image, its far edges are unknown and cut nothing.
         size = (slide.width, slide.height) if slide else self._extent(right.max(), bottom.max())
         grid = standard_grid(*size, scale)
-        shapes, kept = rasterised(areas, grid.pixel_px)
+        shapes, kept = rasterised(areas[fits], grid.pixel_px)
         objects = measured(shapes, grid)
-        objects.columns["on_edge"] |= drawn.marked_on_edge[kept]
+        objects.columns["on_edge"] |= drawn.marked_on_edge[fits][kept]
         notes = list(drawn.notes)
-        if lost := len(areas) - len(kept):
+        if lost := int(fits.sum()) - len(kept):
             notes.append(f"{lost} outline(s) too small to hold a 0.25 µm pixel are left out.")
-        return _Drawing(objects, "GeoJSON", "Shapely", size, scale, grid, notes)
+        return _Drawing(objects, "GeoJSON", "Shapely", size, scale, grid, notes, int((~fits).sum()))
 
     def _extent(self, right: float, bottom: float) -> tuple[int, int]:
         """An image size that holds every outline and every region, with room to spare."""
@@ -146,10 +154,12 @@ class Measurer:
         return max(int(right), 0) + 16, max(int(bottom), 0) + 16
 
 
-def _check_widths(width_px: np.ndarray, scale: Scale) -> None:
-    widest_um = width_px.max(initial=0) * scale.mpp
-    if widest_um > WIDEST_NUCLEUS_UM:
+def _of_nuclear_size(area_px: np.ndarray, width_px: np.ndarray, scale: Scale) -> np.ndarray:
+    fits = area_px * scale.x * scale.y <= LARGEST_NUCLEUS_UM2
+    fits &= width_px * scale.mpp <= WIDEST_NUCLEUS_UM
+    if 2 * fits.sum() < len(fits):
         raise InputError(
-            f"an object is {widest_um:,.0f} µm across, which is no nucleus (the limit is "
-            f"{WIDEST_NUCLEUS_UM:g}); check the scale, and that the background is zero or unmarked"
+            f"most objects are over {LARGEST_NUCLEUS_UM2:,g} µm², which is no nucleus; check the "
+            "scale, and that these are not regions"
         )
+    return np.asarray(fits)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor, Future, wait
+from concurrent.futures import Executor, Future
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -22,4 +22,5 @@ def in_order(
         while begun:
             yield begun.popleft().result()
     finally:
-        wait([future for future in begun if not future.cancel()])
+        for future in begun:
+            future.cancel()

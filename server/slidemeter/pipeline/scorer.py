@@ -11,9 +11,7 @@ from slidemeter.annotations.regions import Marking, placed, read_regions
 from slidemeter.assays import morphometry
 from slidemeter.assays.cutoffs import load_cutoffs
 from slidemeter.exports.pictures import Pictures
-from slidemeter.inference.embedded import EmbeddedRunner
-from slidemeter.inference.manifest import load_model
-from slidemeter.inference.runner import Runner
+from slidemeter.inference.runner import open_runner
 from slidemeter.objects import ObjectWriter
 from slidemeter.pipeline.coverage import Coverage
 from slidemeter.pipeline.draft import Analysed, Draft, Method, produce
@@ -24,7 +22,7 @@ from slidemeter.pipeline.parallel import in_order
 from slidemeter.pipeline.settings import Settings
 from slidemeter.pipeline.tiling import Tile, in_blocks, plan_tiles
 from slidemeter.preparation.tissue import find_tissue
-from slidemeter.result import MAPS_FOLDER, ImageRecord, Result, crop_file
+from slidemeter.result import MAPS_FOLDER, Document, ImageRecord, Result, crop_file
 from slidemeter.slides import Grid, Scale, Slide, open_slide, resolve_scale
 from slidemeter.slides.fingerprint import Fingerprint
 from slidemeter.tables import printable
@@ -39,10 +37,10 @@ class Scorer:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.model = load_model(settings.models[0] if settings.models else morphometry.MODEL)
+        self.model = settings.load_model()
         self._marking = read_regions(settings.roi) if settings.roi else None
         self._cutoffs = load_cutoffs(settings.cutoffs, "model") if settings.cutoffs else None
-        self.runner: Runner = EmbeddedRunner(self.model)
+        self.runner = open_runner(self.model, settings.triton)
         self._threads = settings.thread_count
         self._pool = ThreadPoolExecutor(self._threads, "slidemeter")
 
@@ -54,20 +52,25 @@ class Scorer:
         progress: Progress = lambda done, total: None,
     ) -> Result:
         """One slide, or the crops of the named case. Raises `InputError` if none can be read."""
-        model = self.model
-        provenance = {
-            "method": "model",
-            "models": [{"name": model.name, "sha256": model.sha256, "limits": model.limits}],
-            "inference": self.runner.describe(),
-        }
-        method = Method(partial(self._analyse, progress), "all_tissue", provenance, self._cutoffs)
+        method = Method(
+            partial(self._analyse, progress), "all_tissue", self._provenance, self._cutoffs
+        )
         return produce(paths, case, method, self.settings, destination)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *failure: object) -> None:
+        self.runner.close()
         self._pool.shutdown(cancel_futures=True)
+
+    def _provenance(self) -> Document:
+        model = self.model
+        return {
+            "method": "model",
+            "models": [{"name": model.name, "sha256": model.sha256, "limits": model.limits}],
+            "inference": self.runner.vouch(),
+        }
 
     def _analyse(
         self, progress: Progress, path: Path, writer: ObjectWriter, crop: int, draft: Draft
@@ -82,7 +85,8 @@ class Scorer:
             shape_grid = standard_grid(slide.width, slide.height, scale)
             sizes = morphometry.SMALLEST_NUCLEUS_UM2, morphometry.LARGEST_NUCLEUS_UM2
             finder = InstanceFinder(grid, shape_grid, self.model, self.runner, sizes, draft.clock)
-            tiles = list(plan_tiles(grid, coverage.searched(), self.model))
+            fault = tissue.fault()
+            tiles = [] if fault else list(plan_tiles(grid, coverage.searched(), self.model))
             oversized = 0
             with closing(self._searched(finder, tiles, progress)) as searched:
                 for found in finder.joined(searched):
@@ -104,6 +108,7 @@ class Scorer:
             shape_pixel_px=shape_grid.pixel_px,
             qupath_origin_px=slide.bounds_origin,
             analysed_area_mm2=coverage.area_mm2(slide.width, slide.height),
+            fault=fault,
         )
         # A case's crops are opened again for the report, and not all held meanwhile.
         opener = partial(open_slide, path) if draft.is_case else lambda: slide

@@ -9,6 +9,8 @@ from pathlib import Path
 from slidemeter.assays import morphometry
 from slidemeter.errors import UsageError
 from slidemeter.exports import EXPORTS
+from slidemeter.inference.manifest import Model, load_model
+from slidemeter.inference.triton.target import TritonTarget
 from slidemeter.slides.scale import check_mpp
 
 ASSAYS = (morphometry.NAME,)
@@ -29,6 +31,7 @@ class Settings:
     block_size: int | None = None
     device: str = "auto"
     threads: int | None = None
+    triton: TritonTarget | None = None
 
     def __post_init__(self) -> None:
         check_mpp(self.mpp)
@@ -44,7 +47,12 @@ class Settings:
 
     @property
     def thread_count(self) -> int:
-        return self.threads or min(usable_cores(), MOST_DEFAULT_THREADS)
+        """With Triton, a thread mostly waits for its call."""
+        per_core = 2 if self.triton else 1
+        return self.threads or per_core * min(usable_cores(), MOST_DEFAULT_THREADS)
+
+    def load_model(self) -> Model:
+        return load_model(self.models[0] if self.models else morphometry.MODEL)
 
 
 def usable_cores() -> int:

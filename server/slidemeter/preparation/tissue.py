@@ -18,6 +18,7 @@ GLASS_DARKEST, GLASS_MOST_TINT, GLASS_LEAST_SHARE = 170, 20, 0.01
 THRESHOLD_BELOW_GLASS = (8, 20)
 # What a scanner did not scan is often stored as black.
 BLACK_BRIGHTEST = 15
+DARKEST_BRIGHTFIELD = 64
 CLOSING_UM = 16.0
 LARGEST_HOLE_MM2, LARGEST_GAP_AT_EDGE_MM2 = 1.0, 0.02
 _READ_SIDE_PX = 2048
@@ -28,6 +29,14 @@ class Tissue(NamedTuple):
 
     map: CoarseMap
     overview: Pixels
+
+    def fault(self) -> str | None:
+        """Why the image cannot be a brightfield one, if it cannot."""
+        brightest = self.overview[:: len(self.overview) // 500 + 1].max(axis=2)
+        scanned = brightest[brightest > BLACK_BRIGHTEST]
+        if len(scanned) and np.median(scanned) >= DARKEST_BRIGHTFIELD:
+            return None
+        return "the image is too dark for brightfield: fluorescence, or 12 bits stored as 16"
 
 
 def find_tissue(slide: Slide, scale: Scale, pool: Executor) -> Tissue:

@@ -22,9 +22,11 @@ def series_in(folder: Path) -> list[list[Path]]:
     series = defaultdict(list)
     for path in sorted(filter(is_dicom, folder.iterdir())):
         with _named_failures(path):
-            tags = ["SOPClassUID", "SeriesInstanceUID", "ImageType"]
+            tags = ["SeriesInstanceUID", "ImageType"]
             header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=[*tags])
-            is_slide = header.get("SOPClassUID") == uid.VLWholeSlideMicroscopyImageStorage
+            is_slide = (
+                header.file_meta.MediaStorageSOPClassUID == uid.VLWholeSlideMicroscopyImageStorage
+            )
             if is_slide and "VOLUME" in header.ImageType:
                 series[header.SeriesInstanceUID].append(path)
     return list(series.values())
@@ -41,7 +43,10 @@ def series_of(path: Path) -> list[Path]:
 
 
 def is_dicom(path: Path) -> bool:
-    return path.is_file() and pydicom.misc.is_dicom(path)
+    """By name too, so that a level which was cut short is an error and not merely absent."""
+    if path.name.startswith(".") or not path.is_file():
+        return False
+    return path.suffix.lower() == ".dcm" or pydicom.misc.is_dicom(path)
 
 
 def open_dicom(path: Path) -> Slide:
@@ -83,4 +88,4 @@ def _named_failures(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # a broken header surfaces as almost any type
-        raise InputError(f"the DICOM file {path.name} is damaged or truncated ({error})") from error
+        raise InputError(f"the DICOM file {path.name} is damaged or truncated") from error

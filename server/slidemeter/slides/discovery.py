@@ -1,18 +1,13 @@
 """From the paths that a user gives to slides, each once, and their names."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from slidemeter.errors import InputError
 from slidemeter.slides.opening import sniff
-
-SLIDE_SUFFIXES = frozenset(
-    [
-        *(".svs", ".tif", ".tiff", ".btf", ".png", ".jpg", ".jpeg", ".ndpi", ".mrxs", ".scn"),
-        *(".bif", ".czi", ".vms", ".vmu", ".svslide", ".qptiff"),
-    ]
-)
+from slidemeter_client.companions import IMAGE_SUFFIXES
 
 
 def find_slides(paths: Iterable[Path]) -> list[Path]:
@@ -20,13 +15,13 @@ def find_slides(paths: Iterable[Path]) -> list[Path]:
 
     A path that gives nothing is kept, so that opening it names the cause.
     """
-    slides: dict[Path, Path] = {}
+    slides: dict[str, Path] = {}
     for path in paths:
         found = []
         with suppress(InputError, OSError):
             found = list(_in_folder(path)) if path.is_dir() else [_first_of_series(path)]
         for slide in found or [path]:
-            slides.setdefault(slide.resolve(), slide)
+            slides.setdefault(os.path.realpath(slide), slide)
     return list(slides.values())
 
 
@@ -47,7 +42,7 @@ def _in_folder(folder: Path) -> Iterator[Path]:
             continue
         if path.is_dir():
             yield from _series_or_fault(path)
-        elif path.suffix.lower() in SLIDE_SUFFIXES:
+        elif path.suffix.lower() in IMAGE_SUFFIXES:
             yield path
 
 

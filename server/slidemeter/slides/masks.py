@@ -1,10 +1,13 @@
 """A user's own mask or label image, read as objects."""
 
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import PngImagePlugin
 
 import slidemeter_kernels as kernels
 from slidemeter.errors import InputError
@@ -12,13 +15,16 @@ from slidemeter.slides import tiff_header
 from slidemeter.slides.opening import sniff
 from slidemeter.slides.plain import open_within_limits
 from slidemeter.slides.scale import StatedScale
-from slidemeter.slides.slide import Box
+from slidemeter.slides.slide import Box, reading
 from slidemeter.slides.vips import VipsImage
 
 BAND_PX = 16_000_000
 MAX_RUNS = 100_000_000
 # Real instance labels have a stray piece here and there; a class map has many to each value.
 MAX_PIECES_PER_ID = 1.5
+LARGEST_STRAY_PX = 16
+
+Band = NDArray[Any]
 
 
 class Mask(NamedTuple):
@@ -26,48 +32,74 @@ class Mask(NamedTuple):
     width: int
     height: int
     format: str
+    reader: str
     stated_scale: StatedScale | None
 
 
+@reading()
 def read_mask(path: Path) -> Mask:
-    """Zero is background. One other value is parted into 8-connected objects; several are ids."""
+    """Zero is background. One other value is parted into 8-connected objects; several are ids.
+
+    Values are read as they are stored, whatever palette or polarity shows them.
+    """
     format = sniff(path)
     if format == "PNG":
         image = open_within_limits(path, format)
-        scale = image.stated_scale
-    elif format == "TIFF":
-        with tiff_header.parsed_tiff(path) as tiff:
-            page = tiff_header.pyramid(tiff)[0]
-            scale, lossy = tiff_header.stated_scale(tiff, page), page.compression.name == "JPEG"
-        if lossy:
-            raise InputError("JPEG compression blurs a mask's values; save it without loss")
-        image = VipsImage(path, format, page=page.treeindex[0])
-    else:
+        shapes = _objects(_png_bands(path, image))
+        return Mask(shapes, image.width, image.height, format, "libvips", image.stated_scale)
+    if format != "TIFF":
         raise InputError("a mask must be a PNG or TIFF file (JPEG blurs its values), or GeoJSON")
-    return Mask(_objects(*_runs(image)), image.width, image.height, format, scale)
+    with tiff_header.parsed_tiff(path) as tiff:
+        page = tiff_header.pyramid(tiff)[0]
+        if page.compression.name == "JPEG":
+            raise InputError("JPEG compression blurs a mask's values; save it without loss")
+        shapes, scale = _objects(_tiff_bands(page)), tiff_header.stated_scale(tiff, page)
+        return Mask(shapes, page.imagewidth, page.imagelength, format, "tifffile", scale)
 
 
-def _runs(image: VipsImage) -> tuple[NDArray[Any], NDArray[Any]]:
-    runs, values, count = [], [], 0
+def _png_bands(path: Path, image: VipsImage) -> Iterator[Band]:
+    with PngImagePlugin.PngImageFile(path) as png:
+        if png.mode == "P":
+            yield np.asarray(png)[..., None]
+            return
     rows = max(BAND_PX // image.width, 1)
     for top in range(0, image.height, rows):
-        band = Box(top, 0, min(top + rows, image.height), image.width)
-        band_runs, band_values = kernels.label_runs(_ids(image.read_samples(band)))
+        yield image.read_samples(Box(top, 0, min(top + rows, image.height), image.width))
+
+
+def _tiff_bands(page: Any) -> Iterator[Band]:
+    planes, _, height, width, samples = page.shaped
+    if planes > 1:
+        yield np.moveaxis(page.asarray(), 0, 2)
+        return
+    segments = page.segments(maxworkers=1, buffersize=BAND_PX)
+    for (top, rows), in_row in groupby(segments, lambda each: (each[1][2], each[2][1])):
+        band = np.zeros((min(rows, height - top), width, samples), page.dtype)
+        for values, (_, _, _, left, _), _ in in_row:
+            if values is not None:
+                band[:, left : left + values.shape[2]] = values[0, : len(band), : width - left]
+        yield band
+
+
+def _runs(bands: Iterable[Band]) -> tuple[NDArray[Any], NDArray[Any]]:
+    runs, values, count, top = [], [], 0, 0
+    for band in bands:
+        band_runs, band_values = kernels.label_runs(_ids(band))
         band_runs[:, 0] += top
         runs.append(band_runs)
         values.append(band_values)
-        count += len(band_runs)
+        count, top = count + len(band_runs), top + len(band)
         if count > MAX_RUNS:
             raise InputError(f"the mask has over {MAX_RUNS:,} pixel runs; measure it in parts")
     return np.concatenate(runs), np.concatenate(values)
 
 
-def _ids(samples: NDArray[Any]) -> NDArray[Any]:
+def _ids(samples: Band) -> NDArray[Any]:
     """One integer per pixel. Each colour is an id, and transparent pixels are background."""
-    if samples.dtype.kind == "f":
-        if not np.array_equal(samples, np.rint(samples)):
-            raise InputError("the mask holds fractions; threshold it, or give whole-number ids")
-        samples = samples.astype(np.int64)
+    if samples.dtype.kind == "f" and not np.array_equal(samples, np.rint(samples)):
+        raise InputError("the mask holds fractions; threshold it, or give whole-number ids")
+    if samples.dtype.kind in "fb":
+        samples = samples.astype(np.int64 if samples.dtype.kind == "f" else np.uint8)
     bands = samples.shape[2]
     ids = samples[..., 0]
     if bands >= 3:
@@ -75,15 +107,26 @@ def _ids(samples: NDArray[Any]) -> NDArray[Any]:
     return np.where(samples[..., -1] > 0, ids, 0) if bands in (2, 4) else ids
 
 
-def _objects(runs: NDArray[Any], values: NDArray[Any]) -> kernels.Shapes:
+def _objects(bands: Iterable[Band]) -> kernels.Shapes:
+    runs, values = _runs(bands)
     ids, owners = np.unique(values, return_inverse=True)
     if len(ids) <= 1:
         return kernels.components(runs)
     shapes = kernels.Shapes.grouped(runs, owners)
-    pieces = len(kernels.pieces(shapes, connectivity=2)[0])
-    if pieces > MAX_PIECES_PER_ID * len(ids):
+    pieces, first = kernels.pieces(shapes, connectivity=2)
+    if len(pieces) > MAX_PIECES_PER_ID * len(ids):
         raise InputError(
-            f"the mask's {len(ids):,} values form {pieces:,} separate pieces, so they are classes "
-            "or grey levels; give a binary mask, or one id to each nucleus"
+            f"the mask's {len(ids):,} values form {len(pieces):,} separate pieces, so they are "
+            "classes or grey levels; give a binary mask, or one id to each nucleus"
         )
-    return shapes
+    # An id that was used again: its large pieces lie too far apart to be one nucleus.
+    is_large = pieces.areas() > LARGEST_STRAY_PX
+    is_reused = np.add.reduceat(is_large, first[:-1], dtype=np.int64) > 1
+    is_reused &= _spans(shapes) > 1.5 * np.add.reduceat(_spans(pieces), first[:-1])
+    parted = pieces.where(np.repeat(is_reused, np.diff(first)) & is_large)
+    return kernels.Shapes.concatenate([shapes.where(~is_reused), parted])
+
+
+def _spans(shapes: kernels.Shapes) -> NDArray[Any]:
+    top, left, bottom, right = shapes.boxes().T
+    return np.asarray(np.maximum(bottom - top, right - left))

@@ -7,6 +7,8 @@ from slidemeter.slides.plain import open_plain
 from slidemeter.slides.slide import Slide, reading
 from slidemeter.slides.tiff import open_tiff
 from slidemeter.slides.vendor import detect_vendor, open_vendor
+from slidemeter_client.companions import companions, named_in
+from slidemeter_client.errors import SlideError
 
 _SIGNATURES = {
     "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
@@ -25,8 +27,8 @@ def open_slide(path: Path) -> Slide:
         from slidemeter.slides.dicom import open_dicom  # pydicom is slow to import
 
         return open_dicom(path)
-    if detect_vendor(path) not in (None, "aperio", "generic-tiff"):
-        return open_vendor(path)
+    if (vendor := detect_vendor(path)) not in (None, "aperio", "generic-tiff"):
+        return open_vendor(path, [path, *_other_files(path, vendor, format)])
     # These two begin as a JPEG preview and as a TIFF, and would be misread as such.
     if path.suffix.lower() == ".mrxs":
         raise InputError(f"the MRXS slide lacks its data folder, {path.stem}/, beside it")
@@ -43,7 +45,9 @@ def open_slide(path: Path) -> Slide:
 def sniff(path: Path) -> str | None:
     """TIFF, PNG, JPEG or DICOM by a file's first bytes, else None."""
     if not path.is_file():
-        raise InputError("not a regular file" if path.exists() else "no such file")
+        raise InputError(
+            "a file is needed, not a folder or pipe" if path.exists() else "no such file"
+        )
     with path.open("rb") as file:
         start = file.read(132)
     if not start:
@@ -53,12 +57,22 @@ def sniff(path: Path) -> str | None:
     return next((name for name, magic in _SIGNATURES.items() if start.startswith(magic)), None)
 
 
+def _other_files(path: Path, vendor: str | None, format: str | None) -> list[Path]:
+    """Checked before OpenSlide follows their names, which it does to anywhere."""
+    try:
+        if vendor == "hamamatsu" and format != "TIFF":
+            return named_in(path)
+        return companions(path) if vendor == "mirax" else []
+    except SlideError as error:
+        raise InputError(str(error)) from error
+
+
 def _only_series(folder: Path) -> Path:
     from slidemeter.slides.dicom import series_in
 
     series = series_in(folder)
-    if len(series) != 1:
-        raise InputError(
-            f"the folder holds {len(series) or 'no'} DICOM slides; name a slide's file"
-        )
+    if not series:
+        raise InputError("the folder holds no slide; its subfolders are searched only for DICOM")
+    if len(series) > 1:
+        raise InputError(f"the folder holds {len(series)} DICOM slides; name a slide's file")
     return series[0][0]

@@ -81,6 +81,7 @@ class _TileStore:
         return (
             page.compression in _VIPS_COMPRESSIONS
             and all(page.databytecounts)
+            and EXTRASAMPLE.UNSPECIFIED not in page.extrasamples  # which libvips takes for alpha
             and not (page.is_tiled and page.planarconfig == PLANARCONFIG.SEPARATE)
             # libvips believes the tag, where some writers say RGB of a YCbCr stream.
             and self.is_ycbcr in (None, page.photometric == PHOTOMETRIC.YCBCR)

@@ -29,7 +29,9 @@ _NOT_THE_SPECIMEN = re.compile("label|macro|overview|thumbnail", re.IGNORECASE)
 def parsed_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
     """Open a TIFF that is whole. tifffile parses lazily, so errors in the body are named too."""
     try:
-        with path.open("rb") as file, tifffile.TiffFile(file) as tiff:
+        # Left to itself, tifffile opens whatever other files a header names.
+        alone: dict[str, Any] = {"_multifile": False, "is_ndtiff": False, "is_mmstack": False}
+        with path.open("rb") as file, tifffile.TiffFile(file, **alone) as tiff:
             _check_whole(tiff)
             yield tiff
     except InputError:

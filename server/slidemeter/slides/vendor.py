@@ -41,8 +41,6 @@ def open_vendor(path: Path, files: Sequence[Path] = ()) -> Slide:
 
     x, y = (float(properties.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
     left, top = (int(properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
-    if vendor == "mirax":
-        files = [path, *sorted(file for file in path.with_suffix("").iterdir() if file.is_file())]
     return Slide(
         path=path,
         files=files or [path],

@@ -24,7 +24,7 @@ from slidemeter.inference.manifest import (
     SHAPE_MPP,
     load_model,
 )
-from slidemeter.inference.triton_config import CONFIG_FILE, triton_config
+from slidemeter.inference.triton.config import CONFIG_FILE, triton_config
 from slidemeter.slides import Pixels
 from slidemeter.training.fit import WORKING_MPP
 from slidemeter.training.network import MAPS, REACH_PX, STRIDE, NucleusNet, ServedNet

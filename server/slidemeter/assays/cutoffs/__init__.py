@@ -13,7 +13,7 @@ from slidemeter.result import Document
 from slidemeter.tables import printable
 
 Outliner = Literal["model", "hand"]
-_SHIPPED = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
+SHIPPED_CUTOFFS = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,13 @@ class Cutoffs:
 
 
 def load_cutoffs(name_or_file: str | Path, outliner: Outliner) -> Cutoffs:
-    path = _SHIPPED.get(str(name_or_file).lower(), Path(name_or_file))
+    path = SHIPPED_CUTOFFS.get(str(name_or_file).lower(), Path(name_or_file))
     try:
         return _parsed(printable(path.stem), tomllib.loads(path.read_text("utf-8-sig")), outliner)
     except OSError as error:
         raise UsageError(
-            f"--cutoffs {name_or_file}: {error.strerror}; give a TOML file or {', '.join(_SHIPPED)}"
+            f"--cutoffs {name_or_file}: {error.strerror}; give a TOML file or "
+            + ", ".join(SHIPPED_CUTOFFS)
         ) from error
     except KeyError as error:
         raise UsageError(f"--cutoffs {name_or_file}: the file lacks {error}") from error

@@ -1,0 +1,5 @@
+import sys
+
+from slidemeter_client.cli import main
+
+sys.exit(main())

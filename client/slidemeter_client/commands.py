@@ -1,0 +1,185 @@
+"""What each command of `slidemeter-client` does. Each returns its exit status."""
+
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from slidemeter_client.client import Client
+from slidemeter_client.errors import ClientError, RefusedError, SlideError
+from slidemeter_client.ledger import Ledger, lasting_key, state_file
+from slidemeter_client.naming import Naming
+from slidemeter_client.sending import Progress
+from slidemeter_client.slides import LocalSlide, find_slides, stamps
+from slidemeter_client.v1.scoring_pb2 import JOB_STATE_DONE, Job, JobState
+from slidemeter_client.watcher import Watcher
+
+# Refusals that concern one slide. Any other would meet the rest of a batch too.
+_ONE_SLIDES_FAULTS = ("FAILED_PRECONDITION", "RESOURCE_EXHAUSTED", "DATA_LOSS", "ALREADY_EXISTS")
+_CAUTIONS = {"all_tissue": " (all nuclei in all tissue, not a tumour score)"}
+
+
+def connect(options: Namespace) -> Client:
+    try:
+        token = options.token_file.read_text("utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise ClientError(f"--token-file cannot be read as UTF-8 text: {error}") from error
+    chosen = _picked(options, "tls", "ca_file", "cert_file", "key_file", "use_proxy")
+    return Client(options.server, token, patience_s=options.patience, **chosen)
+
+
+def submit(client: Client, options: Namespace) -> int:
+    slides = find_slides(options.inputs)
+    groups = [slides] if options.case is not None else [[slide] for slide in slides]
+    for option in ("roi", "slide_id", "key"):
+        if getattr(options, option) and len(groups) > 1:
+            raise ClientError(
+                f"--{option.replace('_', '-')} belongs to one slide, not {len(groups)}"
+            )
+    if options.no_wait and options.out:
+        raise ClientError("--out needs the results, so it cannot go with --no-wait")
+    job_ids = []
+    for group in groups:
+        try:
+            job_ids.append(_sent(client, group, options).job_id)
+        except (SlideError, RefusedError) as error:
+            if isinstance(error, RefusedError) and error.code not in _ONE_SLIDES_FAULTS:
+                raise
+            print(shown(f"{options.case or group[0].path}: {error}"), file=sys.stderr)
+        else:
+            line = job_ids[-1] if options.no_wait else f"{group[0].path}: job {job_ids[-1]}"
+            print(shown(line), file=sys.stdout if options.no_wait else sys.stderr)
+    status = 0 if options.no_wait else _collected(client, job_ids, options.out)
+    return status or int(len(job_ids) < len(groups))
+
+
+def fetch(client: Client, options: Namespace) -> int:
+    return _collected(client, options.job_ids, options.out)
+
+
+def watch(client: Client, options: Namespace) -> int:
+    folder, naming = options.folder.resolve(), Naming(options.pattern, options.assay_for)
+    state = options.state or state_file("watch", str(folder), options.server)
+    if not folder.is_dir():
+        raise ClientError(f"{options.folder} is not a folder")
+    if any(path and path.resolve().is_relative_to(folder) for path in (options.out, options.state)):
+        raise ClientError("--out and --state must lie outside the scanner's folder")
+    statuses = {0}
+
+    def on_end(job: Job) -> None:
+        statuses.add(_report(client, job, options.out))
+
+    with closing(Ledger(state)) as ledger:
+        chosen = _picked(options, "assay", "mpp", "cutoffs", "export", "priority")
+        watcher = Watcher(client, folder, ledger, naming, chosen, options.quiet, on_end)
+        while watcher.look() or not options.once:
+            time.sleep(min(max(options.quiet / 4, 0.1), 5))
+    return max(statuses) or int(bool(watcher.faults))
+
+
+def jobs(client: Client, options: Namespace) -> int:
+    for job in islice(client.jobs(options.state, options.accession), max(options.limit, 0) or None):
+        when = job.submit_time.ToDatetime().isoformat(timespec="seconds") + "Z"
+        facts = (job.options.assay, job.options.accession or "-", job.name, job.reason)
+        print(shown("  ".join([job.job_id, f"{_state(job):9}", when, *facts]).rstrip()))
+    return 0
+
+
+def cancel(client: Client, options: Namespace) -> int:
+    states = {job_id: _state(client.cancel(job_id)) for job_id in options.job_ids}
+    for job_id, state in states.items():
+        print(job_id, state)
+    return int({*states.values()} != {"cancelled"})
+
+
+def delete(client: Client, options: Namespace) -> int:
+    for job_id in options.job_ids:
+        client.delete(job_id)
+    return 0
+
+
+def assays(client: Client, options: Namespace) -> int:
+    for assay in client.catalogue().assays:
+        print(shown(f"{assay.name} (cut-offs: {', '.join(assay.cutoffs) or 'none'})"))
+        for model in assay.models:
+            scales = f"{model.finest_mpp} to {model.coarsest_mpp} µm/px"
+            print(
+                shown(
+                    f"  {model.name} {model.sha256[:12]}: {model.stain}, {scales}. {model.limits}"
+                )
+            )
+    return 0
+
+
+def shown(text: object) -> str:
+    """Without the control characters by which a name could steer a terminal."""
+    return "".join(character if character.isprintable() else "?" for character in str(text))
+
+
+def _sent(client: Client, slides: Sequence[LocalSlide], options: Namespace) -> Job:
+    chosen = _picked(options, "assay", "mpp", "cutoffs", "export", "priority", "roi", "case")
+    chosen |= _picked(options, "accession", "slide_id", "case_id")
+    try:
+        files = [file for slide in slides for file in slide.files().values()]
+    except SlideError:
+        return client.submit(slides, **chosen)  # which names the crop at fault
+    facts = options.server, stamps(files), chosen, options.roi and stamps([options.roi])
+    keeping = nullcontext(options.key) if options.key else lasting_key(*facts)
+    with keeping as key, _bar(slides[0].name, unit="B", unit_scale=True) as progress:
+        return client.submit(slides, key=key, progress=progress, **chosen)
+
+
+def _collected(client: Client, job_ids: Sequence[str], out: Path | None) -> int:
+    def ended(job_id: str) -> Job:
+        holds = {""}
+
+        def on_change(job: Job) -> None:
+            progress(job.tiles_done, job.tiles_total)
+            if _state(job) == "queued" and job.reason not in holds:
+                holds.add(job.reason)
+                print(shown(f"{job.name}: held: {job.reason}"), file=sys.stderr)
+
+        with _bar("scoring", unit="tile") as progress:
+            return client.wait(job_id, on_change)
+
+    return max((_report(client, ended(job_id), out) for job_id in job_ids), default=0)
+
+
+def _report(client: Client, job: Job, out: Path | None) -> int:
+    if not job.scored:
+        print(shown(f"{job.name}: {job.reason or _state(job)}"), file=sys.stderr)
+    if job.state == JOB_STATE_DONE:
+        result = client.result(job.job_id)
+        if result["status"] == "scored":
+            scores = {k: v for k, v in result["scores"].items() if isinstance(v, int | float)}
+            main = ", ".join(f"{key} {round(scores[key], 2)}" for key in islice(scores, 3))
+            print(shown(f"{job.name}: {main}{_CAUTIONS.get(result['scope'], '')}"))
+        if out:
+            print(shown(f"Report: {client.download(job.job_id, out) / 'report.html'}"))
+    return int(not job.scored)
+
+
+@contextmanager
+def _bar(label: str, **units: Any) -> Iterator[Progress]:
+    every_s = 0.2 if sys.stderr.isatty() else 10
+    with tqdm(desc=shown(label), leave=False, delay=every_s, mininterval=every_s, **units) as bar:
+
+        def progress(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield progress
+
+
+def _picked(options: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names}
+
+
+def _state(job: Job) -> str:
+    return JobState.Name(job.state).removeprefix("JOB_STATE_").lower()

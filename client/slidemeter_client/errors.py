@@ -1,0 +1,17 @@
+"""What can go wrong on the client's side."""
+
+
+class ClientError(Exception):
+    """The base of the client's errors. By itself, a wrong call."""
+
+
+class SlideError(ClientError):
+    """A slide's files cannot be sent as they are now."""
+
+
+class RefusedError(ClientError):
+    """The server refused a call, or stayed out of reach. `code` is the gRPC status's name."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code

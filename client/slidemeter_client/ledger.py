@@ -1,0 +1,102 @@
+"""What the client remembers between runs, in SQLite files that one process holds at a time."""
+
+import hashlib
+import sqlite3
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from slidemeter_client.errors import ClientError
+
+
+def digest_of(*facts: object) -> str:
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
+def state_file(kind: str, *facts: object) -> Path:
+    return Path.home() / ".slidemeter-client" / f"{kind}-{digest_of(*facts)[:24]}.sqlite"
+
+
+@contextmanager
+def lasting_key(*facts: object) -> Iterator[str]:
+    """An idempotency key that a rerun gets again, until a run with it has succeeded.
+
+    While another process holds it, or if it cannot be stored, the key is a fresh one.
+    """
+    key = uuid.uuid4().hex
+    try:
+        database = _held(path := state_file("upload", *facts), "keys (key TEXT)")
+        if stored := database.execute("SELECT key FROM keys").fetchone():
+            key = stored[0]
+        else:
+            database.execute("INSERT INTO keys VALUES (?)", [key])
+    except (sqlite3.Error, OSError, RuntimeError):
+        database = None
+    if database is None:
+        yield key
+        return
+    with closing(database):
+        yield key
+        database.execute("DELETE FROM keys")
+    with suppress(OSError):
+        path.unlink()
+
+
+class Ledger:
+    """The watcher's record: the content behind each set of stamps, and each content's job."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._database = _held(
+                path,
+                "seen (stamps TEXT PRIMARY KEY, content TEXT)",
+                "sent (content TEXT PRIMARY KEY, job_id TEXT, is_followed INTEGER)",
+            )
+        except (sqlite3.Error, OSError) as error:
+            raise ClientError(
+                f"{path} cannot be used ({error}); is another watcher on it?"
+            ) from error
+
+    def content_of(self, stamps: str) -> str | None:
+        row = self._database.execute("SELECT content FROM seen WHERE stamps = ?", [stamps])
+        return next((str(content) for (content,) in row), None)
+
+    def note_content(self, stamps: str, content: str) -> None:
+        self._database.execute("REPLACE INTO seen VALUES (?, ?)", [stamps, content])
+
+    def is_sent(self, content: str) -> bool:
+        row = self._database.execute("SELECT 1 FROM sent WHERE content = ?", [content])
+        return bool(row.fetchone())
+
+    def note_sent(self, content: str, job_id: str | None) -> None:
+        self._database.execute(
+            "REPLACE INTO sent VALUES (?, ?, ?)", [content, job_id, bool(job_id)]
+        )
+
+    def followed(self) -> list[str]:
+        return [id for (id,) in self._database.execute("SELECT job_id FROM sent WHERE is_followed")]
+
+    def note_ended(self, job_id: str) -> None:
+        self._database.execute("UPDATE sent SET is_followed = 0 WHERE job_id = ?", [job_id])
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _held(path: Path, *tables: str) -> sqlite3.Connection:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    database = sqlite3.connect(path, timeout=0, isolation_level=None)
+    try:
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        database.execute("BEGIN EXCLUSIVE")
+        if database.execute("PRAGMA user_version").fetchone()[0] > 1:
+            raise sqlite3.DatabaseError("a later version of the client wrote it")
+        database.execute("PRAGMA user_version = 1")
+        for table in tables:
+            database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        database.execute("COMMIT")
+    except sqlite3.Error:
+        database.close()
+        raise
+    return database

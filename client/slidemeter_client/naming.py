@@ -1,0 +1,41 @@
+"""A slide's assay and identifiers, from its name."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from slidemeter_client.errors import ClientError
+
+GROUPS = ("accession", "slide_id", "case_id", "assay")
+
+
+class Naming:
+    """The first pattern that is found in a name gives its groups. So does the first glob."""
+
+    def __init__(self, patterns: Sequence[str] = (), assay_globs: Sequence[str] = ()) -> None:
+        self.patterns = list(map(_compiled, patterns))
+        self._globs = [rule.lower().rpartition("=")[::2] for rule in assay_globs]
+        if not all(glob and assay for glob, assay in self._globs):
+            raise ClientError("--assay-for takes GLOB=ASSAY, such as '*-HE=morphometry'")
+
+    @property
+    def assays(self) -> set[str]:
+        return {assay for _, assay in self._globs}
+
+    def options(self, name: str) -> dict[str, str]:
+        found = next(filter(None, (pattern.search(name) for pattern in self.patterns)), None)
+        options = {k: value for k, value in found.groupdict().items() if value} if found else {}
+        by_glob = (assay for glob, assay in self._globs if fnmatchcase(name.lower(), glob))
+        if assay := next(by_glob, options.get("assay")):
+            options["assay"] = assay.lower()
+        return options
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise ClientError(f"--pattern {pattern!r} is not a regular expression: {error}") from error
+    if not compiled.groupindex or compiled.groupindex.keys() - {*GROUPS}:
+        raise ClientError(f"--pattern needs groups such as (?P<accession>...): {', '.join(GROUPS)}")
+    return compiled

@@ -1,0 +1,1 @@
+"""Running networks on Triton, and running a local Triton."""

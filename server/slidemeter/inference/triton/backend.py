@@ -1,0 +1,44 @@
+"""A Triton backend in Python that stands in for `onnxruntime`, which NVIDIA's wheel lacks.
+
+It runs in Triton's own environment, and imports nothing of Slidemeter's.
+"""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import triton_python_backend_utils as triton
+
+
+class TritonPythonModel:
+    def initialize(self, arguments: dict[str, str]) -> None:
+        config = json.loads(arguments["model_config"])
+        folder = Path(arguments["model_repository"], arguments["model_version"])
+        network = (folder / "model.onnx").read_bytes()
+        stated = config["parameters"].get("sha256", {}).get("string_value")
+        if stated != hashlib.sha256(network).hexdigest():
+            raise triton.TritonModelException("model.onnx lacks the SHA-256 in config.pbtxt")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = int(os.environ["SLIDEMETER_INSTANCE_THREADS"])
+        options.inter_op_num_threads, options.enable_mem_pattern = 1, False
+        self._session = onnxruntime.InferenceSession(network, options, ["CPUExecutionProvider"])
+        found = self._session.get_inputs(), self._session.get_outputs()
+        for tensors, (listed,) in zip(found, (config["input"], config["output"]), strict=True):
+            kind = f"tensor({listed['data_type'].removeprefix('TYPE_').lower()})"
+            wanted = [(listed["name"], kind, len(listed["dims"]) + 1)]
+            if [(each.name, each.type, len(each.shape)) for each in tensors] != wanted:
+                raise triton.TritonModelException(f"model.onnx does not match {wanted}")
+        self._input, self._output = config["input"][0]["name"], config["output"][0]["name"]
+
+    def execute(self, requests: list[Any]) -> list[Any]:
+        """One by one: on a CPU, joining a batch gains nothing and spills the cache."""
+        responses = []
+        for request in requests:
+            image = triton.get_input_tensor_by_name(request, self._input).as_numpy()
+            (maps,) = self._session.run(None, {self._input: np.ascontiguousarray(image)})
+            responses.append(triton.InferenceResponse([triton.Tensor(self._output, maps)]))
+        return responses

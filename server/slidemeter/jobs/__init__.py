@@ -1,0 +1,1 @@
+"""Durable jobs: their store, uploads, tokens and workers."""

@@ -1,0 +1,116 @@
+"""The data folder's SQLite file. A commit is on disk when it returns."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from slidemeter.errors import UsageError
+from slidemeter.files import sync
+
+DATABASE_FILE = "jobs.sqlite"
+# The schema's version is the number of these that have been applied.
+MIGRATIONS = (
+    """
+    CREATE TABLE tokens (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        name TEXT NOT NULL,
+        role TEXT NOT NULL,
+        sha256 TEXT NOT NULL UNIQUE,
+        created REAL NOT NULL,
+        revoked REAL
+    );
+    CREATE UNIQUE INDEX tokens_in_use ON tokens (name) WHERE revoked IS NULL;
+    CREATE TABLE jobs (
+        id TEXT PRIMARY KEY,
+        token INTEGER NOT NULL REFERENCES tokens,
+        key TEXT,
+        state TEXT NOT NULL,
+        size_bytes INTEGER NOT NULL,
+        changed REAL NOT NULL,
+        serial INTEGER UNIQUE,
+        submitted REAL,
+        request TEXT,
+        fingerprint TEXT,
+        name TEXT NOT NULL DEFAULT '',
+        accession TEXT,
+        rank INTEGER,
+        attempt INTEGER NOT NULL DEFAULT 0,
+        crashes INTEGER NOT NULL DEFAULT 0,
+        held_until REAL NOT NULL DEFAULT 0,
+        reason TEXT,
+        scored INTEGER NOT NULL DEFAULT 0,
+        result TEXT,
+        UNIQUE (token, key)
+    );
+    CREATE INDEX jobs_by_turn ON jobs (state, rank, serial);
+    CREATE INDEX jobs_by_age ON jobs (state, changed);
+    CREATE INDEX jobs_by_token ON jobs (token, serial);
+    CREATE INDEX jobs_by_accession ON jobs (accession, serial);
+    CREATE TABLE files (
+        job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
+        place INTEGER NOT NULL,
+        path TEXT NOT NULL,
+        size_bytes INTEGER NOT NULL,
+        PRIMARY KEY (job, place)
+    ) WITHOUT ROWID
+    """,
+)
+
+
+class Database:
+    """For any thread. Reading never waits for a write to reach the disk."""
+
+    def __init__(self, folder: Path) -> None:
+        path = folder / DATABASE_FILE
+        self._write_lock, self._read_lock = threading.Lock(), threading.Lock()
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.exists():
+                path.touch(0o600)
+            self._writer, self._reader = _connect(path), _connect(path)
+            self._migrate(path)
+            sync(folder)
+        except (sqlite3.Error, OSError) as error:
+            raise UsageError(f"{path} cannot be opened: {error}") from error
+
+    def read(self, query: str, values: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        with self._read_lock:
+            return self._reader.execute(query, values).fetchall()
+
+    def write(self, statement: str, values: Sequence[Any] = ()) -> list[sqlite3.Row]:
+        with self.transaction() as connection:
+            return connection.execute(statement, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._write_lock, self._writer:
+            self._writer.execute("BEGIN IMMEDIATE")
+            yield self._writer
+
+    def close(self) -> None:
+        with self._write_lock, self._read_lock:
+            self._reader.close()
+            self._writer.close()
+
+    def _migrate(self, path: Path) -> None:
+        with self.transaction() as connection:
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+            if version > len(MIGRATIONS):
+                raise UsageError(f"{path} has schema {version}; upgrade Slidemeter to open it")
+            for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
+                for statement in migration.split(";"):
+                    connection.execute(statement)
+                connection.execute(f"PRAGMA user_version = {number}")
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+    connection.row_factory = sqlite3.Row
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA secure_delete = ON")
+    return connection

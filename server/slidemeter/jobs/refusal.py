@@ -1,0 +1,27 @@
+"""A request that the server turns down."""
+
+from typing import Literal
+
+from slidemeter.errors import SlidemeterError
+
+# gRPC's names, which scoring.proto explains.
+Code = Literal[
+    "ABORTED",
+    "ALREADY_EXISTS",
+    "DATA_LOSS",
+    "FAILED_PRECONDITION",
+    "INVALID_ARGUMENT",
+    "NOT_FOUND",
+    "PERMISSION_DENIED",
+    "RESOURCE_EXHAUSTED",
+    "UNAUTHENTICATED",
+    "UNAVAILABLE",
+]
+
+
+class RefusalError(SlidemeterError):
+    """`passes` says that waiting should help."""
+
+    def __init__(self, code: Code, message: str, passes: bool = False) -> None:
+        super().__init__(message)
+        self.code, self.passes = code, passes

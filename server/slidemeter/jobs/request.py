@@ -1,0 +1,58 @@
+"""What a job asks for, and what a server offers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from slidemeter.assays.cutoffs import SHIPPED_CUTOFFS
+from slidemeter.errors import UsageError
+from slidemeter.inference.triton.target import TritonTarget
+from slidemeter.pipeline.settings import Settings
+
+PRIORITIES = ("urgent", "routine", "batch")
+INPUT_FOLDER, ROI_FILE = "input", "regions.geojson"
+MAX_TEXT = 200
+
+
+@dataclass(frozen=True)
+class JobRequest:
+    """`inputs` are paths within the upload."""
+
+    assay: str
+    inputs: tuple[str, ...]
+    mpp: float | None = None
+    cutoffs: str = ""
+    exports: tuple[str, ...] = ()
+    case_name: str = ""
+    has_regions: bool = False
+    priority: str = "routine"
+    accession: str = ""
+    slide_id: str = ""
+    case_id: str = ""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The server's own choices. A request picks cut-offs by name, and never names a file."""
+
+    models: tuple[Path, ...] = ()
+    cutoff_files: Mapping[str, Path] = field(default_factory=dict)
+    triton: TritonTarget | None = None
+
+    @property
+    def cutoffs(self) -> dict[str, Path]:
+        return {**SHIPPED_CUTOFFS, **self.cutoff_files}
+
+    def settings(self, request: JobRequest, folder: Path | None = None) -> Settings:
+        """Raises `UsageError`. Without the job's folder, its regions are left out."""
+        if request.cutoffs and request.cutoffs not in self.cutoffs:
+            raise UsageError(f"the server's cut-offs are: {', '.join(self.cutoffs)}")
+        return Settings(
+            assay=request.assay,
+            mpp=request.mpp,
+            roi=folder / ROI_FILE if folder and request.has_regions else None,
+            cutoffs=str(self.cutoffs[request.cutoffs]) if request.cutoffs else None,
+            models=self.models,
+            exports=tuple(request.exports),
+            triton=self.triton,
+        )

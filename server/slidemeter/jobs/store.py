@@ -1,0 +1,185 @@
+"""Jobs and their changes of state. Each change is one transaction.
+
+uploading -> queued <-> running -> done | failed | cancelled -> deleting
+"""
+
+import json
+import shutil
+import sqlite3
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from slidemeter.jobs.database import Database
+from slidemeter.jobs.refusal import RefusalError
+from slidemeter.jobs.request import PRIORITIES, JobRequest
+
+UPLOADING, QUEUED, RUNNING, DELETING = "uploading", "queued", "running", "deleting"
+DONE, FAILED, CANCELLED = ENDED = ("done", "failed", "cancelled")
+
+
+class Declared(NamedTuple):
+    path: str
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """`attempt` numbers every start. `crashes` counts those that a worker did not survive."""
+
+    id: str
+    token: int
+    key: str
+    state: str
+    size_bytes: int
+    changed: float
+    serial: int
+    submitted: float
+    request: JobRequest
+    fingerprint: str
+    name: str
+    attempt: int
+    crashes: int
+    reason: str | None
+    scored: bool
+    result: str | None
+
+
+class Store:
+    def __init__(self, database: Database, folder: Path) -> None:
+        self._database, self.root = database, folder / "jobs"
+        self.root.mkdir(mode=0o700, exist_ok=True)
+
+    def folder(self, job: Job) -> Path:
+        return self.root / job.id
+
+    def try_folder(self, job: Job) -> Path:
+        return self.folder(job) / f"try-{job.attempt}"
+
+    def get(self, job_id: str) -> Job | None:
+        """Not an upload, nor a job that is being deleted."""
+        query = "id = ? AND state NOT IN (?, ?)"
+        return next(iter(self._where(query, job_id, UPLOADING, DELETING)), None)
+
+    def by_key(self, token: int, key: str) -> Job | None:
+        return next(iter(self._where("token = ? AND key = ?", token, key)), None)
+
+    def files(self, job: Job, place: int | None = None) -> list[Declared]:
+        first, last = (0, 2**62) if place is None else (place, place)
+        rows = self._database.read(
+            "SELECT path, size_bytes FROM files WHERE job = ? AND place BETWEEN ? AND ? "
+            "ORDER BY place",
+            [job.id, first, last],
+        )
+        return [Declared(*row) for row in rows]
+
+    def page(self, size: int, before: int, **equal: object) -> list[Job]:
+        """Newest first, below the serial `before`. A filter of None is not applied."""
+        equal = {column: value for column, value in equal.items() if value is not None}
+        filters = "".join(f" AND {column} = ?" for column in equal)
+        query = f"serial < ? AND state != ?{filters} ORDER BY serial DESC LIMIT ?"
+        return self._where(query, before, DELETING, *equal.values(), size)
+
+    def count(self, state: str) -> int:
+        return int(self._database.read("SELECT count(*) FROM jobs WHERE state = ?", [state])[0][0])
+
+    def unchanged_since(self, moment: float, state: str) -> list[Job]:
+        return self._where("state = ? AND changed < ? LIMIT 1000", state, moment)
+
+    def open_upload(self, token: int, key: str, files: Sequence[Declared], most_open: int) -> Job:
+        with self._database.transaction() as database:
+            query = "SELECT count(*) FROM jobs WHERE state = ? AND token = ?"
+            if database.execute(query, [UPLOADING, token]).fetchone()[0] >= most_open:
+                message = f"this token has {most_open} unfinished uploads, which is the limit"
+                raise RefusalError("RESOURCE_EXHAUSTED", message)
+            size_bytes = sum(file.size_bytes for file in files)
+            (row,) = database.execute(
+                "INSERT INTO jobs (id, token, key, state, size_bytes, changed) "
+                "VALUES (?, ?, ?, ?, ?, ?) RETURNING *",
+                [uuid.uuid4().hex, token, key, UPLOADING, size_bytes, time.time()],
+            )
+            listed = ((row["id"], place, *file) for place, file in enumerate(files))
+            database.executemany("INSERT INTO files VALUES (?, ?, ?, ?)", listed)
+        return _job(row)
+
+    def check_room(self, most_queued: int) -> None:
+        if self.count(QUEUED) >= most_queued:
+            message = f"the queue is full ({most_queued} jobs)"
+            raise RefusalError("RESOURCE_EXHAUSTED", message, passes=True)
+
+    def enqueue(
+        self, job: Job, request: JobRequest, name: str, fingerprint: str, most_queued: int
+    ) -> Job:
+        with self._database.transaction() as database:
+            self.check_room(most_queued)
+            (serial,) = database.execute("SELECT ifnull(max(serial), 0) + 1 FROM jobs").fetchone()
+            changes = {
+                "state": QUEUED,
+                "serial": serial,
+                "submitted": time.time(),
+                "request": json.dumps(asdict(request)),
+                "fingerprint": fingerprint,
+                "name": name,
+                "accession": request.accession,
+                "rank": PRIORITIES.index(request.priority),
+            }
+            (row,) = database.execute(*_update(changes, "id = ?", job.id))
+        return _job(row)
+
+    def claim(self, express_bytes: float | None) -> Job | None:
+        """Start the next job's next try. With `express_bytes`, only a small urgent one's."""
+        turn = "state = ? AND held_until <= ? ORDER BY rank, serial LIMIT 1"
+        values: list[object] = [QUEUED, time.time()]
+        if express_bytes is not None:
+            turn, values = f"rank = 0 AND size_bytes <= ? AND {turn}", [express_bytes, *values]
+        if not self._where(turn, *values):
+            return None
+        rows = self._database.write(
+            "UPDATE jobs SET state = ?, attempt = attempt + 1, reason = NULL, changed = ? "
+            f"WHERE id = (SELECT id FROM jobs WHERE {turn}) RETURNING *",
+            [RUNNING, time.time(), *values],
+        )
+        return _job(rows[0]) if rows else None
+
+    def settle(self, job: Job, state: str, **changes: object) -> bool:
+        """End a try. Nothing happens unless it is still the job's current one."""
+        current = "id = ? AND attempt = ? AND state = ?", job.id, job.attempt, RUNNING
+        return bool(self._database.write(*_update({"state": state, **changes}, *current)))
+
+    def cancel(self, job: Job) -> None:
+        unended = "id = ? AND state IN (?, ?)", job.id, QUEUED, RUNNING
+        self._database.write(*_update({"state": CANCELLED, "reason": None}, *unended))
+
+    def delete(self, job: Job) -> None:
+        """Marked first, so that a crash leaves a deletion to finish and never half a job."""
+        unchanged = "id = ? AND state = ?", job.id, job.state
+        if self._database.write(*_update({"state": DELETING, "key": None}, *unchanged)):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self.folder(job))
+            self._database.write("DELETE FROM jobs WHERE id = ?", [job.id])
+
+    def recover(self) -> None:
+        """At the start. What was running goes back to the queue, and has used up no try."""
+        for job in self._where("state = ?", RUNNING):
+            shutil.rmtree(self.try_folder(job), ignore_errors=True)
+        unended = "state IN (?, ?) AND (state = ? OR held_until)", QUEUED, RUNNING, RUNNING
+        self._database.write(*_update({"state": QUEUED, "held_until": 0}, *unended))
+
+    def _where(self, condition: str, *values: object) -> list[Job]:
+        return list(map(_job, self._database.read(f"SELECT * FROM jobs WHERE {condition}", values)))
+
+
+def _update(changes: dict[str, Any], condition: str, *values: object) -> tuple[str, list[object]]:
+    columns = ", ".join(f"{column} = ?" for column in [*changes, "changed"])
+    statement = f"UPDATE jobs SET {columns} WHERE {condition} RETURNING *"
+    return statement, [*changes.values(), time.time(), *values]
+
+
+def _job(row: sqlite3.Row) -> Job:
+    request = JobRequest(**json.loads(row["request"])) if row["request"] else JobRequest("", ())
+    columns = {field.name: row[field.name] for field in fields(Job) if field.name != "request"}
+    return Job(request=request, **columns)

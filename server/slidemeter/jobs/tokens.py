@@ -1,0 +1,84 @@
+"""Named, revocable tokens. Only their hashes are stored."""
+
+import hashlib
+import re
+import secrets
+import sqlite3
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from slidemeter.errors import UsageError
+from slidemeter.files import replace_file
+from slidemeter.jobs.database import Database
+
+SCANNER, REVIEWER, ADMIN = ROLES = ("scanner", "reviewer", "admin")
+FIRST_TOKEN_FILE, FIRST_TOKEN_NAME = "token", "first"
+
+
+class Token(NamedTuple):
+    id: int
+    name: str
+    role: str
+    created: float
+    revoked: float | None
+
+
+_COLUMNS = ", ".join(Token._fields)
+
+
+class Tokens:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def make_first(self, folder: Path) -> None:
+        """An admin's, once in a data folder's life. Its file is on disk before it is valid."""
+        if not any(token.name == FIRST_TOKEN_NAME for token in self.listed()):
+            secret = _new_secret()
+            replace_file(folder / FIRST_TOKEN_FILE, f"{secret}\n".encode(), mode=0o600)
+            self._store(FIRST_TOKEN_NAME, ADMIN, secret)
+
+    def add(self, name: str, role: str) -> str:
+        """Returns the secret, which cannot be had again."""
+        if not re.fullmatch(r"\w[\w.@ -]{0,63}", name) or name == FIRST_TOKEN_NAME:
+            raise UsageError(
+                f"a name is up to 64 letters, digits and '.@- ', but not '{FIRST_TOKEN_NAME}'"
+            )
+        self._store(name, role, secret := _new_secret())
+        return secret
+
+    def revoke(self, name: str) -> None:
+        if not self._database.write(
+            "UPDATE tokens SET revoked = ? WHERE name = ? AND revoked IS NULL RETURNING id",
+            [time.time(), name],
+        ):
+            raise UsageError(f"no token in use is named {name!r}")
+
+    def listed(self) -> list[Token]:
+        return [Token(*row) for row in self._database.read(f"SELECT {_COLUMNS} FROM tokens")]
+
+    def bearer(self, authorization: str) -> Token | None:
+        """The token in use that an `authorization` header holds."""
+        scheme, _, secret = authorization.partition(" ")
+        rows = self._database.read(
+            f"SELECT {_COLUMNS} FROM tokens WHERE sha256 = ? AND revoked IS NULL",
+            [_hashed(secret.strip())],
+        )
+        return Token(*rows[0]) if rows and scheme.lower() == "bearer" else None
+
+    def _store(self, name: str, role: str, secret: str) -> None:
+        try:
+            self._database.write(
+                "INSERT INTO tokens (name, role, sha256, created) VALUES (?, ?, ?, ?)",
+                [name, role, _hashed(secret), time.time()],
+            )
+        except sqlite3.IntegrityError as error:
+            raise UsageError(f"a token named {name!r} is in use; revoke it first") from error
+
+
+def _new_secret() -> str:
+    return f"slm_{secrets.token_urlsafe(32)}"
+
+
+def _hashed(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

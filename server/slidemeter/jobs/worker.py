@@ -1,0 +1,99 @@
+"""A worker process: it takes pickled tasks, one at a time, and answers on the same socket."""
+
+import ctypes
+import faulthandler
+import os
+import pickle
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from slidemeter.errors import InputError, ModelError, SlidemeterError, UsageError
+from slidemeter.jobs.messages import LENGTH, RESULT_NAME, Ending, Headway, Task, framed
+from slidemeter.jobs.request import INPUT_FOLDER
+from slidemeter.pipeline.folders import Destination
+from slidemeter.pipeline.scorer import Scorer
+from slidemeter.pipeline.settings import Settings
+from slidemeter.result import shortfall
+from slidemeter.slides.vips import write_pyramid
+from slidemeter.tables import printable
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main(descriptor: int, server_pid: int) -> None:
+    _die_with(server_pid)
+    # A service manager signals the whole group, and the server decides when a worker stops.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, signal.SIG_IGN)
+    # Native readers print file names, which can name a patient.
+    faulthandler.enable(os.dup(2))
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    with socket.socket(fileno=descriptor) as link, link.makefile("rb") as incoming:
+        _warm_up()
+        link.sendall(framed(Headway(0, 0)))
+        while header := incoming.read(LENGTH.size):
+            task = pickle.loads(incoming.read(*LENGTH.unpack(header)))
+            link.sendall(
+                framed(_attempt(task, lambda *tiles: link.sendall(framed(Headway(*tiles)))))
+            )
+
+
+def _attempt(task: Task, progress: Callable[[int, int], None]) -> Ending:
+    request = task.request
+    paths = [task.folder / INPUT_FOLDER / path for path in request.inputs]
+
+    def told(error: Exception) -> str:
+        return printable(str(error).replace(f"{task.folder}{os.sep}", ""))
+
+    try:
+        with Scorer(task.offer.settings(request, task.folder)) as scorer:
+            destination = Destination(task.try_folder, RESULT_NAME)
+            result = scorer.score(paths, request.case_name or None, destination, progress)
+    except SlidemeterError as error:
+        is_its_own = isinstance(error, InputError | UsageError) and not isinstance(
+            error, ModelError
+        )
+        return Ending("failed" if is_its_own else "held", told(error), type(error).__name__)
+    except Exception as error:
+        trace = "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])
+        return Ending("failed", f"an unexpected {type(error).__name__}: {told(error)}", trace)
+    return Ending("done", shortfall(result.document), timing=result.document["timing"])
+
+
+def _warm_up() -> None:
+    """Score one dark disc, which loads the kernels, the network and the report's template."""
+    y, x = np.ogrid[-64:64, -64:64]
+    rgb = np.where((np.hypot(x, y) < 14)[..., None], (90, 50, 140), (225, 160, 200)).astype(
+        np.uint8
+    )
+    with suppress(Exception), tempfile.TemporaryDirectory() as name, Scorer(Settings()) as scorer:
+        write_pyramid(rgb, Path(name, "disc.tif"), 0.25)
+        scorer.score([Path(name, "disc.tif")], None, Destination(Path(name), RESULT_NAME))
+
+
+def _die_with(server_pid: int) -> None:
+    """Linux sees to it even while native code holds the GIL."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    def watch() -> None:
+        while os.getppid() == server_pid:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,84 @@
+"""The server's hold on one worker process."""
+
+import asyncio
+import os
+import pickle
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
+
+from slidemeter.jobs.messages import LENGTH, Ending, Headway, Task, framed
+
+
+class WorkerProcess:
+    def __init__(
+        self,
+        process: asyncio.subprocess.Process,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+    ) -> None:
+        self._process, self._reader, self._writer = process, reader, writer
+        self._is_killed = False
+
+    @classmethod
+    async def started(cls) -> Self:
+        """Returns once it is warm. Raises `OSError` or `EOFError` if it dies first."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            reader, writer = await asyncio.open_connection(sock=ours)
+            command = "-P", "-m", "slidemeter.jobs.worker", str(theirs.fileno()), str(os.getpid())
+            process = await asyncio.create_subprocess_exec(
+                sys.executable,
+                *command,
+                stdin=asyncio.subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                process_group=0,
+            )
+        worker = cls(process, reader, writer)
+        try:
+            await worker._next_message()
+        except BaseException:
+            await worker.kill()
+            raise
+        return worker
+
+    @property
+    def is_alive(self) -> bool:
+        return not (self._is_killed or self._reader.at_eof())
+
+    async def run(
+        self, task: Task, stall_s: float, on_headway: Callable[[Headway], None]
+    ) -> Ending:
+        self._writer.write(framed(task))
+        try:
+            while True:
+                async with asyncio.timeout(stall_s):
+                    message = await self._next_message()
+                if isinstance(message, Ending):
+                    return message
+                on_headway(message)
+        except TimeoutError:
+            await self.kill()
+            return Ending("crashed", f"made no progress for {stall_s:g} s")
+        except (EOFError, OSError):
+            status = await self.kill()
+            how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+            return Ending("crashed", f"crashed ({how})")
+
+    async def kill(self) -> int:
+        """Returns its exit status."""
+        self._is_killed = True
+        if self._process.returncode is None:
+            # `Process.kill` would first reap a dead worker, and lose its status.
+            with suppress(ProcessLookupError):
+                os.kill(self._process.pid, signal.SIGKILL)
+        self._writer.close()
+        return await self._process.wait()
+
+    async def _next_message(self) -> Headway | Ending:
+        (size,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
+        message: Headway | Ending = pickle.loads(await self._reader.readexactly(size))
+        return message

@@ -1,0 +1,109 @@
+"""A server's settings: its command line, over its TOML file."""
+
+import math
+import ssl
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from slidemeter.errors import UsageError
+from slidemeter.inference.triton.target import triton_target
+from slidemeter.jobs.limits import Limits
+from slidemeter.jobs.request import Offer
+from slidemeter_client.addresses import Address, address
+
+DEFAULT_LISTEN = "127.0.0.1:50051"
+_FILES = ("tls_cert", "tls_key", "tls_client_ca", "triton_ca_file")
+_FILE_LISTS = ("models", "cutoffs")
+_KINDS: dict[str, type] = {
+    **dict.fromkeys(("listen", "http", "triton", *_FILES), str),
+    **dict.fromkeys(_FILE_LISTS, list),
+    "triton_tls": bool,
+}
+_MAY_BE_ZERO = ("min_free_disk_gb", "drain_s")
+
+
+class Tls(NamedTuple):
+    """With `client_ca`, a client needs a certificate as well as a token."""
+
+    cert: Path
+    key: Path
+    client_ca: Path | None
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            context.load_cert_chain(self.cert, self.key, password="")
+            if self.client_ca:
+                context.load_verify_locations(self.client_ca)
+                context.verify_mode = ssl.CERT_REQUIRED
+        except OSError as error:
+            raise UsageError(f"the TLS files are not matching, unencrypted PEM: {error}") from error
+        return context
+
+
+@dataclass(frozen=True)
+class Config:
+    data: Path
+    listen: Address
+    http: Address | None
+    tls: Tls | None
+    offer: Offer
+    limits: Limits
+
+
+def load_config(data: Path, file: Path | None, options: Mapping[str, Any]) -> Config:
+    """`options` has the file's keys, and None for what was not given."""
+    given = _read(file) if file else {}
+    given |= {key: value for key, value in options.items() if key in _KINDS and value}
+    try:
+        listen = address(given.get("listen", DEFAULT_LISTEN))
+        http = address(given["http"]) if "http" in given else None
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+    tls = None
+    if any(key.startswith("tls_") for key in given):
+        if not {"tls_cert", "tls_key"} <= given.keys():
+            raise UsageError("TLS needs both --tls-cert and --tls-key")
+        tls = Tls(given["tls_cert"], given["tls_key"], given.get("tls_client_ca"))
+        tls.context()
+    for listener in (listen, http):
+        if listener and not listener.is_loopback and not tls:
+            raise UsageError(f"{listener} is not loopback, so it needs --tls-cert and --tls-key")
+    limits = Limits(**{f.name: given[f.name] for f in fields(Limits) if f.name in given})
+    triton = triton_target(
+        given.get("triton"),
+        given.get("triton_tls", False),
+        given.get("triton_ca_file"),
+        # An outage must end in a hold before it looks like a hung worker.
+        patience_s=min(limits.stall_s / 4, 60),
+    )
+    models = tuple(path.resolve() for path in given.get("models", ()))
+    cutoffs = {path.stem: path.resolve() for path in given.get("cutoffs", ())}
+    return Config(data.resolve(), listen, http, tls, Offer(models, cutoffs, triton), limits)
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        stored = tomllib.loads(file.read_text("utf-8-sig"))
+        return {key: _checked(key, value, file.parent) for key, value in stored.items()}
+    except (OSError, ValueError, TypeError) as error:
+        raise UsageError(f"--config {file}: {error}") from error
+
+
+def _checked(key: str, value: Any, base: Path) -> Any:
+    if limit := next((field for field in fields(Limits) if field.name == key), None):
+        is_whole = limit.type in (int, int | None)
+        is_number = type(value) in ((int,) if is_whole else (int, float)) and math.isfinite(value)
+        if not is_number or value < 0 or (value == 0 and key not in _MAY_BE_ZERO):
+            raise ValueError(f"`{key}` must be a positive {'whole ' * is_whole}number")
+        return value
+    if key not in _KINDS:
+        raise ValueError(f"`{key}` is not a setting")
+    if type(value) not in [_KINDS[key]]:
+        raise ValueError(f"`{key}` must be a {_KINDS[key].__name__}")
+    if key in _FILE_LISTS:
+        return [base / each for each in value]
+    return base / value if key in _FILES else value

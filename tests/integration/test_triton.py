@@ -1,0 +1,202 @@
+"""Against the real tritonserver."""
+
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+from tritonclient.grpc import InferenceServerClient
+
+import slidemeter
+from inputs import names_in
+from servers import NO_PROXY, SLIDEMETER, Server, free_port, is_gone, until, write_certificates
+from slidemeter.errors import ModelError, RunnerError
+from slidemeter.inference.manifest import REPOSITORY, load_model
+from slidemeter.inference.triton import shared_memory
+from slidemeter.inference.triton.config import triton_config
+from slidemeter.inference.triton.target import TritonTarget
+from slidemeter.pipeline.folders import Destination
+from slidemeter.pipeline.scorer import Scorer
+from slidemeter.pipeline.settings import Settings
+from slidemeter_client.addresses import address
+
+pytestmark = pytest.mark.integration
+
+
+class Triton:
+    def __init__(self, folder):
+        self.address, self.log = f"127.0.0.1:{free_port()}", folder / "triton.log"
+        self.client = InferenceServerClient(self.address, channel_args=NO_PROXY)
+        self.process = None
+
+    def start(self, *options, outcome="Started GRPC"):
+        with self.log.open("w") as log:
+            command = [*SLIDEMETER, "triton", "--listen", self.address, *options]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        until(lambda: self.process.poll() is not None or outcome in self.log.read_text(), 300)
+        assert outcome in self.log.read_text(), self.log.read_text()
+        return self
+
+    def kill(self):
+        if self.process and self.process.poll() is None:
+            children = psutil.Process(self.process.pid).children()
+            self.process.kill()
+            self.process.wait()
+            until(lambda: all(map(is_gone, children)))
+
+    def scorer(self, threads=None, **options):
+        return Scorer(
+            Settings(triton=TritonTarget(address(self.address), **options), threads=threads)
+        )
+
+    def regions(self):
+        return list(self.client.get_system_shared_memory_status().regions)
+
+
+@pytest.fixture
+def triton(tmp_path):
+    yield (made := Triton(tmp_path))
+    made.kill()
+
+
+@pytest.fixture(scope="module")
+def embedded(large_slide):
+    return slidemeter.score(large_slide)
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return shutil.copytree(REPOSITORY, tmp_path / "repository")
+
+
+def alter_network(folder):
+    with (folder / "1/model.onnx").open("ab") as network:
+        network.write(b"\x32\x01x")  # a doc_string field
+
+
+def at_half(action):
+    def progress(done, total):
+        if done == total // 2:
+            action()
+
+    return progress
+
+
+@pytest.mark.parametrize("transport", ["shared memory", "gRPC"])
+def test_objects_equal_the_embedded_runners(triton, large_slide, embedded, transport):
+    with triton.start().scorer(8, may_share_memory=transport != "gRPC") as scorer:
+        result = scorer.score([large_slide])
+    pd.testing.assert_frame_equal(result.objects, embedded.objects, check_exact=True)
+    assert result.document["provenance"]["inference"]["transport"] == transport
+    (statistics,) = triton.client.get_inference_statistics("nuclei").model_stats
+    assert statistics.execution_count < statistics.inference_count == 16
+    assert triton.regions() == list(Path("/dev/shm").glob("slidemeter-*")) == []
+    sockets = psutil.Process(triton.process.pid).net_connections()
+    assert {s.laddr.ip.removeprefix("::ffff:") for s in sockets} == {"127.0.0.1"}
+
+
+def test_memory_that_triton_cannot_see_gives_plain_grpc(triton, crop, tmp_path, monkeypatch):
+    monkeypatch.setattr(shared_memory, "FOLDER", tmp_path)
+    result = slidemeter.score(crop(), triton=triton.start().address)
+    assert result.scores == slidemeter.score(crop()).scores
+    assert result.document["provenance"]["inference"]["transport"] == "gRPC"
+
+
+def test_a_restart_in_mid_slide_costs_only_time(triton, large_slide, embedded):
+    with triton.start().scorer(2) as scorer:
+        result = scorer.score(
+            [large_slide], progress=at_half(lambda: triton.kill() or triton.start())
+        )
+    pd.testing.assert_frame_equal(result.objects, embedded.objects, check_exact=True)
+    assert result.document["provenance"]["inference"]["transport"] == "shared memory"
+
+
+def test_a_lasting_outage_writes_no_score(triton, large_slide, tmp_path):
+    with triton.start().scorer(2, patience_s=2) as scorer, pytest.raises(RunnerError):
+        scorer.score([large_slide], None, Destination(tmp_path / "out", "a"), at_half(triton.kill))
+    assert names_in(tmp_path / "out") == []
+
+
+def test_another_model_is_refused_after_a_restart_and_at_the_start(triton, large_slide, repository):
+    alter_network(repository / "nuclei")
+    triton.start("--repository", repository, outcome="lacks the SHA-256").kill()
+    (repository / "nuclei/config.pbtxt").write_text(
+        triton_config(load_model(repository / "nuclei"))
+    )
+    swap = at_half(lambda: triton.kill() or triton.start("--repository", repository))
+    with triton.start().scorer(2) as scorer, pytest.raises(ModelError, match="another"):
+        scorer.score([large_slide], progress=swap)
+    with pytest.raises(ModelError, match="another"):
+        triton.scorer()
+
+
+def test_an_overload_is_waited_out(triton, large_slide, embedded, repository):
+    config = repository / "nuclei/config.pbtxt"
+    config.write_text(config.read_text().replace("max_queue_size: 64", "max_queue_size: 1"))
+    with triton.start("--repository", repository).scorer(12) as scorer:
+        assert scorer.score([large_slide]).scores == embedded.scores
+    assert (
+        triton.client.get_inference_statistics("nuclei").model_stats[0].inference_stats.fail.count
+    )
+    assert triton.regions() == []
+
+
+def test_a_region_whose_call_timed_out_is_left_then_swept(triton, crop, monkeypatch):
+    monkeypatch.setattr("slidemeter.inference.triton.runner.CALL_DEADLINE_S", 1)
+    backends = psutil.Process(triton.start().process.pid).children()
+    with triton.scorer(1) as scorer, ThreadPoolExecutor() as pool:
+        (first,) = triton.regions()
+        list(map(psutil.Process.suspend, backends))
+        scoring = pool.submit(scorer.score, [crop()])
+        until(lambda: len(triton.regions()) > 1)
+        list(map(psutil.Process.resume, backends))
+        assert scoring.result().scores == slidemeter.score(crop()).scores
+    assert first in triton.regions()
+    monkeypatch.setattr(shared_memory, "ABANDONED_AFTER_S", -shared_memory.LEASE_S)
+    slidemeter.score(crop(), triton=triton.address)
+    assert triton.regions() == []
+
+
+def test_a_killed_process_leaves_regions_that_are_swept(
+    triton, large_slide, crop, tmp_path, monkeypatch
+):
+    command = [
+        *SLIDEMETER,
+        "score",
+        large_slide,
+        "--out",
+        tmp_path,
+        "--triton",
+        triton.start().address,
+    ]
+    with subprocess.Popen(command) as scoring:
+        until(lambda: len(triton.regions()) > 1)
+        scoring.kill()
+    slidemeter.score(crop(), triton=triton.address)
+    assert triton.regions()
+    monkeypatch.setattr(shared_memory, "ABANDONED_AFTER_S", -shared_memory.LEASE_S)
+    until(lambda: slidemeter.score(crop(), triton=triton.address) and not triton.regions(), 20)
+    assert list(Path("/dev/shm").glob("slidemeter-*")) == []
+
+
+def test_tls(triton, crop, tmp_path):
+    write_certificates(tmp_path)
+    triton.start("--tls-cert", tmp_path / "server.pem", "--tls-key", tmp_path / "server.key")
+    result = slidemeter.score(crop(), triton=triton.address, triton_ca_file=tmp_path / "ca.pem")
+    assert result.scores == slidemeter.score(crop()).scores
+    with pytest.raises(RunnerError):
+        triton.scorer(patience_s=0.5)
+
+
+def test_a_server_holds_jobs_until_triton_is_up(triton, crop, tmp_path):
+    with Server(tmp_path / "s", "--triton", triton.address, tries=1) as server:
+        client = server.client()
+        job_id = client.submit(crop()).job_id
+        until(lambda: "Triton" in client.job(job_id).reason)
+        triton.start()
+        assert client.wait(job_id).scored
+        assert client.result(job_id)["scores"] == slidemeter.score(crop()).scores
+        assert client.result(job_id)["provenance"]["inference"]["runner"] == "triton"

@@ -1,0 +1,189 @@
+"""The client's command line, and its watcher."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from grpc_tools import protoc
+
+import slidemeter
+from inputs import names_in
+from servers import Server, until
+from slidemeter_client import SlideError
+from slidemeter_client.cli import main
+from slidemeter_client.ledger import Ledger, lasting_key
+from slidemeter_client.naming import Naming
+from slidemeter_client.slides import find_slides
+from slidemeter_client.watcher import Watcher
+
+CLIENT = Path(__file__).parents[2] / "client"
+
+
+def run(server, *arguments):
+    return main([str(argument) for argument in (*arguments, *server.flags)])
+
+
+def test_submit_writes_a_folder_for_each_slide(server, crop, tmp_path, capsys):
+    paths, out = (
+        [crop("one/a.tif"), tmp_path / "absent.svs", crop("two/a.tif", 1)],
+        tmp_path / "out",
+    )
+    for _ in range(2):
+        assert run(server, "submit", *paths, "--out", out) == 1
+        assert "absent.svs: no such file" in capsys.readouterr().err
+        fetched = [slidemeter.load_result(out / name).scores for name in names_in(out)]
+        assert fetched == [slidemeter.score(path).scores for path in paths[::2]]
+
+
+def test_no_wait_then_fetch_jobs_and_delete(server, crop, tmp_path, capsys):
+    assert run(server, "submit", crop(), "--no-wait", "--accession", "later") == 0
+    (job_id,) = capsys.readouterr().out.splitlines()
+    (tmp_path / "out/crop").mkdir(parents=True)
+    assert run(server, "fetch", job_id, "--out", tmp_path / "out") == 0
+    assert "not a tumour score" in capsys.readouterr().out
+    assert [len(names_in(tmp_path / "out" / name)) for name in names_in(tmp_path / "out")] == [0, 4]
+    assert run(server, "jobs", "--accession", "later") == 0
+    assert capsys.readouterr().out.split()[:2] == [job_id, "done"]
+    assert [run(server, command, job_id) for command in ("cancel", "delete", "delete")] == [1, 0, 1]
+
+
+def test_a_wrong_call(server, crop):
+    assert run(server, "submit", crop(), "--assay", "other") == 2
+    assert run(server, "submit", crop("a.tif"), crop("b.tif"), "--key", "a") == 2
+
+
+def test_a_case_name_is_not_a_path(client, crop, tmp_path):
+    job = client.wait(client.submit([crop()], case="../con").job_id)
+    assert client.download(job.job_id, tmp_path / "out").parent == tmp_path / "out"
+
+
+def test_an_interrupted_run_gets_its_key_again():
+    with pytest.raises(KeyboardInterrupt), lasting_key("a") as first:
+        raise KeyboardInterrupt
+    with lasting_key("a") as again, lasting_key("a") as meanwhile:
+        assert first == again != meanwhile
+    with lasting_key("a") as afterwards:
+        assert afterwards != first
+
+
+def test_a_file_that_changes_on_the_way_is_not_submitted(client, slide, tmp_path):
+    path = shutil.copy(slide, tmp_path)
+    with pytest.raises(SlideError, match="changed"):
+        client.submit(path, progress=lambda done, total: os.utime(path, (done, done)))
+
+
+def test_label_images_stay_on_the_scanner(data):
+    (found,) = find_slides([data / "slides/dicom/cmu1-ybr-full"])
+    assert list(found.files()) == ["cmu1-ybr-full/volume.dcm"]
+
+
+def test_the_generated_code_is_current(tmp_path):
+    outputs = [f"--{kind}_out={tmp_path}" for kind in ("python", "pyi", "grpc_python")]
+    includes = [f"-I{CLIENT}", f"-I{Path(protoc.__file__).parent / '_proto'}"]
+    assert protoc.main(["protoc", *includes, *outputs, "slidemeter_client/v1/scoring.proto"]) == 0
+    generated = list(tmp_path.rglob("scoring_*"))
+    assert len(generated) == 3
+    for path in generated:
+        assert path.read_text() == (CLIENT / path.relative_to(tmp_path)).read_text()
+
+
+@pytest.fixture
+def watching(server, tmp_path, request):
+    """Watchers of `in/`, with a token of their own."""
+    client = server.client(server.add_token(request.node.name[:60], "scanner"))
+
+    @contextmanager
+    def watch(state="state", quiet_s=0, naming=()):
+        with closing(Ledger(tmp_path / state)) as ledger:
+            yield Watcher(client, tmp_path / "in", ledger, Naming(naming), {}, quiet_s, print)
+
+    watch.names = lambda: sorted(job.name for job in client.jobs())
+    return watch
+
+
+def test_a_slide_is_sent_once_it_has_gone_quiet(watching, crop):
+    content, path = crop("whole.tif").read_bytes(), crop("in/day/a.tif")
+    with watching(quiet_s=0.6) as watcher:
+        for size in range(1000, 9000, 1000):
+            path.write_bytes(content[:size])
+            os.utime(path, (0, 0))  # a share's clock is no guide
+            watcher.look()
+            time.sleep(0.15)
+        path.write_bytes(content)
+        assert watching.names() == []
+        until(lambda: not watcher.look())
+        assert [job.scored for job in watcher.client.jobs()] == [True]
+
+
+def test_each_content_is_sent_once(watching, crop, tmp_path):
+    def look(state="state"):
+        with watching(state) as watcher:
+            watcher.look()
+        return watching.names()
+
+    crop("in/a.tif")
+    assert look() == look() == look("lost state") == ["a"]
+    shutil.copy(crop("in/a.tif"), tmp_path / "in/copy.tif")
+    assert look() == look("lost again") == ["a"]
+    crop("in/a.tif", 1)
+    assert look() == ["a", "a"]
+    assert names_in(tmp_path / "in") == ["a.tif", "copy.tif"]
+
+
+def test_slides_of_several_files_wait_for_all(watching, data, tmp_path):
+    mrxs = data / "slides/unreadable/Mirax2-Fluorescence-1.mrxs"
+    series = shutil.copytree(
+        data / "slides/derived/dicom-full", tmp_path / "in/series", copy_function=shutil.copyfile
+    )
+    series.chmod(0o755)
+    level = (series / "level-0.dcm").read_bytes()
+    (series / "level-0.dcm").write_bytes(level[:200])
+    shutil.copy(mrxs, tmp_path / "in")
+    with watching() as watcher:
+        watcher.look()
+        assert watching.names() == []
+        (series / "level-0.dcm").write_bytes(level)
+        shutil.copytree(mrxs.with_suffix(""), tmp_path / "in" / mrxs.stem)
+        watcher.look()
+    assert watching.names() == [mrxs.stem, "series"]
+
+
+def test_a_share_that_goes_away_and_comes_back(watching, crop, tmp_path):
+    crop("in/a.tif")
+    with watching() as watcher:
+        watcher.look()
+        (tmp_path / "in").rename(tmp_path / "away")
+        watcher.look()
+        crop("away/b.tif", 1).parent.rename(tmp_path / "in")
+        watcher.look()
+    assert watching.names() == ["a", "b"]
+
+
+def test_names_give_the_assay_and_identifiers():
+    naming = Naming([r"(?P<accession>H\d+)_(?P<slide_id>\w\d)"], ["*-fe=hemosiderin"])
+    assert naming.options("H12_A1-Fe") == {
+        "accession": "H12",
+        "slide_id": "A1",
+        "assay": "hemosiderin",
+    }
+    assert naming.options("other") == {}
+
+
+def test_the_watcher_outlasts_a_server_restart(crop, tmp_path):
+    crop("in/H1_a.tif")
+    with Server(tmp_path / "s") as server:
+        server.kill()
+        options = "--quiet", "0.2", "--state", tmp_path / "state", "--pattern", "(?P<accession>.+)_"
+        command = [sys.executable, "-m", "slidemeter_client", "watch", tmp_path / "in", *options]
+        with subprocess.Popen(
+            [*command, *server.flags, "--out", tmp_path / "out", "--once"]
+        ) as watcher:
+            server.start()
+            assert watcher.wait(120) == 0
+        assert [job.options.accession for job in server.client().jobs()] == ["H1"]
+    assert (tmp_path / "out/H1_a/report.html").exists()
