@@ -4,6 +4,7 @@ import argparse
 import platform
 
 import scoring
+import serving
 from harness import SOURCE
 from slidemeter.pipeline.settings import Settings
 
@@ -11,6 +12,8 @@ PARTS = {
     "kernels": lambda options: scoring.measuring(),
     "pipeline": lambda options: scoring.pipeline(options.peers),
     "command": lambda options: scoring.command_line(),
+    "server": lambda options: serving.server(),
+    "triton": lambda options: serving.triton(),
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

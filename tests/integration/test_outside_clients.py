@@ -37,8 +37,8 @@ def test_grpcurl_scores_a_slide_by_reflection(tmp_path, crop):
         )
         call("SendChunks", idempotency_key="a", data=base64.b64encode(content).decode())
         job = call("SubmitJob", idempotency_key="a", sha256=[hashlib.sha256(content).hexdigest()])
-        assert "JOB_STATE_DONE" in call("WatchJob", job_id=json.loads(job)["jobId"])
-        result = json.loads(call("GetResult", job_id=json.loads(job)["jobId"]))
+        assert "JOB_STATE_DONE" in call("WatchJob", job_id=json.loads(job)["job_id"])
+        result = json.loads(call("GetResult", job_id=json.loads(job)["job_id"]))
     assert result["scores"]["area_sd_um2"] == slidemeter.score(crop()).scores["area_sd_um2"]
 
 

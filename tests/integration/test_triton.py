@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from inputs import names_in
 from servers import NO_PROXY, SLIDEMETER, Server, free_port, is_gone, until, write_certificates
 from slidemeter.errors import ModelError, RunnerError
 from slidemeter.inference.manifest import REPOSITORY, load_model
-from slidemeter.inference.triton import shared_memory
+from slidemeter.inference.triton import runner, shared_memory
 from slidemeter.inference.triton.config import triton_config
 from slidemeter.inference.triton.target import TritonTarget
 from slidemeter.pipeline.folders import Destination
@@ -133,26 +134,25 @@ def test_another_model_is_refused_after_a_restart_and_at_the_start(triton, large
         triton.scorer()
 
 
-def test_an_overload_is_waited_out(triton, large_slide, embedded, repository):
-    config = repository / "nuclei/config.pbtxt"
+def test_an_overload_is_waited_out(triton, large_slide, embedded, repository, monkeypatch):
+    config, verdicts, judge = repository / "nuclei/config.pbtxt", [], runner._is_overload
     config.write_text(config.read_text().replace("max_queue_size: 64", "max_queue_size: 1"))
+    monkeypatch.setattr(runner, "_is_overload", lambda e: verdicts.append(judge(e)) or judge(e))
     with triton.start("--repository", repository).scorer(12) as scorer:
         assert scorer.score([large_slide]).scores == embedded.scores
-    assert (
-        triton.client.get_inference_statistics("nuclei").model_stats[0].inference_stats.fail.count
-    )
+    assert set(verdicts) == {True}
     assert triton.regions() == []
 
 
 def test_a_region_whose_call_timed_out_is_left_then_swept(triton, crop, monkeypatch):
-    monkeypatch.setattr("slidemeter.inference.triton.runner.CALL_DEADLINE_S", 1)
-    backends = psutil.Process(triton.start().process.pid).children()
+    monkeypatch.setattr(runner, "CALL_DEADLINE_S", 1)
+    process = psutil.Process(triton.start().process.pid)
     with triton.scorer(1) as scorer, ThreadPoolExecutor() as pool:
         (first,) = triton.regions()
-        list(map(psutil.Process.suspend, backends))
+        process.suspend()
         scoring = pool.submit(scorer.score, [crop()])
-        until(lambda: len(triton.regions()) > 1)
-        list(map(psutil.Process.resume, backends))
+        time.sleep(3)
+        process.resume()
         assert scoring.result().scores == slidemeter.score(crop()).scores
     assert first in triton.regions()
     monkeypatch.setattr(shared_memory, "ABANDONED_AFTER_S", -shared_memory.LEASE_S)

@@ -34,7 +34,7 @@ LIMITS = (
 )
 GROWTH_UM = 3.0
 # The foreground stays at even odds, because any other threshold biases every area.
-FOREGROUND_THRESHOLD, CORE_THRESHOLDS = 0.5, (0.4, 0.5, 0.6, 0.7, 0.8)
+FOREGROUND_THRESHOLD, CORE_THRESHOLDS = 0.5, (0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9)
 _ZOOM = round(WORKING_MPP / SHAPE_MPP)
 
 
