@@ -1,0 +1,17 @@
+FROM python:3.12-slim
+
+COPY requirements/dev.txt /tmp/constraints.txt
+COPY pyproject.toml README.md LICENSE /tmp/source/
+COPY client /tmp/source/client
+COPY kernels /tmp/source/kernels
+COPY model_repository /tmp/source/model_repository
+COPY server /tmp/source/server
+RUN pip install --no-cache-dir --constraint /tmp/constraints.txt /tmp/source \
+    && rm -r /tmp/source /tmp/constraints.txt \
+    && useradd --create-home --uid 1000 slidemeter \
+    && install -d -o slidemeter -m 700 /data
+
+USER slidemeter
+VOLUME /data
+ENTRYPOINT ["slidemeter"]
+CMD ["serve", "--data", "/data"]
