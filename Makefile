@@ -1,5 +1,6 @@
 PYTHON ?= python3
 OUT ?= results
+MODELS ?= nuclei macrophages breast_tissue lymphocytes
 export SLIDEMETER_DATA ?= ../shared/data
 export ORT_DISABLE_TELEMETRY := 1
 export SLIDE MPP OUT
@@ -70,7 +71,9 @@ build/peers/installed: bench/peers.txt
 	@touch $@
 
 model: .venv/installed-train
-	$(BIN)/python -m slidemeter.training "$$SLIDEMETER_DATA/nuclei" model_repository/nuclei
+	for model in $(MODELS); do \
+		$(BIN)/python -m slidemeter.training $$model "$$SLIDEMETER_DATA" model_repository/$$model || exit; \
+	done
 
 # Needs uv. PyTorch pins its own CUDA packages, which differ between its builds.
 lock:

@@ -10,9 +10,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import SLIDEMETER, WORK, report, slide_of, timed
-
 import slidemeter
+from harness import SLIDEMETER, WORK, report, slide_of, timed
 from slidemeter_client import Client
 
 OUT = WORK / "results"

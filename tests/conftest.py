@@ -41,6 +41,16 @@ def scored(slide, tmp_path_factory):
     return slidemeter.score(slide, out=tmp_path_factory.mktemp("out"), export="geojson,labels,csv")
 
 
+@pytest.fixture(scope="session")
+def cytospin(tmp_path_factory):
+    """A drawn iron-stained cytospin of 1.3 x 1.2 mm at 1 µm/px, with its cells."""
+    from inputs import write_tiff
+    from slidemeter.benchmark.synthetic import draw_cytospin
+
+    rgb, points, grades = draw_cytospin(1300, 1200)
+    return write_tiff(tmp_path_factory.mktemp("slide") / "balf.tif", rgb, 1.0), points, grades
+
+
 @pytest.fixture
 def crop(drawn, tmp_path):
     """Write a small part of `drawn`. Each index gives other pixels."""

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from slidemeter_client.errors import ClientError, RefusedError, SlideError
+from slidemeter_client.errors import ClientError, RefusedError, SavingError, SlideError
 
 NOT_SCORED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 _STATES = ("queued", "running", "done", "failed", "cancelled")
@@ -28,7 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"slidemeter-client: {commands.shown(error)}", file=sys.stderr)
         if isinstance(error, RefusedError):
             return WRONG_CALL if error.code == "INVALID_ARGUMENT" else NOT_SCORED
-        return NOT_SCORED if isinstance(error, SlideError) else WRONG_CALL
+        return NOT_SCORED if isinstance(error, SlideError | SavingError) else WRONG_CALL
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return NOT_SCORED
     except KeyboardInterrupt:
         print("slidemeter-client: interrupted; submitted jobs go on", file=sys.stderr)
         return INTERRUPTED
@@ -52,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_job_options(add)
     add("--no-wait", action="store_true", help="print each job's id, and leave")
     add("--roi", type=Path, metavar="FILE", help="QuPath GeoJSON: score each marked region")
+    add("--reader", type=Path, metavar="FILE", help="hemosiderin: a reader's own graded points")
     add("--case", metavar="NAME", help="the inputs are crops of one tumour: give one result")
     for identifier in ("--accession", "--slide-id", "--case-id"):
         add(identifier, metavar="TEXT", help="stored with the job")

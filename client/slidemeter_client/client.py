@@ -12,7 +12,7 @@ from slidemeter_client import saving
 from slidemeter_client.addresses import address
 from slidemeter_client.connection import MAX_MESSAGE_BYTES, open_channel, persist
 from slidemeter_client.errors import ClientError, RefusedError, SlideError
-from slidemeter_client.sending import Progress, Sending
+from slidemeter_client.sending import Progress, Sending, plain
 from slidemeter_client.slides import LocalSlide, find_slides
 from slidemeter_client.v1 import scoring_pb2 as messages
 from slidemeter_client.v1.scoring_pb2 import Job
@@ -23,6 +23,7 @@ ENDED = (messages.JOB_STATE_DONE, messages.JOB_STATE_FAILED, messages.JOB_STATE_
 CALL_DEADLINE_S = 60.0
 # After a restart, the server hashes the whole upload again before it answers.
 SUBMIT_DEADLINE_S = 1800.0
+READER_PATH = ".reader/points"
 CHECKSUM_TRIES = 3
 CHECKED_FIRST_FROM_BYTES = 8 * 2**20
 
@@ -62,6 +63,7 @@ class Client:
         roi: PathName | None = None,
         case: str | None = None,
         cutoffs: str | None = None,
+        reader: PathName | None = None,
         export: Sequence[str] = (),
         priority: Literal["urgent", "routine", "batch"] = "routine",
         accession: str | None = None,
@@ -76,27 +78,27 @@ class Client:
         `progress` is told of bytes.
         """
         files, inputs = _gathered(slide, case)
+        files |= {READER_PATH: Path(reader)} if reader else {}
         sending = Sending(files, key or uuid.uuid4().hex, progress)
         request = messages.SubmitJobRequest(
             idempotency_key=sending.declaration.idempotency_key,
             inputs=[sending.declaration.files[index].path for index in inputs],
+            reader_points=READER_PATH if reader else "",
             regions_geojson=_regions_text(Path(roi)) if roi else "",
             options=messages.JobOptions(
                 assay=assay,
                 mpp=mpp,
                 cutoffs=cutoffs,
                 exports=export,
-                case_name=case,
+                case_name=case and plain(case),
                 priority=f"PRIORITY_{priority.upper()}",
-                accession=accession,
-                slide_id=slide_id,
-                case_id=case_id,
+                accession=accession and plain(accession),
+                slide_id=slide_id and plain(slide_id),
+                case_id=case_id and plain(case_id),
             ),
         )
         if sum(sending.sizes) >= CHECKED_FIRST_FROM_BYTES:
-            check = messages.SubmitJobRequest(validate_only=True)
-            check.MergeFrom(request)
-            self._call(self._stub.SubmitJob, check)
+            self._validate(request)
         for _ in range(CHECKSUM_TRIES - 1):
             try:
                 return self._send(sending, request)
@@ -104,6 +106,17 @@ class Client:
                 if error.code != "DATA_LOSS":
                     raise
         return self._send(sending, request)
+
+    def check(
+        self,
+        assay: str,
+        mpp: float | None = None,
+        cutoffs: str | None = None,
+        export: Sequence[str] = (),
+    ) -> None:
+        """Raises `RefusedError` unless the server would take a job with these options."""
+        options = messages.JobOptions(assay=assay, mpp=mpp, cutoffs=cutoffs, exports=export)
+        self._validate(messages.SubmitJobRequest(options=options))
 
     def job(self, job_id: str) -> Job:
         job: Job = self._call(self._stub.GetJob, messages.JobName(job_id=job_id))
@@ -171,6 +184,11 @@ class Client:
 
     def _call(self, method: Any, request: Any) -> Any:
         return persist(lambda: method(request, CALL_DEADLINE_S, self._headers), self._patience_s)
+
+    def _validate(self, request: messages.SubmitJobRequest) -> None:
+        check = messages.SubmitJobRequest(validate_only=True)
+        check.MergeFrom(request)
+        self._call(self._stub.SubmitJob, check)
 
     def _send(self, sending: Sending, request: messages.SubmitJobRequest) -> Job:
         received: list[int] = []

@@ -3,9 +3,10 @@
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from glob import glob
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from tqdm import tqdm
 
 from slidemeter_client.client import Client
 from slidemeter_client.errors import ClientError, RefusedError, SlideError
-from slidemeter_client.ledger import Ledger, lasting_key, state_file
+from slidemeter_client.ledger import Ledger, digest_of, lasting_key, state_file
 from slidemeter_client.naming import Naming
 from slidemeter_client.sending import Progress
 from slidemeter_client.slides import LocalSlide, find_slides, stamps
@@ -22,7 +23,7 @@ from slidemeter_client.watcher import Watcher
 
 # Refusals that concern one slide. Any other would meet the rest of a batch too.
 _ONE_SLIDES_FAULTS = ("FAILED_PRECONDITION", "RESOURCE_EXHAUSTED", "DATA_LOSS", "ALREADY_EXISTS")
-_CAUTIONS = {"all_tissue": " (all nuclei in all tissue, not a tumour score)"}
+_CAUTIONS = {("morphometry", "all_tissue"): " (all nuclei in all tissue, not a tumour score)"}
 
 
 def connect(options: Namespace) -> Client:
@@ -35,28 +36,41 @@ def connect(options: Namespace) -> Client:
 
 
 def submit(client: Client, options: Namespace) -> int:
-    slides = find_slides(options.inputs)
+    # Windows' shells leave wildcards to the program.
+    expanded = (
+        [path] if path.exists() else sorted(map(Path, glob(str(path)))) or [path]
+        for path in options.inputs
+    )
+    slides = find_slides(chain.from_iterable(expanded))
     groups = [slides] if options.case is not None else [[slide] for slide in slides]
-    for option in ("roi", "slide_id", "key"):
+    for option in ("roi", "reader", "slide_id", "key"):
         if getattr(options, option) and len(groups) > 1:
             raise ClientError(
                 f"--{option.replace('_', '-')} belongs to one slide, not {len(groups)}"
             )
     if options.no_wait and options.out:
         raise ClientError("--out needs the results, so it cannot go with --no-wait")
-    job_ids = []
-    for group in groups:
-        try:
-            job_ids.append(_sent(client, group, options).job_id)
-        except (SlideError, RefusedError) as error:
-            if isinstance(error, RefusedError) and error.code not in _ONE_SLIDES_FAULTS:
-                raise
-            print(shown(f"{options.case or group[0].path}: {error}"), file=sys.stderr)
-        else:
-            line = job_ids[-1] if options.no_wait else f"{group[0].path}: job {job_ids[-1]}"
-            print(shown(line), file=sys.stdout if options.no_wait else sys.stderr)
-    status = 0 if options.no_wait else _collected(client, job_ids, options.out)
+    with lasting_key(
+        options.server, sorted(str(slide.path.absolute()) for slide in slides)
+    ) as run_key:
+        job_ids = [id for group in groups if (id := _submitted(client, group, options, run_key))]
+        status = 0 if options.no_wait else _collected(client, job_ids, options.out)
     return status or int(len(job_ids) < len(groups))
+
+
+def _submitted(
+    client: Client, slides: Sequence[LocalSlide], options: Namespace, run_key: str
+) -> str | None:
+    try:
+        job_id = _sent(client, slides, options, run_key).job_id
+    except (SlideError, RefusedError) as error:
+        if isinstance(error, RefusedError) and error.code not in _ONE_SLIDES_FAULTS:
+            raise
+        print(shown(f"{options.case or slides[0].path}: {error}"), file=sys.stderr)
+        return None
+    line = job_id if options.no_wait else f"{slides[0].path}: job {job_id}"
+    print(shown(line), file=sys.stdout if options.no_wait else sys.stderr)
+    return job_id
 
 
 def fetch(client: Client, options: Namespace) -> int:
@@ -70,6 +84,12 @@ def watch(client: Client, options: Namespace) -> int:
         raise ClientError(f"{options.folder} is not a folder")
     if any(path and path.resolve().is_relative_to(folder) for path in (options.out, options.state)):
         raise ClientError("--out and --state must lie outside the scanner's folder")
+    try:
+        for assay in {options.assay, *naming.assays}:
+            client.check(assay, options.mpp, options.cutoffs, options.export)
+    except RefusedError as error:
+        if error.code != "UNAVAILABLE" or options.once:
+            raise
     statuses = {0}
 
     def on_end(job: Job) -> None:
@@ -92,16 +112,15 @@ def jobs(client: Client, options: Namespace) -> int:
 
 
 def cancel(client: Client, options: Namespace) -> int:
-    states = {job_id: _state(client.cancel(job_id)) for job_id in options.job_ids}
-    for job_id, state in states.items():
-        print(job_id, state)
-    return int({*states.values()} != {"cancelled"})
+    def cancel_one(job_id: str) -> int:
+        print(job_id, state := _state(client.cancel(job_id)))
+        return int(state != "cancelled")
+
+    return _for_each(options.job_ids, cancel_one)
 
 
 def delete(client: Client, options: Namespace) -> int:
-    for job_id in options.job_ids:
-        client.delete(job_id)
-    return 0
+    return _for_each(options.job_ids, client.delete)
 
 
 def assays(client: Client, options: Namespace) -> int:
@@ -122,16 +141,16 @@ def shown(text: object) -> str:
     return "".join(character if character.isprintable() else "?" for character in str(text))
 
 
-def _sent(client: Client, slides: Sequence[LocalSlide], options: Namespace) -> Job:
+def _sent(client: Client, slides: Sequence[LocalSlide], options: Namespace, run_key: str) -> Job:
     chosen = _picked(options, "assay", "mpp", "cutoffs", "export", "priority", "roi", "case")
-    chosen |= _picked(options, "accession", "slide_id", "case_id")
+    chosen |= _picked(options, "reader", "accession", "slide_id", "case_id")
     try:
         files = [file for slide in slides for file in slide.files().values()]
     except SlideError:
         return client.submit(slides, **chosen)  # which names the crop at fault
-    facts = options.server, stamps(files), chosen, options.roi and stamps([options.roi])
-    keeping = nullcontext(options.key) if options.key else lasting_key(*facts)
-    with keeping as key, _bar(slides[0].name, unit="B", unit_scale=True) as progress:
+    marks = stamps(filter(None, [options.roi, options.reader]))
+    key = options.key or digest_of(run_key, stamps(files), marks, chosen)
+    with _bar(slides[0].name, unit="B", unit_scale=True) as progress:
         return client.submit(slides, key=key, progress=progress, **chosen)
 
 
@@ -148,7 +167,21 @@ def _collected(client: Client, job_ids: Sequence[str], out: Path | None) -> int:
         with _bar("scoring", unit="tile") as progress:
             return client.wait(job_id, on_change)
 
-    return max((_report(client, ended(job_id), out) for job_id in job_ids), default=0)
+    return _for_each(job_ids, lambda job_id: _report(client, ended(job_id), out))
+
+
+def _for_each(job_ids: Sequence[str], action: Callable[[str], int | None]) -> int:
+    """A job that is unknown, or in the wrong state, does not stop the others."""
+    status = 0
+    for job_id in job_ids:
+        try:
+            status |= action(job_id) or 0
+        except RefusedError as error:
+            if error.code not in ("NOT_FOUND", "FAILED_PRECONDITION", "PERMISSION_DENIED"):
+                raise
+            print(shown(f"{job_id}: {error}"), file=sys.stderr)
+            status = 1
+    return status
 
 
 def _report(client: Client, job: Job, out: Path | None) -> int:
@@ -157,9 +190,11 @@ def _report(client: Client, job: Job, out: Path | None) -> int:
     if job.state == JOB_STATE_DONE:
         result = client.result(job.job_id)
         if result["status"] == "scored":
-            scores = {k: v for k, v in result["scores"].items() if isinstance(v, int | float)}
+            scores = {k: v for k, v in result["scores"].items() if type(v) in (int, float)}
             main = ", ".join(f"{key} {round(scores[key], 2)}" for key in islice(scores, 3))
-            print(shown(f"{job.name}: {main}{_CAUTIONS.get(result['scope'], '')}"))
+            print(
+                shown(f"{job.name}: {main}{_CAUTIONS.get((result['assay'], result['scope']), '')}")
+            )
         if out:
             print(shown(f"Report: {client.download(job.job_id, out) / 'report.html'}"))
     return int(not job.scored)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from slidemeter_client.errors import SlideError
 
-SLIDE_SUFFIXES = frozenset(
+IMAGE_SUFFIXES = frozenset(
     [
         *(".svs", ".tif", ".tiff", ".btf", ".png", ".jpg", ".jpeg", ".ndpi", ".mrxs", ".scn"),
         *(".bif", ".czi", ".vms", ".vmu", ".svslide", ".qptiff"),
+        # These cannot be read, and are listed so as to be refused by name.
+        *(".bmp", ".gif", ".webp", ".heic", ".jp2", ".vsi", ".isyntax"),
     ]
 )
-# A folder's other images are listed too, so that each is refused by name and not passed over.
-IMAGE_SUFFIXES = SLIDE_SUFFIXES | {".bmp", ".gif", ".webp", ".heic", ".jp2", ".vsi", ".isyntax"}
 MAX_LISTING_BYTES = 16 * 2**20
 _FILE_KEY = re.compile(
     rb"INDEXFILE|FILE_\d+|(ImageFile.*|MapFile|OptimisationFile|MacroImage)", re.IGNORECASE
@@ -38,7 +38,7 @@ def named_in(listing: Path) -> list[Path]:
         key, _, value = line.partition(b"=")
         # A key may carry a language, as in FILE_0[en].
         if _FILE_KEY.fullmatch(key.partition(b"[")[0].strip()) and value.strip():
-            names.append(os.fsdecode(value.strip()))
+            names.append(value.strip().decode(errors="surrogateescape"))
     for name in names:
         if re.search(r"[/\\:\0]", name) or not name.strip("."):
             raise SlideError(f"{listing.name} names a file outside the slide's folder")

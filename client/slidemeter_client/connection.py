@@ -47,6 +47,8 @@ def open_channel(
         roots, chain, key = (path.read_bytes() if path else None for path in (ca_file, *identity))
     except OSError as error:
         raise ClientError(f"{error.filename} cannot be read: {error.strerror}") from error
+    if not all(b"-----BEGIN" in pem for pem in (roots, chain, key) if pem is not None):
+        raise ClientError("certificates and keys must be in PEM format")
     credentials = grpc.ssl_channel_credentials(roots, key, chain)
     return grpc.secure_channel(f"dns:///{server}", credentials, list(options))
 

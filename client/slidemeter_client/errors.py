@@ -9,6 +9,10 @@ class SlideError(ClientError):
     """A slide's files cannot be sent as they are now."""
 
 
+class SavingError(ClientError):
+    """A result cannot be written here. The server still has it."""
+
+
 class RefusedError(ClientError):
     """The server refused a call, or stayed out of reach. `code` is the gRPC status's name."""
 

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from slidemeter_client.errors import ClientError
 
@@ -20,7 +21,7 @@ def state_file(kind: str, *facts: object) -> Path:
 
 @contextmanager
 def lasting_key(*facts: object) -> Iterator[str]:
-    """An idempotency key that a rerun gets again, until a run with it has succeeded.
+    """A random key that a rerun gets again, until a run with it has come to its end.
 
     While another process holds it, or if it cannot be stored, the key is a fresh one.
     """
@@ -43,6 +44,13 @@ def lasting_key(*facts: object) -> Iterator[str]:
         path.unlink()
 
 
+class Sent(NamedTuple):
+    """`options` is a digest. `outcome` is scored, unscored, unknown, or None while awaited."""
+
+    options: str
+    outcome: str | None
+
+
 class Ledger:
     """The watcher's record: the content behind each set of stamps, and each content's job."""
 
@@ -51,7 +59,7 @@ class Ledger:
             self._database = _held(
                 path,
                 "seen (stamps TEXT PRIMARY KEY, content TEXT)",
-                "sent (content TEXT PRIMARY KEY, job_id TEXT, is_followed INTEGER)",
+                "sent (content TEXT PRIMARY KEY, job_id TEXT, options TEXT, outcome TEXT)",
             )
         except (sqlite3.Error, OSError) as error:
             raise ClientError(
@@ -65,20 +73,23 @@ class Ledger:
     def note_content(self, stamps: str, content: str) -> None:
         self._database.execute("REPLACE INTO seen VALUES (?, ?)", [stamps, content])
 
-    def is_sent(self, content: str) -> bool:
-        row = self._database.execute("SELECT 1 FROM sent WHERE content = ?", [content])
-        return bool(row.fetchone())
-
-    def note_sent(self, content: str, job_id: str | None) -> None:
-        self._database.execute(
-            "REPLACE INTO sent VALUES (?, ?, ?)", [content, job_id, bool(job_id)]
+    def sending_of(self, content: str) -> Sent | None:
+        row = self._database.execute(
+            "SELECT options, outcome FROM sent WHERE content = ?", [content]
         )
+        return next(map(Sent._make, row), None)
+
+    def note_sent(self, content: str, options: str, job_id: str | None) -> None:
+        values = content, job_id, options, None if job_id else "unknown"
+        self._database.execute("REPLACE INTO sent VALUES (?, ?, ?, ?)", values)
 
     def followed(self) -> list[str]:
-        return [id for (id,) in self._database.execute("SELECT job_id FROM sent WHERE is_followed")]
+        return [
+            id for (id,) in self._database.execute("SELECT job_id FROM sent WHERE outcome IS NULL")
+        ]
 
-    def note_ended(self, job_id: str) -> None:
-        self._database.execute("UPDATE sent SET is_followed = 0 WHERE job_id = ?", [job_id])
+    def note_ended(self, job_id: str, outcome: str) -> None:
+        self._database.execute("UPDATE sent SET outcome = ? WHERE job_id = ?", [outcome, job_id])
 
     def close(self) -> None:
         self._database.close()

@@ -5,14 +5,14 @@ import json
 import os
 import re
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from slidemeter_client.errors import ClientError
+from slidemeter_client.errors import ClientError, SavingError
 
 _UNUSABLE = re.compile(
     r'[\x00-\x1f\x7f/\\:*?"<>|]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE
@@ -21,13 +21,15 @@ _UNUSABLE = re.compile(
 
 @contextmanager
 def staged(out: Path) -> Iterator[Path]:
+    # Not from tempfile, whose private permissions a result would keep on Windows.
+    root = out / f".fetching-{uuid.uuid4().hex}"
     try:
-        out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".fetching-", dir=out) as root:
-            (folder := Path(root, "new")).mkdir()
-            yield folder
+        (root / "new").mkdir(parents=True)
+        yield root / "new"
     except OSError as error:
-        raise ClientError(f"cannot write to {out}: {error.strerror}") from error
+        raise SavingError(f"cannot write to {out}: {error.strerror}") from error
+    finally:
+        shutil.rmtree(root, ignore_errors=True)
 
 
 def place_of(name: str, folder: Path) -> Path:

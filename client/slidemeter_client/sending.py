@@ -1,6 +1,7 @@
 """One job's files on their way up. Each is read once, and hashed as it goes."""
 
 import hashlib
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -21,7 +22,7 @@ class Sending:
         self.declaration = messages.StartUploadRequest(
             idempotency_key=key,
             files=[
-                messages.File(path=name.encode(errors="replace").decode(), size_bytes=size)
+                messages.File(path=_acceptable(name), size_bytes=size)
                 for name, size in zip(files, self.sizes, strict=True)
             ],
         )
@@ -63,3 +64,14 @@ class Sending:
                     yield offset, data
                 offset += len(data)
         self._digests[index] = digest.hexdigest()
+
+
+def plain(text: str) -> str:
+    """Without control characters, or the bytes of a name that are not UTF-8."""
+    return "".join("_" if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") else c for c in text)
+
+
+def _acceptable(path: str) -> str:
+    """A path as the server takes it. An overlong part keeps its end, which has the suffix."""
+    parts = plain(path).replace("\\", "_").replace("\ufffd", "_").split("/")
+    return "/".join(part.encode()[-255:].decode(errors="ignore") for part in parts)

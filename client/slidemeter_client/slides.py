@@ -1,31 +1,42 @@
 """Which local files make up each slide. They are only ever read."""
 
 import os
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
-from slidemeter_client.companions import IMAGE_SUFFIXES, SLIDE_SUFFIXES, companions
+from slidemeter_client.companions import IMAGE_SUFFIXES, companions
 from slidemeter_client.errors import SlideError
 
 _WHOLE_SLIDE_IMAGE = "1.2.840.10008.5.1.4.1.1.77.1.6"
-_BROKEN = "broken"
+_PIXEL_DATA_TAG = b"\xe0\x7f\x10\x00"
+_LABEL_PICTURE = re.compile(r"[_ .-](label|macro|thumb(nail)?)$", re.IGNORECASE)
 
 # A file's path, size and times. It changes whenever the file does.
 Stamp = tuple[str, int, int, int]
 
 
+class Instance(NamedTuple):
+    series: str | None
+    is_level: bool
+
+
+_BROKEN = Instance(None, False)
+
+
 @dataclass(frozen=True)
 class LocalSlide:
-    """`series` holds the files of a DICOM slide, and `broken` those beside it that may be its."""
+    """`series` holds the files of a DICOM slide. With a `fault`, it cannot be sent yet."""
 
     path: Path
     series: tuple[Path, ...] = ()
-    broken: tuple[Path, ...] = ()
+    fault: str | None = None
 
     @property
     def name(self) -> str:
@@ -34,8 +45,8 @@ class LocalSlide:
     def files(self) -> dict[str, Path]:
         """By the path that each has on the server, main file first."""
         with reading(self.path):
-            if self.broken:
-                raise SlideError(f"the DICOM file {self.broken[0].name} is damaged or truncated")
+            if self.fault:
+                raise SlideError(self.fault)
             if self.series:
                 return {f"{self.name or 'series'}/{file.name}": file for file in self.series}
             if not self.path.is_file():
@@ -47,28 +58,35 @@ class LocalSlide:
 def find_slides(paths: Iterable[Path]) -> list[LocalSlide]:
     """A folder gives its slide files, and the DICOM series in it or one folder down."""
     found: dict[str, LocalSlide] = {}
+    series_beside = cache(lambda folder: _series_in(_visible(folder)))
     for path in paths:
         slides = []
         with suppress(OSError):
             if path.is_dir():
-                slides = slides_in(path, IMAGE_SUFFIXES)
+                slides = slides_in(path)
                 for folder in filter(Path.is_dir, _visible(path)):
-                    slides += _series_in(_visible(folder))
-            elif series := _series_of(path):
-                siblings = _series_in(_visible(path.parent))
-                slides = [slide for slide in siblings if _series_of(slide.path) == series]
+                    slides += series_beside(folder)
+            elif own := _instance(path):
+                slides = [s for s in series_beside(path.parent) if _uid(s.path) == own.series]
+                fault = "it is damaged, or not part of a whole-slide image"
+                slides = slides or [LocalSlide(path, fault=fault)]
         for slide in slides or [LocalSlide(path)]:
             found.setdefault(os.path.realpath(slide.path), slide)
     return list(found.values())
 
 
-def slides_in(folder: Path, suffixes: frozenset[str] = SLIDE_SUFFIXES) -> list[LocalSlide]:
-    """Those directly in a folder. The JPEG files that belong to a VMS slide are not slides."""
+def slides_in(folder: Path) -> list[LocalSlide]:
+    """Those directly in a folder, without a VMS slide's parts or pictures of a slide's label."""
     entries = [path for path in _visible(folder) if path.is_file()]
-    mains = [path for path in entries if path.suffix.lower() in suffixes]
-    parts = tuple(path.stem for path in mains if path.suffix.lower() == ".vms")
-    mains = [p for p in mains if not (p.suffix.lower() == ".jpg" and p.name.startswith(parts))]
-    return [*map(LocalSlide, mains), *_series_in(entries)]
+    mains = [path for path in entries if path.suffix.lower() in IMAGE_SUFFIXES]
+    parts = {path for path in mains if _LABEL_PICTURE.search(path.stem)}
+    for listing in (path for path in mains if path.suffix.lower() == ".vms"):
+        try:
+            parts.update(companions(listing))
+        except SlideError:  # it is still being written
+            own = re.compile(re.escape(listing.stem) + r"([_(-].*)?\.jpg", re.IGNORECASE)
+            parts.update(path for path in mains if own.fullmatch(path.name))
+    return [*(LocalSlide(path) for path in mains if path not in parts), *_series_in(entries)]
 
 
 def stamps(files: Iterable[Path]) -> list[Stamp]:
@@ -95,39 +113,58 @@ def _visible(folder: Path) -> list[Path]:
 
 
 def _series_in(files: Sequence[Path]) -> list[LocalSlide]:
-    series = defaultdict(list)
+    """Label and overview images can name the patient, and are left out."""
+    series, broken = defaultdict(list), []
     for path in files:
-        if path.suffix.lower() not in SLIDE_SUFFIXES and (found := _series_of(path)):
-            series[found].append(path)
-    broken = tuple(series.pop(_BROKEN, ()))
-    slides = [LocalSlide(members[0], tuple(members), broken) for members in series.values()]
-    return slides or [LocalSlide(path, (), broken) for path in broken[:1]]
+        instance = None if path.suffix.lower() in IMAGE_SUFFIXES else _instance(path)
+        if instance is _BROKEN:
+            broken.append(path)
+        elif instance and instance.is_level:
+            series[instance.series].append(path)
+    # It may be the finest level of any of them.
+    fault = f"the DICOM file {broken[0].name} is damaged, cut short or locked" if broken else None
+    slides = [LocalSlide(members[0], tuple(members), fault) for members in series.values()]
+    return slides or [LocalSlide(path, fault=fault) for path in broken[:1]]
 
 
-def _series_of(path: Path) -> str | None:
-    """None for all but a slide's levels. Label and overview images can name the patient."""
-    with suppress(SlideError, OSError):
-        return _read_series(stamps([path])[0]) if path.is_file() else None
-    return None
+def _uid(path: Path) -> str | None:
+    instance = _instance(path)
+    return instance.series if instance else None
+
+
+def _instance(path: Path) -> Instance | None:
+    """None for a file that is not DICOM."""
+    is_named_so = path.suffix.lower() == ".dcm"
+    try:
+        found = _read_instance(stamps([path])[0]) if path.is_file() else None
+    except (SlideError, OSError):
+        found = None
+    return found or (_BROKEN if is_named_so and path.is_file() else None)
 
 
 @lru_cache(maxsize=2**17)
-def _read_series(stamp: Stamp) -> str | None:
+def _read_instance(stamp: Stamp) -> Instance | None:
     with open(stamp[0], "rb") as file:
         if file.read(132)[128:] != b"DICM":
-            return _BROKEN if stamp[0].lower().endswith(".dcm") else None
+            return None
+        file.seek(0)
+        try:
+            return read_instance(file)
+        except OSError:
+            raise
+        except Exception:  # a header that is half written surfaces as almost any type
+            return _BROKEN
+
+
+def read_instance(file: BinaryIO) -> Instance:
+    """Raises almost anything for a header that is not whole."""
     import pydicom  # slow to import
 
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tags = ["SeriesInstanceUID", "ImageType"]
-            header = pydicom.dcmread(stamp[0], stop_before_pixels=True, specific_tags=[*tags])
-            is_level = (
-                header.file_meta.MediaStorageSOPClassUID == _WHOLE_SLIDE_IMAGE
-                and "VOLUME" in header.ImageType
-            )
-            return str(header.SeriesInstanceUID) if is_level else None
-    except OSError:
-        raise
-    except Exception:  # a header that is half written surfaces as almost any type
-        return _BROKEN
+    with warnings.catch_warnings(action="ignore"):
+        tags = ["SeriesInstanceUID", "ImageType"]
+        header = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=[*tags])
+        kind = header.file_meta.MediaStorageSOPClassUID
+        is_slide = _WHOLE_SLIDE_IMAGE.startswith(kind)
+        if is_slide and file.read(4) != _PIXEL_DATA_TAG:
+            raise ValueError("it ends before its pixels")
+        return Instance(header.get("SeriesInstanceUID"), is_slide and "VOLUME" in header.ImageType)

@@ -45,10 +45,13 @@ class Watcher:
     def __post_init__(self) -> None:
         self._sightings: dict[Path, _Sighting] = {}
         self._unreadable: set[str] = set()
+        self._unfetched: set[str] = set()
 
     @property
     def faults(self) -> int:
-        return len(self._unreadable) + sum(bool(s.fault) for s in self._sightings.values())
+        return len(self._unreadable | self._unfetched) + sum(
+            bool(s.fault) for s in self._sightings.values()
+        )
 
     def look(self) -> bool:
         """Send what has gone quiet, and report ended jobs. Returns whether more is awaited."""
@@ -87,7 +90,7 @@ class Watcher:
         if earlier and earlier.stamps == current:
             return earlier
         content = self.ledger.content_of(current)
-        is_sent = content is not None and self.ledger.is_sent(content)
+        is_sent = content is not None and self._is_dealt_with(content, slide)
         return _Sighting(current, time.monotonic() + self.quiet_s, is_sent)
 
     def _attempt(self, slide: LocalSlide, sighting: _Sighting) -> None:
@@ -110,42 +113,58 @@ class Watcher:
         if digest_of(stamps(files)) != quiet_stamps:
             return False
         self.ledger.note_content(quiet_stamps, content)
-        if self.ledger.is_sent(content):
+        if self._is_dealt_with(content, slide):
             _log.info("%s: its content was sent before", slide.path)
             return True
-        named = self.naming.options(slide.name)
-        if self.naming.patterns and not named.keys() - {"assay"}:
+        options = self._options(slide)
+        if self.naming.patterns and not self.naming.options(slide.name).keys() - {"assay"}:
             _log.warning("%s: no pattern gives an identifier, so it goes without", slide.path)
+        again = f"-{_scoring_digest(options)}" if self.ledger.sending_of(content) else ""
         try:
-            job = self.client.submit(slide, key=f"watch-{content}", **{**self.options, **named})
+            job_id = self.client.submit(slide, key=f"watch-{content}{again}", **options).job_id
+            _log.info("%s: sent as job %s", slide.path, job_id)
         except RefusedError as error:
             if error.code != "ALREADY_EXISTS":
                 raise
-            _log.info("%s: the server has its content already", slide.path)
-            self.ledger.note_sent(content, None)
-        else:
-            _log.info("%s: sent as job %s", slide.path, job.job_id)
-            self.ledger.note_sent(content, job.job_id)
+            job_id = None
+            _log.warning("%s: the server has it already, by another name or options", slide.path)
+        self.ledger.note_sent(content, _scoring_digest(options), job_id)
         return True
 
+    def _options(self, slide: LocalSlide) -> dict[str, Any]:
+        return {**self.options, **self.naming.options(slide.name)}
+
+    def _is_dealt_with(self, content: str, slide: LocalSlide) -> bool:
+        """A slide that got no score goes again once its scale or assay has been changed."""
+        sent = self.ledger.sending_of(content)
+        is_changed = sent is not None and sent.options != _scoring_digest(self._options(slide))
+        return sent is not None and not (sent.outcome == "unscored" and is_changed)
+
     def _follow(self) -> bool:
-        is_awaiting = False
+        is_awaiting, unfetched = False, set()
         for job_id in self.ledger.followed():
             try:
-                if (job := self.client.job(job_id)).state not in ENDED:
-                    is_awaiting = True
-                    continue
-                self.on_end(job)
+                if (job := self.client.job(job_id)).state in ENDED:
+                    self.on_end(job)
+                    self.ledger.note_ended(job_id, "scored" if job.scored else "unscored")
+                is_awaiting |= job.state not in ENDED
             except ClientError as error:
                 code = error.code if isinstance(error, RefusedError) else None
                 if code == "UNAUTHENTICATED":
                     raise
-                _log.warning("job %s: %s", job_id, error)
-                if code != "NOT_FOUND":
-                    self._unreadable.add(str(error))
-                    return False
-            self.ledger.note_ended(job_id)
+                unfetched.add(job_id)
+                if job_id not in self._unfetched:
+                    _log.warning("job %s: %s", job_id, error)
+                if code == "NOT_FOUND":
+                    self.ledger.note_ended(job_id, "unknown")
+                elif code == "UNAVAILABLE":
+                    break
+        self._unfetched = unfetched
         return is_awaiting
+
+
+def _scoring_digest(options: Mapping[str, Any]) -> str:
+    return digest_of(options.get("assay"), options.get("mpp"))[:16]
 
 
 def _sha256(path: Path) -> str:

@@ -6,6 +6,7 @@ Arrays are indexed row, then column. Every kernel releases the GIL.
 from slidemeter_kernels._components import components, label, merge_overlapping, pieces
 from slidemeter_kernels._measure import measure, measure_labels, measure_shapes
 from slidemeter_kernels._outlines import Outlines, trace_outlines
+from slidemeter_kernels._points import Peaks, find_peaks, tally, within_distance
 from slidemeter_kernels._polygons import fill_polygons
 from slidemeter_kernels._resample import Taps, area_taps, cubic_taps, resample
 from slidemeter_kernels._runs import label_runs, mask_runs, paint
@@ -14,12 +15,14 @@ from slidemeter_kernels._shapes import Shapes
 
 __all__ = [
     "Outlines",
+    "Peaks",
     "Shapes",
     "Taps",
     "area_taps",
     "components",
     "cubic_taps",
     "fill_polygons",
+    "find_peaks",
     "label",
     "label_runs",
     "mask_runs",
@@ -31,5 +34,7 @@ __all__ = [
     "pieces",
     "resample",
     "separate_instances",
+    "tally",
     "trace_outlines",
+    "within_distance",
 ]

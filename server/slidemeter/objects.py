@@ -15,15 +15,21 @@ from slidemeter_kernels import Shapes
 Columns = dict[str, NDArray[Any]]
 
 BOX = ("x_min", "y_min", "x_max", "y_max")
+_EVERY_OBJECT = [("id", "int64"), ("x", "float64"), ("y", "float64"), ("on_edge", "bool")]
+_EVERY_POINT = [("confidence", "float64"), ("crop", "int32")]
 NUCLEUS_SCHEMA = pa.schema(
     [
-        ("id", pa.int64()),
-        *((name, pa.float64()) for name in ("x", "y")),
-        ("on_edge", pa.bool_()),
-        *((name, pa.float64()) for name in ("area_um2", "eccentricity", "solidity")),
-        *((name, pa.int32()) for name in ("crop", *BOX)),
-        ("shape", pa.binary()),
+        *_EVERY_OBJECT,
+        *((name, "float64") for name in ("area_um2", "eccentricity", "solidity")),
+        *((name, "int32") for name in ("crop", *BOX)),
+        ("shape", "binary"),
     ]
+)
+MACROPHAGE_SCHEMA = pa.schema(
+    [*_EVERY_OBJECT, ("grade", "int32"), ("grade_continuous", "float64"), *_EVERY_POINT]
+)
+CLASSED_CELL_SCHEMA = pa.schema(
+    [*_EVERY_OBJECT, ("class", "string"), ("class_probability", "float64"), *_EVERY_POINT]
 )
 GROUP_ROWS = 16_384
 _RUN_BYTES = 12
@@ -43,31 +49,32 @@ class Outlined(NamedTuple):
 class ObjectWriter:
     """Numbers the objects from 1, in the order in which they come."""
 
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("wb")
+    def __init__(self, path: Path, schema: Any) -> None:
+        self._file, self.schema = path.open("wb"), schema
         self._writer = pq.ParquetWriter(
             self._file,
-            NUCLEUS_SCHEMA,
+            schema,
             compression={"shape": "zstd", **dict.fromkeys(("id", "crop", *BOX), "snappy")},
-            use_dictionary=False,
+            use_dictionary=["class"],
             write_statistics=["id", "crop", *BOX],
         )
         self._waiting: list[Any] = []
         self._count = self._written = 0
 
-    def add(self, objects: Outlined, crop: int = 0) -> None:
-        count = len(objects.shapes)
-        if not count:
-            return
-        columns = {
-            **objects.columns,
-            "id": np.arange(self._count, self._count + count) + 1,
-            "crop": np.full(count, crop, np.int32),
-        }
-        arrays = [arrow_array(columns[name]) for name in NUCLEUS_SCHEMA.names[:-1]]
-        arrays.append(_packed(objects.shapes))
-        self._waiting.append(pa.RecordBatch.from_arrays(arrays, schema=NUCLEUS_SCHEMA))
-        self._count += count
+    def add(self, columns: Columns, shapes: Shapes | None, crop: int) -> None:
+        if count := len(columns["x"]):
+            columns = {**columns, "crop": np.full(count, crop, np.int32)}
+            arrays = [arrow_array(columns[name]) for name in self.schema.names if name in columns]
+            self._append(arrays if shapes is None else [*arrays, _packed(shapes)])
+
+    def add_stored(self, objects: "StoredObjects") -> None:
+        for batch in objects.batches(self.schema.names[1:]):
+            self._append(batch.columns)
+
+    def _append(self, arrays: list[Any]) -> None:
+        ids = arrow_array(np.arange(len(arrays[0])) + self._count + 1)
+        self._waiting.append(pa.RecordBatch.from_arrays([ids, *arrays], schema=self.schema))
+        self._count += len(ids)
         if self._count - self._written >= GROUP_ROWS:
             self._flush()
 
@@ -101,6 +108,18 @@ class StoredObjects:
                 columns[name][done : done + len(batch)] = numpy_array(batch[name])
             done += len(batch)
         return columns
+
+    @property
+    def schema(self) -> Any:
+        return self._file.schema_arrow
+
+    def equal(self, name: str, text: str) -> NDArray[np.bool_]:
+        """Which objects have that text in that column."""
+        import pyarrow.compute as pc  # slow to import
+
+        wanted = arrow_array(np.array([text]))[0]
+        parts = [numpy_array(pc.equal(batch[name], wanted)) for batch in self.batches([name])]
+        return np.concatenate([np.empty(0, bool), *parts])
 
     def batches(self, names: Sequence[str]) -> Iterator[Any]:
         yield from self._file.iter_batches(2 * GROUP_ROWS, columns=names, use_threads=False)
@@ -163,6 +182,11 @@ def joined(parts: Iterator[Outlined]) -> Outlined:
 
 # PyArrow's own conversions import pandas, which takes longer than scoring a field.
 def arrow_array(values: NDArray[Any]) -> Any:
+    if values.dtype.kind == "U":  # names of classes, which are ASCII
+        letters = values.view(np.uint32)
+        offsets = np.append(0, np.cumsum(np.strings.str_len(values))).astype(np.int32)
+        text = [None, pa.py_buffer(offsets), pa.py_buffer(letters[letters > 0].astype(np.uint8))]
+        return pa.Array.from_buffers(pa.string(), len(values), text)
     data = np.packbits(values, bitorder="little") if values.dtype == bool else values
     buffers = [None, pa.py_buffer(np.ascontiguousarray(data))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)

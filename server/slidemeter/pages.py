@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -23,10 +24,10 @@ def jpeg_address(rgb: NDArray[np.uint8]) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getbuffer()).decode()}"
 
 
-def veil_address(veiled: NDArray[np.bool_]) -> str:
-    """An image that greys out the true pixels of what lies under it."""
-    image = Image.fromarray(veiled.view(np.uint8))
-    image.putpalette([0, 0, 0, 0, 110, 118, 130, 70], "RGBA")
+def overlay_address(kinds: NDArray[np.uint8], palette: Sequence[tuple[int, int, int, int]]) -> str:
+    """An image in which each value has its RGBA colour."""
+    image = Image.fromarray(np.ascontiguousarray(kinds))
+    image.putpalette([level for colour in palette for level in colour], "RGBA")
     encoded = io.BytesIO()
     image.save(encoded, "PNG", compress_level=1)
     return f"data:image/png;base64,{base64.b64encode(encoded.getbuffer()).decode()}"

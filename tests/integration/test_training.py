@@ -26,8 +26,8 @@ def write_set(folder, seeds):
 
 
 def test_a_short_run_learns_drawn_nuclei(tmp_path):
-    write_set(tmp_path / "drawn", range(4))
-    command = sys.executable, "-m", "slidemeter.training", ".", "model", "--sets", "drawn"
+    write_set(tmp_path / "nuclei/drawn", range(4))
+    command = sys.executable, "-m", "slidemeter.training", "nuclei", ".", "model", "--sets", "drawn"
     subprocess.run([*command, "--steps", "150"], cwd=tmp_path, check=True)
     (unseen,) = read_labelled_folder(write_set(tmp_path / "unseen", [9]))
     assert through_pipeline(unseen, tmp_path / "model").f1 > 0.9

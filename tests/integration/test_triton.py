@@ -70,7 +70,7 @@ def embedded(large_slide):
 
 @pytest.fixture
 def repository(tmp_path):
-    return shutil.copytree(REPOSITORY, tmp_path / "repository")
+    return shutil.copytree(REPOSITORY / "nuclei", tmp_path / "repository/nuclei").parent
 
 
 def alter_network(folder):
@@ -200,3 +200,11 @@ def test_a_server_holds_jobs_until_triton_is_up(triton, crop, tmp_path):
         assert client.wait(job_id).scored
         assert client.result(job_id)["scores"] == slidemeter.score(crop()).scores
         assert client.result(job_id)["provenance"]["inference"]["runner"] == "triton"
+
+
+def test_the_other_assays_equal_the_embedded_runners(triton, cytospin, slide):
+    triton.start()
+    for path, assay in ((cytospin[0], "hemosiderin"), (slide, "stils")):
+        remote, local = (slidemeter.score(path, assay, triton=at) for at in (triton.address, None))
+        pd.testing.assert_frame_equal(remote.objects, local.objects, check_exact=True)
+        assert remote.scores == local.scores

@@ -13,6 +13,8 @@ from skimage.measure import regionprops_table
 import slidemeter
 from inputs import rectangle, write_features, write_tiff
 from slidemeter.assays import morphometry
+from slidemeter.assays.assay import Subject
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.benchmark.synthetic import draw_tissue
 from slidemeter.evaluation.matching import match
 from slidemeter.inference.manifest import REPOSITORY
@@ -24,8 +26,8 @@ from slidemeter.result import images_of
 from slidemeter.slides.vips import write_pyramid
 
 
-def model_with_tiles(side, tmp_path):
-    folder = shutil.copytree(REPOSITORY / "nuclei", tmp_path / f"tiles-{side}")
+def model_with_tiles(side, tmp_path, name="nuclei"):
+    folder = shutil.copytree(REPOSITORY / name, tmp_path / f"{name}-{side}")
     manifest = folder / "model.toml"
     manifest.write_text(manifest.read_text().replace("tile_px = 1024", f"tile_px = {side}"))
     return folder
@@ -111,8 +113,8 @@ def test_regions_hold_the_nuclei_of_the_whole_slide(slide, scored, tmp_path):
 def test_scores_follow_from_the_stored_objects(scored):
     stored = slidemeter.load_result(scored.folder).document
     with StoredObjects(scored.folder / "objects.parquet") as objects:
-        subject = morphometry.Subject("all_tissue", images_of(stored))
-        again = morphometry.assess(objects.columns(morphometry.COLUMNS), subject, None)
+        subject = Subject("all_tissue", images_of(stored))
+        again = morphometry.assess(objects, subject)
     assert again == {key: stored[key] for key in again}
 
 
@@ -173,3 +175,21 @@ def test_the_queue_is_bounded_and_stops_when_closed():
         next(answers)
         answers.close()
     assert 1 <= len(begun) <= 4
+
+
+@pytest.mark.parametrize(("assay", "side"), [("hemosiderin", 104), ("stils", 112)])
+def test_seams_do_not_show_in_points_and_maps(cytospin, crop, tmp_path, assay, side):
+    path = cytospin[0] if assay == "hemosiderin" else crop(side=1500)
+    one, many = (
+        slidemeter.score(
+            path,
+            assay,
+            model=[model_with_tiles(px, tmp_path, m) for m in ASSAYS[assay].models],
+            out=tmp_path / str(px),
+        )
+        for px in (4096, side)
+    )
+    assert len(one.objects) > 100
+    pd.testing.assert_frame_equal(in_place_order(one), in_place_order(many), check_exact=True)
+    for map in (one.folder / "maps").iterdir():
+        assert map.read_bytes() == (many.folder / "maps" / map.name).read_bytes()

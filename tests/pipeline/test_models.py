@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 import slidemeter
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.inference.manifest import REPOSITORY, load_model
 from slidemeter.inference.triton.config import triton_config
 
@@ -12,8 +13,9 @@ def folder(tmp_path):
     return shutil.copytree(REPOSITORY / "nuclei", tmp_path / "mine")
 
 
-def test_the_shipped_model_is_small_and_described():
-    model = load_model("nuclei")
+@pytest.mark.parametrize("name", [name for assay in ASSAYS.values() for name in assay.models])
+def test_a_shipped_model_is_small_and_described(name):
+    model = load_model(name)
     assert (model.folder / "1/model.onnx").stat().st_size < 10_000_000
     assert (model.folder / "config.pbtxt").read_text() == triton_config(model)
     assert model.sha256 in (model.folder / "CARD.md").read_text()

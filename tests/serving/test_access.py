@@ -73,7 +73,7 @@ def test_revoking_ends_a_stream_too(server, client, large_slide, capsys):
         run("token", "revoke", "doomed", "--data", server.data)
 
     assert code_of(doomed.wait, job_id, revoke) == code_of(doomed.job, job_id) == "UNAUTHENTICATED"
-    client.cancel(job_id)
+    assert server.client(server.add_token("doomed", "scanner")).cancel(job_id).job_id == job_id
     assert run("token", "list", "--data", server.data) == 0
     assert "doomed" in capsys.readouterr().out
 

@@ -112,7 +112,7 @@ def test_a_key_gives_one_job_and_one_content(server, client, crop):
         {"mpp": 0},
         {"cutoffs": "config.toml"},
         {"export": ["x"]},
-        {"accession": "a\rb"},
+        {"accession": "a" * 201},
     ],
     ids=str,
 )
@@ -196,3 +196,14 @@ def test_logs_and_metrics_name_no_patient(server, client, crop):
     assert "SECRET" not in server.log.read_text() + server.get("/metrics", server.token)
     for stage in ("upload", "queue", "tissue", "decode", "network", "objects", "exports", "total"):
         assert server.metric("slidemeter_stage_seconds_count", stage=stage) > 0
+
+
+def test_the_other_assays(client, cytospin, crop, tmp_path):
+    (reader := tmp_path / "a.csv").write_text("x,y,grade\n30,30,1\n")
+    for path, options in (
+        (cytospin[0], {"assay": "hemosiderin", "reader": reader}),
+        (crop(), {"assay": "stils"}),
+    ):
+        served = client.result(client.wait(client.submit(path, **options).job_id).job_id)
+        local = slidemeter.score(path, **options).document
+        assert all(served.get(key) == local.get(key) for key in ("scores", "assisted", "reason"))

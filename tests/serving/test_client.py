@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -12,7 +13,7 @@ import pytest
 from grpc_tools import protoc
 
 import slidemeter
-from inputs import names_in
+from inputs import names_in, write_tiff
 from servers import Server, until
 from slidemeter_client import SlideError
 from slidemeter_client.cli import main
@@ -77,9 +78,44 @@ def test_a_file_that_changes_on_the_way_is_not_submitted(client, slide, tmp_path
         client.submit(path, progress=lambda done, total: os.utime(path, (done, done)))
 
 
-def test_label_images_stay_on_the_scanner(data):
-    (found,) = find_slides([data / "slides/dicom/cmu1-ybr-full"])
+@pytest.mark.parametrize("pattern", ["cmu1-ybr-full", "cmu1-ybr-full/*"])
+def test_label_images_stay_on_the_scanner(data, pattern):
+    (found,) = find_slides((data / "slides/dicom").glob(pattern))
     assert list(found.files()) == ["cmu1-ybr-full/volume.dcm"]
+
+
+@pytest.mark.parametrize("kept", [0, 200, 360, 650])
+def test_a_series_with_a_level_cut_short_is_not_sent(data, tmp_path, kept):
+    for level, size in ((0, kept), (1, None)):
+        content = (data / f"slides/derived/dicom-full/level-{level}.dcm").read_bytes()
+        (tmp_path / f"{level}.dcm").write_bytes(content[:size])
+    (found,) = find_slides([tmp_path])
+    with pytest.raises(SlideError, match=r"0\.dcm is damaged"):
+        found.files()
+    with pytest.raises(slidemeter.InputError, match=r"0\.dcm is damaged"):
+        slidemeter.score(tmp_path)
+
+
+def test_an_interrupted_batch_of_odd_names_doubles_nothing(server, client, crop, monkeypatch):
+    folder = [crop(f"in/{name}.tif", n) for n, name in enumerate(["a\\b", "M\udcfcller", "c"])][
+        0
+    ].parent
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "slidemeter_client.commands._collected", lambda *_: signal.raise_signal(signal.SIGINT)
+        )
+        assert run(server, "submit", folder, "--accession", "odd") == 130
+    assert run(server, "submit", folder / "*.tif", "--accession", "odd") == 0
+    assert sorted(job.name for job in client.jobs(accession="odd")) == ["M_ller", "a_b", "c"]
+
+
+def test_the_watcher_sends_a_failed_slide_again_with_its_remedy(server, drawn, tmp_path):
+    write_tiff(tmp_path / "in/a.tif", drawn.rgb[:400, :401], mpp=None)
+    command = "watch", tmp_path / "in", "--quiet", 0, "--once", "--out", tmp_path / "out"
+    assert run(server, *command, "--assay", "morfometry") == 2
+    assert run(server, *command) == 1
+    assert run(server, *command, "--mpp", 0.25) == 0
+    assert names_in(tmp_path / "out") == ["a"]
 
 
 def test_the_generated_code_is_current(tmp_path):

@@ -34,14 +34,13 @@ CREATE TABLE jobs (
 INSERT INTO "jobs" VALUES('ended',1,'a','done',1,1.79883752317981719971e+09,1,1.79883752317891526225e+09,'{"assay": "morphometry", "inputs": ["two.tif"], "mpp": null, "cutoffs": "", "exports": [], "case_name": "", "has_regions": false, "priority": "routine", "accession": "A-1", "slide_id": "", "case_id": ""}','0000000000000000000000000000000000000000000000000000000000000000','two','A-1',1,1,0,0.0,NULL,1,'try-1/result');
 CREATE TABLE tokens (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
-        name TEXT NOT NULL,
+        name TEXT NOT NULL UNIQUE,
         role TEXT NOT NULL,
         sha256 TEXT NOT NULL UNIQUE,
         created REAL NOT NULL,
         revoked REAL
     );
 INSERT INTO "tokens" VALUES(1,'scanner-1','scanner','87b04e58961f9a99d853d4046a0b5b793e7c3e4bbd21f5aca8fb17c20cdb1d8b',1.79883752317796659467e+09,NULL);
-CREATE UNIQUE INDEX tokens_in_use ON tokens (name) WHERE revoked IS NULL;
 CREATE INDEX jobs_by_turn ON jobs (state, rank, serial);
 CREATE INDEX jobs_by_age ON jobs (state, changed);
 CREATE INDEX jobs_by_token ON jobs (token, serial);

@@ -91,20 +91,22 @@ class JobOptions(_message.Message):
     def __init__(self, assay: _Optional[str] = ..., mpp: _Optional[float] = ..., cutoffs: _Optional[str] = ..., exports: _Optional[_Iterable[str]] = ..., case_name: _Optional[str] = ..., priority: _Optional[_Union[Priority, str]] = ..., accession: _Optional[str] = ..., slide_id: _Optional[str] = ..., case_id: _Optional[str] = ...) -> None: ...
 
 class SubmitJobRequest(_message.Message):
-    __slots__ = ("idempotency_key", "sha256", "inputs", "options", "regions_geojson", "validate_only")
+    __slots__ = ("idempotency_key", "sha256", "inputs", "options", "regions_geojson", "validate_only", "reader_points")
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
     SHA256_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
     REGIONS_GEOJSON_FIELD_NUMBER: _ClassVar[int]
     VALIDATE_ONLY_FIELD_NUMBER: _ClassVar[int]
+    READER_POINTS_FIELD_NUMBER: _ClassVar[int]
     idempotency_key: str
     sha256: _containers.RepeatedScalarFieldContainer[str]
     inputs: _containers.RepeatedScalarFieldContainer[str]
     options: JobOptions
     regions_geojson: str
     validate_only: bool
-    def __init__(self, idempotency_key: _Optional[str] = ..., sha256: _Optional[_Iterable[str]] = ..., inputs: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[JobOptions, _Mapping]] = ..., regions_geojson: _Optional[str] = ..., validate_only: _Optional[bool] = ...) -> None: ...
+    reader_points: str
+    def __init__(self, idempotency_key: _Optional[str] = ..., sha256: _Optional[_Iterable[str]] = ..., inputs: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[JobOptions, _Mapping]] = ..., regions_geojson: _Optional[str] = ..., validate_only: _Optional[bool] = ..., reader_points: _Optional[str] = ...) -> None: ...
 
 class JobName(_message.Message):
     __slots__ = ("job_id",)

@@ -28,6 +28,8 @@ class Feature:
     name: str | None
     classification: str | None
     kind: str
+    points: list[tuple[float, float]]
+    grade: str | None
 
     @property
     def is_detection(self) -> bool:
@@ -99,7 +101,15 @@ def _feature(number: int, stored: dict[str, Any]) -> Feature:
         name=_text(properties.get("name")),
         classification=_text(classification),
         kind=kind,
+        points=_spots(geometry or {}),
+        grade=_text(next((v for k, v in properties.items() if k.lower() == "grade"), None)),
     )
+
+
+def _spots(geometry: dict[str, Any]) -> list[tuple[float, float]]:
+    kind, coordinates = geometry.get("type"), geometry.get("coordinates") or []
+    listed = [coordinates] if kind == "Point" else coordinates if kind == "MultiPoint" else []
+    return [(float(point[0]), float(point[1])) for point in listed if point]
 
 
 def _polygons(geometry: dict[str, Any]) -> Iterator[Any]:

@@ -81,6 +81,8 @@ def members(
     regions: Sequence[Region], x: NDArray[np.float64], y: NDArray[np.float64]
 ) -> Iterator[NDArray[np.intp]]:
     """For each region, the indices of the points that it holds."""
+    if not regions:
+        return
     order = np.argsort(y, kind="stable")
     sorted_y = y[order]
     for region in regions:

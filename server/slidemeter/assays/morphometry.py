@@ -1,15 +1,14 @@
 """Nuclear morphometry of a slide, its regions or a case, from stored nuclei."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slidemeter.annotations.regions import Region, members
-from slidemeter.assays.cutoffs import Cutoffs
+from slidemeter.annotations.regions import members
+from slidemeter.assays.assay import Assay, Subject, case_notes, why_none
 from slidemeter.assays.fields import heterogeneity, scored_fields
 from slidemeter.assays.nuclear_statistics import (
     SHAPE,
@@ -19,11 +18,10 @@ from slidemeter.assays.nuclear_statistics import (
     shape_scores,
     size_scores,
 )
-from slidemeter.objects import Columns
-from slidemeter.result import FAILED, NOT_EVALUABLE, SCORED, Document, ImageRecord
+from slidemeter.objects import NUCLEUS_SCHEMA, Columns, StoredObjects
+from slidemeter.preparation.stain import H_AND_E
+from slidemeter.result import NOT_EVALUABLE, SCORED, Document
 
-NAME = "morphometry"
-MODEL = "nuclei"
 COLUMNS = ("x", "y", "on_edge", "area_um2", "eccentricity", "solidity", "crop")
 SMALLEST_NUCLEUS_UM2, LARGEST_NUCLEUS_UM2 = 7.0, 2000.0
 COARSEST_SOLIDITY_MPP = 0.3
@@ -42,24 +40,15 @@ HOW_TO_MARK = (
     "To score a tumour, outline it in QuPath, export the annotations as GeoJSON and give that "
     "file to --roi; or give crops of it with --case."
 )
+_NONE_FOUND = "no whole nucleus was found"
 _NO_CUTOFF = {
     "all_tissue": "No cut-off is applied, because no tumour was marked.",
     "stratified": "No cut-off is applied, because none is published for a stratified sample.",
 }
 
 
-@dataclass(frozen=True)
-class Subject:
-    """`scope` is a key of `HEADINGS`. `failed` has each lost crop's name and cause."""
-
-    scope: str
-    images: Sequence[ImageRecord]
-    regions: Sequence[Region] = ()
-    failed: Sequence[tuple[str, str]] = ()
-
-
-def assess(nuclei: Columns, subject: Subject, cutoffs: Cutoffs | None) -> Document:
-    """The assay's part of `result.json`. `nuclei` holds `COLUMNS`, in order of crop."""
+def assess(objects: StoredObjects, subject: Subject) -> Document:
+    nuclei, cutoffs = objects.columns(COLUMNS), subject.cutoffs
     whole = ~nuclei["on_edge"]
     nuclei = {name: column[whole] for name, column in nuclei.items()}
     is_coarse = any(image.mpp > COARSEST_SOLIDITY_MPP for image in subject.images)
@@ -88,7 +77,7 @@ def assess(nuclei: Columns, subject: Subject, cutoffs: Cutoffs | None) -> Docume
         comparison = cutoffs.applied(scores[cutoffs.score], values, no_call)
     return {
         "status": SCORED if scores["count"] else NOT_EVALUABLE,
-        "reason": None if scores["count"] else _why_none(subject.images),
+        "reason": None if scores["count"] else why_none(subject.images, _NONE_FOUND),
         "complete": is_complete,
         "scope": subject.scope,
         "scores": scores,
@@ -120,31 +109,20 @@ def _scored_regions(
     nuclei: Columns, subject: Subject, withheld: Sequence[str]
 ) -> tuple[list[Document], list[NDArray[np.intp]]]:
     """Each region or crop alone, and the indices of its nuclei."""
-    described: list[tuple[str, str | None, float, list[ImageRecord]]]
     if subject.scope == "case":
         held = [np.arange(*_rows_of(nuclei, crop)) for crop in range(len(subject.images))]
-        described = [(i.name, None, i.analysed_area_mm2, [i]) for i in subject.images]
     else:
-        held = list(members(subject.regions, nuclei["x"], nuclei["y"])) if subject.regions else []
-        images = list(subject.images)
-        described = [
-            (r.name, r.classification, r.area.area * images[0].mpp ** 2 / 1e6, images)
-            for r in subject.regions
-        ]
+        held = list(members(subject.regions, nuclei["x"], nuclei["y"]))
     regions = [
-        {
-            "name": name,
-            "classification": classification,
-            "area_mm2": area_mm2,
+        region
+        | {
             "status": SCORED if len(indices) else NOT_EVALUABLE,
-            "reason": None if len(indices) else _why_none(images),
+            "reason": None if len(indices) else why_none([image], _NONE_FOUND),
             "scores": _scores(nuclei, indices, withheld),
         }
-        for (name, classification, area_mm2, images), indices in zip(described, held, strict=True)
+        for (region, image), indices in zip(subject.parts(), held, strict=True)
     ]
-    unknown: Document = {"classification": None, "area_mm2": None, "status": FAILED, "scores": {}}
-    regions += [{"name": name, "reason": cause} | unknown for name, cause in subject.failed]
-    return regions, held
+    return regions + subject.failed_regions(), held
 
 
 def _rows_of(nuclei: Columns, crop: int) -> tuple[int, int]:
@@ -172,13 +150,6 @@ def _fields(nuclei: Columns, subject: Subject) -> tuple[list[Document], list[Sco
     return listed, all_scores
 
 
-def _why_none(images: Sequence[ImageRecord]) -> str:
-    if fault := next(filter(None, (image.fault for image in images)), None):
-        return fault
-    has_tissue = any(image.analysed_area_mm2 for image in images)
-    return "no whole nucleus was found" if has_tissue else "no tissue was found"
-
-
 def _no_call(count: int, parts: Sequence[Document], is_complete: bool) -> str | None:
     if not is_complete:
         return "the case is incomplete"
@@ -191,17 +162,12 @@ def _no_call(count: int, parts: Sequence[Document], is_complete: bool) -> str | 
 
 def _notes(subject: Subject, regions: Sequence[Document], count: int, is_coarse: bool) -> list[str]:
     notes = [HOW_TO_MARK] if subject.scope == "all_tissue" and count else []
+    notes += case_notes(subject, regions)
     for region in regions:
-        name, held = region["name"], region["scores"].get("count")
-        if not held:
-            ending = ", so the case is incomplete" if subject.scope == "case" else ""
-            notes.append(f"'{name}' is left out{ending}: {region['reason']}.")
-        elif held < LEAST_NUCLEI_IN_REGION:
-            notes.append(f"'{name}' has only {held} nuclei, yet weighs as much as any region.")
+        if 0 < (held := region["scores"].get("count", 0)) < LEAST_NUCLEI_IN_REGION:
+            notes.append(f"'{region['name']}' has only {held} nuclei, yet weighs as much as any.")
     if sum(region["scores"].get("count", 0) for region in regions) > count:
         notes.append("Regions overlap: a nucleus counts in each region that holds it.")
-    if len({image.sha256 for image in subject.images}) < len(subject.images):
-        notes.append("Some crops are copies of each other, and each copy counts.")
     if subject.scope == "stratified":
         if count != STRATIFIED_COUNT:
             notes.append(f"The stratified method takes {STRATIFIED_COUNT} nuclei, not {count}.")
@@ -216,3 +182,16 @@ def _notes(subject: Subject, regions: Sequence[Document], count: int, is_coarse:
             f"{COARSEST_SOLIDITY_MPP} µm/px."
         )
     return notes
+
+
+ASSAY = Assay(
+    name="morphometry",
+    title="Nuclear morphometry",
+    stain=H_AND_E,
+    models=("nuclei",),
+    schema=NUCLEUS_SCHEMA,
+    count_label="Nuclei",
+    parameters=(*SIZE, *SHAPE),
+    headings=HEADINGS,
+    assess=assess,
+)

@@ -1,19 +1,14 @@
 """The size and shape parameters of one group of nuclei (Haghofer et al., Table 1)."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from slidemeter.assays.assay import Parameter
+
 Values = NDArray[np.float64]
 Scores = dict[str, float | None]
-
-
-class Parameter(NamedTuple):
-    key: str
-    label: str
-    decimals: int
 
 
 _LARGE_UM2 = {"area_above_37_8_um2_percent": 37.8, "area_above_50_3_um2_percent": 50.3}

@@ -14,6 +14,14 @@ from slidemeter.slides.vips import write_pyramid
 MPP = 0.25
 _SPACING_PX = 56
 _GLASS, _STROMA, _CHROMATIN = (243, 243, 245), (226, 160, 200), (92, 52, 140)
+_RED_NUCLEUS = (232, 180, 205)
+_CYTOPLASM_BY_GRADE = (
+    (240, 215, 228),
+    (205, 208, 226),
+    (140, 172, 205),
+    (50, 105, 155),
+    (12, 28, 58),
+)
 
 
 class Drawn(NamedTuple):
@@ -59,6 +67,27 @@ def _draw_nuclei(section: NDArray[np.bool_], random: np.random.Generator) -> NDA
             outline = centre + oval * np.exp(1j * random.uniform(0, np.pi))
             draw.polygon([(point.real, point.imag) for point in outline], fill=(count := count + 1))
     return np.array(labels, np.int32)
+
+
+def draw_cytospin(width: int, height: int) -> tuple[Pixels, NDArray[np.float64], NDArray[np.int64]]:
+    """At 1 µm/px: round macrophages on glass, with their (x, y) and how blue each is, from 0 to 4."""
+    random, image = np.random.default_rng(0), Image.new("RGB", (width, height), _GLASS)
+    points = np.mgrid[30 : width - 20 : 56, 30 : height - 20 : 56].reshape(2, -1).T.astype(float)
+    points += random.uniform(-9, 9, points.shape)
+    grades, draw = (
+        random.choice(5, len(points), p=[0.4, 0.3, 0.15, 0.1, 0.05]),
+        ImageDraw.Draw(image),
+    )
+    for (x, y), grade in zip(points.tolist(), grades, strict=True):
+        draw.circle((x, y), random.uniform(8, 11), _CYTOPLASM_BY_GRADE[grade])
+        draw.circle((x + 3, y - 2), 3.5, _RED_NUCLEUS if grade < 3 else _CYTOPLASM_BY_GRADE[grade])
+    rgb = np.asarray(image.filter(ImageFilter.GaussianBlur(0.8)), np.float32)
+    grain = (
+        random.standard_normal((height, width, 1), np.float32)
+        * np.minimum(243 - rgb[..., 1:2], 40)
+        / 6
+    )
+    return np.clip(rgb + grain, 0, 255).astype(np.uint8), points, grades
 
 
 if __name__ == "__main__":

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from slidemeter.assays.morphometry import HEADINGS
-from slidemeter.assays.nuclear_statistics import SHAPE, SIZE
+from slidemeter.assays.assay import Assay
+from slidemeter.assays.hemosiderin import call_in_words
+from slidemeter.assays.nuclear_statistics import SHAPE
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.cohort import Outcome, Score
 from slidemeter.exports.summary import call_text
 from slidemeter.pipeline.folders import Destination
@@ -55,17 +57,17 @@ def print_outcomes(
             elif not is_batch:
                 print("\n".join(_in_full(result)))
             elif result.status == SCORED:
-                rows.append(_row(outcome.label, result.scores))
-                document = result.document
-                headings.add(HEADINGS[document["scope"]])
+                document, assay = result.document, ASSAYS[result.document["assay"]]
+                rows.append(_row(assay, outcome.label, result.scores))
+                headings.add(f"{assay.title}: {assay.headings[document['scope']]}")
                 for remark in (
-                    call_text(document["cutoffs"]),
+                    call_text(document),
                     *document["notes"],
                     _limits(document),
                 ):
                     remarks[remark].append(outcome.label)
     if rows:
-        print(f"Nuclear morphometry: {'; '.join(headings)}\n\n{_table('Input', rows)}\n")
+        print(f"{'; '.join(headings)}\n\n{_table(assay, 'Input', rows)}\n")
     for remark, labels in remarks.items():
         if remark:
             print(remark if len(labels) == len(rows) else f"{', '.join(labels)}: {remark}")
@@ -80,30 +82,44 @@ def _limits(document: Document) -> str:
 
 
 def _in_full(result: Result) -> Iterator[str]:
-    document, scores = result.document, result.scores
+    document, scores, assay = result.document, result.scores, ASSAYS[result.document["assay"]]
     if result.status == SCORED:
-        yield f"{document['slide']['name']}: {HEADINGS[document['scope']]}\n"
-        size, shape = (
-            [
-                (label, number(scores[k], places))
-                for k, label, places in group
-                if scores[k] is not None
-            ]
-            for group in (SIZE, SHAPE)
-        )
-        shape = [("", ""), ("Shape (not validated)", ""), *shape] if shape else []
-        yield terminal_table([("Nuclei", number(scores["count"], 0)), *size, *shape]) + "\n"
+        yield f"{document['slide']['name']}: {assay.headings[document['scope']]}\n"
+        rows = [(assay.count_label, number(scores["count"], 0))]
+        for key, label, places in assay.parameters:
+            if scores[key] is not None:
+                rows += [("", ""), ("Shape (not validated)", "")] * (key == SHAPE[0].key)
+                rows.append((label, number(scores[key], places)))
+        rows += [(f"Grade {n}", number(c, 0)) for n, c in enumerate(scores.get("grade_counts", ()))]
+        yield terminal_table(rows) + "\n"
         if result.regions:
-            yield _table("Region", [_row(r["name"], r["scores"]) for r in result.regions]) + "\n"
-        if spread := document["heterogeneity"]:
-            sd, cv = (number(spread[kind]["area_sd_um2"], 2) for kind in ("sd", "cv"))
-            yield f"Area SD between {spread['count']} {spread['between']}: SD {sd} µm², CV {cv}."
-        if document["cutoffs"]:
-            yield from _cutoff_lines(document["cutoffs"])
+            yield (
+                _table(
+                    assay, "Region", [_row(assay, r["name"], r["scores"]) for r in result.regions]
+                )
+                + "\n"
+            )
+        yield from _findings(document)
         yield from document["notes"]
         yield _limits(document)
     if result.folder:
         yield printable(f"Report: {result.folder / REPORT_FILE}")
+
+
+def _findings(document: Document) -> Iterator[str]:
+    if spread := document.get("heterogeneity"):
+        sd, cv = (number(spread[kind]["area_sd_um2"], 2) for kind in ("sd", "cv"))
+        yield f"Area SD between {spread['count']} {spread['between']}: SD {sd} µm², CV {cv}."
+    if document.get("cutoffs"):
+        yield from _cutoff_lines(document["cutoffs"])
+    elif call := call_text(document):
+        yield f"{call}."
+    if assisted := document.get("assisted"):
+        unmatched = number(assisted["unmatched_percent"])
+        yield f"The reader marked {assisted['point_count']} cells; {unmatched}% are unmatched."
+        for kind, name in (("reader", "The reader's"), ("standardised", "Grade-standardised")):
+            scores = assisted[kind]
+            yield f"  {name} THS: {number(scores['ths'], 0)}; {call_in_words(scores)}"
 
 
 def _cutoff_lines(cutoffs: Document) -> Iterator[str]:
@@ -120,10 +136,11 @@ def _cutoff_lines(cutoffs: Document) -> Iterator[str]:
         yield f"  {share:.0f}% of the regions are hotspots"
 
 
-def _row(name: str, scores: Document) -> tuple[str, ...]:
-    sizes = (number(scores.get(key), places) for key, _, places in SIZE[:3])
-    return (name, number(scores.get("count"), 0), *sizes)
+def _row(assay: Assay, name: str, scores: Document) -> tuple[str, ...]:
+    main = (number(scores.get(key), places) for key, _, places in assay.parameters[:3])
+    return (name, number(scores.get("count"), 0), *main)
 
 
-def _table(first_heading: str, rows: Sequence[Sequence[str]]) -> str:
-    return terminal_table([(first_heading, "Nuclei", *(p.label for p in SIZE[:3])), *rows])
+def _table(assay: Assay, first_heading: str, rows: Sequence[Sequence[str]]) -> str:
+    labels = (parameter.label for parameter in assay.parameters[:3])
+    return terminal_table([(first_heading, assay.count_label, *labels), *rows])

@@ -10,8 +10,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="slides, images or folders of them")
     add("--out", type=Path, required=True, metavar="DIR", help="where the results go")
-    add("--assay", default="morphometry", help="what to score (default: morphometry)")
+    add("--assay", default="morphometry", metavar="morphometry|hemosiderin|stils")
     add_scoring_options(parser)
+    add("--reader", type=Path, metavar="FILE", help="hemosiderin: a reader's own graded points")
     add("--model", type=Path, action="append", default=[], metavar="DIR", help="your own model")
     add("--block-size", type=int, metavar="PX", help="model pixels decoded at once; same scores")
     add("--device", default="auto", metavar="auto|cpu", help="where the network runs")
@@ -32,6 +33,7 @@ def run(options: argparse.Namespace) -> int:
         mpp=options.mpp,
         roi=options.roi,
         cutoffs=options.cutoffs,
+        reader=options.reader,
         models=tuple(options.model),
         exports=tuple(options.export),
         block_size=options.block_size,
@@ -41,6 +43,7 @@ def run(options: argparse.Namespace) -> int:
     )
     paths = find_slides(options.inputs)
     check_one_input("--roi", options.roi, len(paths))
+    check_one_input("--reader", options.reader, len(paths))
     with Scorer(settings) as scorer:
         score = with_progress_bar(scorer)
         outcomes = run_batch(score, paths, options.case, options.out, settings.assay)

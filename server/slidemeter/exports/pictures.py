@@ -10,12 +10,13 @@ import shapely
 from PIL import Image
 
 import slidemeter_kernels as kernels
-from slidemeter.pages import jpeg_address, veil_address
+from slidemeter.pages import jpeg_address, overlay_address
 from slidemeter.preparation.tissue import Tissue
 from slidemeter.result import ImageRecord
 from slidemeter.slides import Box, Grid, Scale, Slide
 
 THUMBNAIL_PX, SMALLEST_THUMBNAIL_PX = 1000, 400
+_VEIL = ((0, 0, 0, 0), (110, 118, 130, 70))
 
 
 class Window(NamedTuple):
@@ -67,7 +68,11 @@ class Pictures:
             layers = self.view(whole, image.mpp * 2 ** max(halvings, 0))
         if tissue and not tissue.map.cells.all():
             glass = ~tissue.map.cells
-            layers.append(self._placed(veil_address(glass), glass, tissue.map.cell_um))
+            layers.append(
+                self._placed(
+                    overlay_address(glass.view(np.uint8), _VEIL), glass, tissue.map.cell_um
+                )
+            )
         return layers
 
     def view(self, window: Window, mpp: float) -> list[Layer]:

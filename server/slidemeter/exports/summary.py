@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from slidemeter.assays import morphometry
-from slidemeter.assays.nuclear_statistics import SHAPE, SIZE
+from slidemeter.assays.hemosiderin import call_in_words
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import InputError, OutputError
 from slidemeter.files import replace_file, writing_to
 from slidemeter.pages import render
@@ -22,13 +22,8 @@ from slidemeter.result import (
 from slidemeter.tables import csv_text, plain_text
 
 _FIRST_COLUMNS = ("input", "folder", "assay", "status", "complete", "reason", "scope", "mpp")
-COLUMNS = (
-    *_FIRST_COLUMNS,
-    "count",
-    *(parameter.key for parameter in (*SIZE, *SHAPE)),
-    "call",
-    "notes",
-)
+_PARAMETERS = [parameter.key for assay in ASSAYS.values() for parameter in assay.parameters]
+COLUMNS = (*_FIRST_COLUMNS, "count", *_PARAMETERS, "call", "notes")
 _GENERATOR = b'<meta name="generator" content="Slidemeter">'
 
 
@@ -39,14 +34,18 @@ def result_row(document: Document, folder: Path) -> Document:
         "mpp": document["slide"]["mpp"],
         **{key: document[key] for key in ("assay", "status", "complete", "reason", "scope")},
         **document["scores"],
-        "call": call_text(document["cutoffs"]),
+        "call": call_text(document),
         "notes": " ".join(document["notes"]),
     }
 
 
-def call_text(cutoffs: Document | None) -> str:
-    if not cutoffs:
-        return ""
+def call_text(document: Document) -> str:
+    """The call or band, in a line."""
+    scores = document["scores"]
+    if "ths" in scores and scores["count"]:
+        return f"THS (cut-off not validated for this model): {call_in_words(scores)}"
+    if not (cutoffs := document.get("cutoffs")):
+        return f"sTILs band: {scores['band']}" if scores.get("band") else ""
     calls = ", ".join(f"{each['call']} {each['value']}" for each in cutoffs["thresholds"])
     outcome = f"no call, as {why}" if (why := cutoffs["no_call_reason"]) else calls
     return f"{cutoffs['name']} (not validated): {outcome}"
@@ -80,11 +79,13 @@ def write_summary(out: Path, rows: Sequence[Document]) -> None:
     page = render(
         "index.html",
         rows=rows,
-        headings=morphometry.HEADINGS,
+        assays=ASSAYS,
         link=lambda folder: f"./{quote(folder, errors='replace')}/{REPORT_FILE}",
     )
     # The byte-order mark tells a spreadsheet that the text is UTF-8.
-    replace_file(out / SUMMARY_FILE, csv_text(COLUMNS, rows).encode("utf-8-sig", "replace"))
+    unused = {*_PARAMETERS}.difference(*rows)
+    columns = [column for column in COLUMNS if column not in unused]
+    replace_file(out / SUMMARY_FILE, csv_text(columns, rows).encode("utf-8-sig", "replace"))
     replace_file(out / INDEX_FILE, page.encode(errors="replace"))
 
 

@@ -20,6 +20,7 @@ class EmbeddedRunner:
     """Each call stays on its own thread: whole tiles share out better than one tile's layers."""
 
     def __init__(self, model: Model) -> None:
+        self._model = model
         self._session = _session(model.folder / NETWORK_FILE, model.sha256)
         _check_signature(self._session, model)
 
@@ -27,6 +28,10 @@ class EmbeddedRunner:
         maps: NDArray[np.uint8] = self._session.run(
             None, {INPUT: np.ascontiguousarray(tile[None])}
         )[0][0]
+        if maps.shape != (wanted := self._model.map_shape(*tile.shape[:2])):
+            raise ModelError(
+                f"'{self._model.name}' gave maps of {maps.shape}, and `map_px` says {wanted}"
+            )
         return maps
 
     def close(self) -> None:
@@ -42,7 +47,7 @@ class EmbeddedRunner:
         }
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _session(path: Path, sha256: str) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1

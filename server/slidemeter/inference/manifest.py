@@ -1,5 +1,6 @@
 """A model folder: `model.toml` says how to use `1/model.onnx`."""
 
+import dataclasses
 import hashlib
 import math
 import tomllib
@@ -16,6 +17,12 @@ INPUT, OUTPUT = "image", "maps"
 MAX_TILE_PX = 4096
 # The scale at which shapes are measured, whatever the network works at.
 SHAPE_MPP = 0.25
+
+_TASK_FIELDS: dict[object, dict[str, type]] = {
+    "instances": {"growth_um": float},
+    "points": {"map_px": int, "suppression_um": float},
+    "regions": {"map_px": int},
+}
 
 _PACKAGED = Path(__file__).parents[1] / "model_repository"
 REPOSITORY = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "model_repository"
@@ -37,12 +44,34 @@ class Model:
     stride_px: int
     classes: tuple[str, ...]
     thresholds: tuple[float, ...]
-    growth_um: float
     limits: str
+    growth_um: float = 0.0
+    suppression_um: float = 0.0
+    map_px: int = 1
+    constants: dict[str, float] = dataclasses.field(default_factory=dict)
 
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def map_um(self) -> float:
+        return self.map_px * self.mpp
+
+    @property
+    def needed_classes(self) -> list[str]:
+        return list(self.classes[:2])
+
+    def can_replace(self, other: "Model") -> bool:
+        """A class map may have further classes, in any order."""
+        needed, is_map = other.needed_classes, self.task == "regions"
+        has_classes = {*needed} <= {*self.classes} if is_map else needed == [*self.classes]
+        return (
+            self.task == other.task and has_classes and other.constants.keys() <= {*self.constants}
+        )
+
+    def map_shape(self, rows: int, columns: int) -> tuple[int, int, int]:
+        return len(self.classes), rows // self.map_px, columns // self.map_px
 
     @property
     def zoom(self) -> int:
@@ -87,11 +116,18 @@ def _parsed(folder: Path, sha256: str, stored: dict[str, Any]) -> Model:
 
     if (version := take("format", int)) > FORMAT:
         raise ValueError(f"it is in model format {version}; upgrade Slidemeter to use it")
+    task, constants = str(stored.get("task")), stored.pop("constants", {})
+    if task not in _TASK_FIELDS:
+        raise ValueError(f"`task` must be one of {', '.join(map(str, _TASK_FIELDS))}")
+    if not isinstance(constants, dict) or not all(map(_is_amount, constants.values())):
+        raise ValueError("`constants` must be a table of numbers, from 0 up")
     model = Model(
+        constants=constants,
+        **{field: take(field, kind) for field, kind in _TASK_FIELDS[task].items()},
         folder=folder,
         sha256=sha256,
         **{field: take(field, str) for field in ("task", "stain", "limits")},
-        **{f: take(f, float) for f in ("mpp", "finest_mpp", "coarsest_mpp", "growth_um")},
+        **{f: take(f, float) for f in ("mpp", "finest_mpp", "coarsest_mpp")},
         **{field: take(field, int) for field in ("tile_px", "halo_px", "stride_px")},
         classes=take("classes", str, is_list=True),
         thresholds=take("thresholds", float, is_list=True),
@@ -101,19 +137,30 @@ def _parsed(folder: Path, sha256: str, stored: dict[str, Any]) -> Model:
     return model
 
 
+def _is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and 0 <= value < math.inf
+
+
 def _check(model: Model) -> None:
     def require(field: str, holds: bool, rule: str) -> None:
         if not holds:
             raise ValueError(f"`{field}` is {getattr(model, field)!r}, and must be {rule}")
 
-    require("task", model.task == "instances", "'instances'")
-    require("mpp", model.mpp in (0.25, 0.5, 0.75, 1.0), "0.25, 0.5, 0.75 or 1.0")
+    scales = (0.25, 0.5, 0.75, 1.0) if model.task == "instances" else (0.25, 0.5, 1.0, 2.0, 4.0)
+    require("mpp", model.mpp in scales, f"one of {scales}")
     require("finest_mpp", 0 < model.finest_mpp <= model.coarsest_mpp, "within `coarsest_mpp`")
-    require("classes", model.classes == ("foreground", "core"), "['foreground', 'core']")
-    one_each = len(model.thresholds) == len(model.classes)
+    count = 0 if model.task == "regions" else 1 if "grade" in model.classes else 2
     shares = all(0 < threshold < 1 for threshold in model.thresholds)
-    require("thresholds", one_each and shares, "one number between 0 and 1 for each class")
+    require("thresholds", len(model.thresholds) == count and shares, f"{count} between 0 and 1")
+    require("classes", 2 <= len(model.classes) < 255, "from 2 to 254 names")
     require("growth_um", 0 <= model.growth_um <= 20, "from 0 to 20")
+    require("suppression_um", 0 <= model.suppression_um <= 50, "from 0 to 50")
+    require(
+        "map_px",
+        model.map_px > 0 and model.stride_px % model.map_px == 0,
+        "a factor of `stride_px`",
+    )
+    require("map_px", model.task != "regions" or model.map_um >= 4, "4 µm or more")
     require("stride_px", model.stride_px > 0, "positive")
     for field, least in (("tile_px", 32), ("halo_px", model.growth_margin_px + 1)):
         size = getattr(model, field)

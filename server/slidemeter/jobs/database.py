@@ -16,13 +16,12 @@ MIGRATIONS = (
     """
     CREATE TABLE tokens (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
-        name TEXT NOT NULL,
+        name TEXT NOT NULL UNIQUE,
         role TEXT NOT NULL,
         sha256 TEXT NOT NULL UNIQUE,
         created REAL NOT NULL,
         revoked REAL
     );
-    CREATE UNIQUE INDEX tokens_in_use ON tokens (name) WHERE revoked IS NULL;
     CREATE TABLE jobs (
         id TEXT PRIMARY KEY,
         token INTEGER NOT NULL REFERENCES tokens,
@@ -80,7 +79,9 @@ class Database:
         with self._read_lock:
             return self._reader.execute(query, values).fetchall()
 
-    def write(self, statement: str, values: Sequence[Any] = ()) -> list[sqlite3.Row]:
+    def write(
+        self, statement: str, values: Sequence[Any] | dict[str, Any] = ()
+    ) -> list[sqlite3.Row]:
         with self.transaction() as connection:
             return connection.execute(statement, values).fetchall()
 

@@ -109,7 +109,7 @@ class Dispatcher:
             task = Task(
                 job.request, self._offer, self._store.folder(job), self._store.try_folder(job)
             )
-            ending = await worker.run(task, self._limits.stall_s, on_headway)
+            ending = await worker.run(task, self._limits.stall_s, job.size_bytes / 1e9, on_headway)
             if state := await _insisting(partial(self._record, job, ending)):
                 self._metrics.note_try(ending, waited_s=began - job.submitted)
                 cause = ending.reason if ending.kind == "crashed" else ending.for_log

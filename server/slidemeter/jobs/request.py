@@ -16,7 +16,7 @@ MAX_TEXT = 200
 
 @dataclass(frozen=True)
 class JobRequest:
-    """`inputs` are paths within the upload."""
+    """`inputs` and `reader` are paths within the upload."""
 
     assay: str
     inputs: tuple[str, ...]
@@ -29,13 +29,16 @@ class JobRequest:
     accession: str = ""
     slide_id: str = ""
     case_id: str = ""
+    reader: str = ""
 
 
 @dataclass(frozen=True)
 class Offer:
-    """The server's own choices. A request picks cut-offs by name, and never names a file."""
+    """The server's own choices: `models` is by assay.
 
-    models: tuple[Path, ...] = ()
+    A request picks cut-offs by name, and never names a file."""
+
+    models: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     cutoff_files: Mapping[str, Path] = field(default_factory=dict)
     triton: TritonTarget | None = None
 
@@ -52,7 +55,8 @@ class Offer:
             mpp=request.mpp,
             roi=folder / ROI_FILE if folder and request.has_regions else None,
             cutoffs=str(self.cutoffs[request.cutoffs]) if request.cutoffs else None,
-            models=self.models,
+            reader=(folder or Path()) / INPUT_FOLDER / request.reader if request.reader else None,
+            models=self.models.get(request.assay, ()),
             exports=tuple(request.exports),
             triton=self.triton,
         )

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import secrets
-import sqlite3
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -67,13 +66,14 @@ class Tokens:
         return Token(*rows[0]) if rows and scheme.lower() == "bearer" else None
 
     def _store(self, name: str, role: str, secret: str) -> None:
-        try:
-            self._database.write(
-                "INSERT INTO tokens (name, role, sha256, created) VALUES (?, ?, ?, ?)",
-                [name, role, _hashed(secret), time.time()],
-            )
-        except sqlite3.IntegrityError as error:
-            raise UsageError(f"a token named {name!r} is in use; revoke it first") from error
+        """A revoked token of that name is renewed, so that its jobs and keys stay its own."""
+        if not self._database.write(
+            "INSERT INTO tokens (name, role, sha256, created) VALUES (:name, :role, :sha256, :now) "
+            "ON CONFLICT (name) DO UPDATE SET role = :role, sha256 = :sha256, created = :now, "
+            "revoked = NULL WHERE revoked IS NOT NULL RETURNING id",
+            {"name": name, "role": role, "sha256": _hashed(secret), "now": time.time()},
+        ):
+            raise UsageError(f"a token named {name!r} is in use; revoke it first")
 
 
 def _new_secret() -> str:

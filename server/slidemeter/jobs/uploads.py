@@ -99,7 +99,11 @@ class Uploads:
             job = _known(found)
             files, sha256 = self._store.files(job), [each.lower() for each in sha256]
             request = replace(request, inputs=request.inputs or (files[0].path,))
-            if len(sha256) != len(files) or not {*request.inputs} <= {f.path for f in files}:
+            if (
+                len(sha256) != len(files)
+                or {*request.inputs, request.reader} - {"", *(f.path for f in files)}
+                or not all(request.inputs)
+            ):
                 message = "give one SHA-256 for each declared file, and only those files as inputs"
                 raise RefusalError("INVALID_ARGUMENT", message)
             # Without empty options, so that one which a later version adds changes nothing.

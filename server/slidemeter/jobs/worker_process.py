@@ -6,6 +6,7 @@ import pickle
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
@@ -50,19 +51,23 @@ class WorkerProcess:
         return not (self._is_killed or self._reader.at_eof())
 
     async def run(
-        self, task: Task, stall_s: float, on_headway: Callable[[Headway], None]
+        self, task: Task, stall_s: float, size_gb: float, on_headway: Callable[[Headway], None]
     ) -> Ending:
+        """Finding tissue and writing exports finish no tiles, so their time grows with the job."""
         self._writer.write(framed(task))
+        began, allowed_s = time.monotonic(), stall_s * (1 + size_gb)
         try:
             while True:
-                async with asyncio.timeout(stall_s):
+                async with asyncio.timeout(allowed_s):
                     message = await self._next_message()
                 if isinstance(message, Ending):
                     return message
                 on_headway(message)
+                is_last = message.tiles_done == message.tiles_total
+                allowed_s = stall_s + is_last * (stall_s * size_gb + 3 * (time.monotonic() - began))
         except TimeoutError:
             await self.kill()
-            return Ending("crashed", f"made no progress for {stall_s:g} s")
+            return Ending("crashed", f"made no progress for {allowed_s:.0f} s")
         except (EOFError, OSError):
             status = await self.kill()
             how = signal.Signals(-status).name if status < 0 else f"exit status {status}"

@@ -8,8 +8,8 @@ import shapely
 import slidemeter_kernels as kernels
 from slidemeter.annotations.outlines import rasterised
 from slidemeter.annotations.regions import Marking, holds, united
-from slidemeter.objects import Outlined
-from slidemeter.preparation.coarse_map import CoarseMap
+from slidemeter.objects import Columns
+from slidemeter.preparation.coarse_map import CoarseMap, Mask
 from slidemeter.slides import Scale
 
 # A nucleus in pale stroma may lie a little off the map. The search goes further, to find it whole.
@@ -22,26 +22,26 @@ class Coverage:
         self._counted = tissue.grown(COUNTED_MARGIN_UM)
         self._marked = united(marking.regions) if marking else None
 
-    def searched(self) -> CoarseMap:
+    def searched(self, beyond_um: float = 0) -> CoarseMap:
+        """With `beyond_um`, also the tissue that far around the regions."""
         if self._marked is None:
             return self._tissue.grown(MARGIN_UM)
         # Widened first, as a thin region may hold no cell's centre.
-        reach_px = self._tissue.cell_um / self._scale.mpp
-        outline = shapely.simplify(self._marked, reach_px / 8)
-        widened = shapely.buffer(outline, reach_px, quad_segs=2)
+        cell_px = self._tissue.cell_um / self._scale.mpp
+        outline = shapely.simplify(self._marked, cell_px / 8)
+        widened = shapely.buffer(outline, cell_px + 1.1 * beyond_um / self._scale.mpp, quad_segs=2)
         return self._inside(widened, self._counted).grown(MARGIN_UM)
 
-    def area_mm2(self, width_px: int, height_px: int) -> float:
-        covered = self._tissue if self._marked is None else self._inside(self._marked, self._tissue)
-        return covered.area_mm2(width_px * self._scale.x, height_px * self._scale.y)
+    def covered(self) -> CoarseMap:
+        return self._tissue if self._marked is None else self._inside(self._marked, self._tissue)
 
-    def within(self, objects: Outlined) -> Outlined:
-        """Those whose centroid is covered."""
-        x, y = objects.columns["x"], objects.columns["y"]
+    def area_mm2(self, width_px: int, height_px: int) -> float:
+        return self.covered().area_mm2(width_px * self._scale.x, height_px * self._scale.y)
+
+    def holds(self, objects: Columns) -> Mask:
+        x, y = objects["x"], objects["y"]
         covered = self._counted.at(x * self._scale.x, y * self._scale.y)
-        if self._marked is not None:
-            covered &= holds(self._marked, x, y)
-        return objects if covered.all() else objects.where(covered)
+        return covered if self._marked is None else covered & holds(self._marked, x, y)
 
     def _inside(self, area: object, cells: CoarseMap) -> CoarseMap:
         cell_um = self._tissue.cell_um

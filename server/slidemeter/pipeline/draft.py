@@ -10,9 +10,11 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from slidemeter.annotations.reader_points import ReaderPoints
 from slidemeter.annotations.regions import Marking, write_regions
-from slidemeter.assays import morphometry
+from slidemeter.assays.assay import Subject
 from slidemeter.assays.cutoffs import Cutoffs
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import InputError, UsageError
 from slidemeter.exports import EXPORTS
 from slidemeter.exports.pictures import Pictures
@@ -22,6 +24,7 @@ from slidemeter.objects import ObjectWriter, StoredObjects
 from slidemeter.pipeline.clock import Clock
 from slidemeter.pipeline.folders import Destination, choose_folder
 from slidemeter.pipeline.settings import Settings
+from slidemeter.preparation.coarse_map import ClassMap
 from slidemeter.result import (
     FORMAT,
     OBJECTS_FILE,
@@ -46,6 +49,8 @@ class Analysed:
     marking: Marking | None
     notes: list[str]
     oversized: int = 0
+    class_map: ClassMap | None = None
+    reader_points: ReaderPoints | None = None
 
 
 # Writes the objects of one input, whose index among the result's images is given.
@@ -80,23 +85,25 @@ def produce(
     destination: Destination | None,
 ) -> Result:
     """The result of one input, or of a case. Without a destination, nothing is kept."""
-    check_inputs(len(paths), case, bool(settings.roi))
+    check_inputs(len(paths), case, bool(settings.roi or settings.reader))
     if settings.exports and not destination:
         raise UsageError("--export needs --out")
     with _staging(destination) as staging:
         draft = Draft(staging.folder, is_case=case is not None)
         objects_path = draft.folder / OBJECTS_FILE
-        with ObjectWriter(objects_path) as writer:
+        with ObjectWriter(objects_path, ASSAYS[settings.assay].schema) as writer:
             if draft.is_case:
                 _analyse_crops(paths, method, writer, draft)
             else:
                 draft.images.append(method.analyse(paths[0], writer, 0, draft))
+        provenance = method.provenance()
+        subject = _subject(draft, method, provenance)
         with StoredObjects(objects_path) as objects:
             with draft.clock.stage("scores"):
-                document = _document(draft, objects, case, method, settings)
+                document = _document(draft, objects, subject, case, provenance, settings)
             if destination:
                 with draft.clock.stage("exports"):
-                    _write_files(draft, document, objects, settings.exports)
+                    _write_files(draft, document, objects, subject, settings.exports)
         document["timing"] = draft.clock.reading()
         result = Result(document, objects_path, None)
         if destination:
@@ -107,19 +114,23 @@ def produce(
         return result
 
 
-def check_inputs(count: int, case: str | None, has_regions: bool) -> None:
+def check_inputs(count: int, case: str | None, is_marked: bool) -> None:
     if case is None and count != 1:
         raise UsageError(f"{count} inputs make one result only as a case: name it")
     if case is not None and not (case.strip() and 0 < count <= MAX_CROPS):
         raise UsageError(f"a case needs a name, and from 1 to {MAX_CROPS:,} crops")
-    if case is not None and has_regions:
-        raise UsageError("--roi marks one slide, and cannot go with --case")
+    if case is not None and is_marked:
+        raise UsageError("--roi and --reader belong to one slide, and cannot go with --case")
 
 
 def _other_inputs(method: Method, settings: Settings) -> list[Path]:
     """A result's own copy of the regions is written again, so it needs no protection."""
     roi = settings.roi if settings.roi and settings.roi.name != REGIONS_FILE else None
-    return [Path(file) for file in (roi, settings.cutoffs, method.image, *settings.models) if file]
+    return [
+        Path(file)
+        for file in (roi, settings.reader, settings.cutoffs, method.image, *settings.models)
+        if file
+    ]
 
 
 @contextmanager
@@ -140,28 +151,43 @@ def _analyse_crops(
     for path in paths:
         crop = len(draft.images)
         try:
-            with ObjectWriter(scratch) as crop_writer:
+            with ObjectWriter(scratch, writer.schema) as crop_writer:
                 draft.images.append(method.analyse(path, crop_writer, crop, draft))
         except InputError as error:
             draft.failed.append((printable(path.name), printable(str(error))))
             continue
         with StoredObjects(scratch) as objects:
-            for part in objects.outlined():
-                writer.add(part, crop)
+            writer.add_stored(objects)
     scratch.unlink()
     if not draft.images:
         name, cause = draft.failed[0]
         raise InputError(f"no crop of the case can be scored; {name}: {cause}")
 
 
+def _subject(draft: Draft, method: Method, provenance: Document) -> Subject:
+    first = draft.images[0]
+    return Subject(
+        scope="case" if draft.is_case else "regions" if first.marking else method.scope,
+        images=[image.record for image in draft.images],
+        regions=first.marking.regions if first.marking else (),
+        failed=draft.failed,
+        cutoffs=method.cutoffs,
+        class_maps=[image.class_map for image in draft.images],
+        reader_points=first.reader_points,
+        constants={k: v for model in provenance["models"] for k, v in model["constants"].items()},
+    )
+
+
 def _document(
-    draft: Draft, objects: StoredObjects, case: str | None, method: Method, settings: Settings
+    draft: Draft,
+    objects: StoredObjects,
+    subject: Subject,
+    case: str | None,
+    provenance: Document,
+    settings: Settings,
 ) -> Document:
-    records, marking = [image.record for image in draft.images], draft.images[0].marking
-    scope = "case" if draft.is_case else "regions" if marking else method.scope
-    subject = morphometry.Subject(scope, records, marking.regions if marking else (), draft.failed)
-    nuclei = objects.columns(morphometry.COLUMNS)
-    assessed = morphometry.assess(nuclei, subject, method.cutoffs)
+    records, marking = subject.images, draft.images[0].marking
+    assessed = ASSAYS[settings.assay].assess(objects, subject)
     notes = [note for image in draft.images for note in image.notes]
     assessed["notes"] += dict.fromkeys(notes + (marking.notes if marking else []))
     return {
@@ -171,16 +197,17 @@ def _document(
         **assessed,
         "quality": {
             "analysed_area_mm2": sum(record.analysed_area_mm2 for record in records),
-            "on_edge_count": int(nuclei["on_edge"].sum()),
+            "on_edge_count": int(objects.columns(["on_edge"])["on_edge"].sum()),
             "oversized_count": sum(image.oversized for image in draft.images),
         },
         "provenance": {
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": _versions(),
-            **method.provenance(),
+            **provenance,
             "settings": {
                 "mpp": settings.mpp and float(settings.mpp),
                 "roi": settings.roi and printable(settings.roi.name),
+                "reader": settings.reader and printable(settings.reader.name),
                 "cutoffs": settings.cutoffs and printable(os.path.basename(settings.cutoffs)),
             },
         },
@@ -197,14 +224,17 @@ def _case_record(case: str, records: Sequence[ImageRecord]) -> Document:
 
 
 def _write_files(
-    draft: Draft, document: Document, objects: StoredObjects, exports: Sequence[str]
+    draft: Draft,
+    document: Document,
+    objects: StoredObjects,
+    subject: Subject,
+    exports: Sequence[str],
 ) -> None:
-    first = draft.images[0]
-    regions = first.marking.regions if first.marking else []
-    if regions:
-        write_regions(regions, first.record.qupath_origin_px, draft.folder / REGIONS_FILE)
+    if subject.regions:
+        origin = subject.images[0].qupath_origin_px
+        write_regions(subject.regions, origin, draft.folder / REGIONS_FILE)
     pictures = [image.pictures for image in draft.images]
-    write_report(document, objects, regions, pictures, draft.folder)
+    write_report(document, objects, subject, pictures, draft.folder)
     for export in dict.fromkeys(exports):
         EXPORTS[export](document, objects, draft.folder)
 

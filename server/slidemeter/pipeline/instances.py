@@ -1,4 +1,4 @@
-"""Running an `instances` model over tiles, and joining the objects that seams cut."""
+"""From an `instances` model's maps to objects, joined where seams cut them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import slidemeter_kernels as kernels
 from slidemeter.inference.manifest import Model
-from slidemeter.inference.runner import Runner
 from slidemeter.objects import Outlined
 from slidemeter.pipeline.clock import Clock
 from slidemeter.pipeline.nuclei import ShapeGrid, measured
-from slidemeter.pipeline.tiling import Block, Tile
-from slidemeter.slides import Box, Grid, Pixels
+from slidemeter.pipeline.tiling import Tile
+from slidemeter.slides import Box, Pixels
 
 
 class Found(NamedTuple):
@@ -36,19 +35,10 @@ class InstanceFinder:
     merely touch there do not.
     """
 
-    grid: Grid
     shape_grid: ShapeGrid
     model: Model
-    runner: Runner
     size_range_um2: tuple[float, float]
     clock: Clock
-
-    def in_block(self, block: Block) -> list[TileObjects]:
-        """Any thread may call this."""
-        window = block.window
-        with self.clock.stage("decode"):
-            pixels = self.grid.read(window)
-        return [self._in_tile(tile, pixels[tile.window.within(window)]) for tile in block.tiles]
 
     def joined(self, tiles: Iterable[TileObjects]) -> Iterator[Found]:
         """Every object once and whole, from tiles in raster order."""
@@ -66,16 +56,13 @@ class InstanceFinder:
             yield finished
         yield self._sized(unfinished)
 
-    def _in_tile(self, tile: Tile, pixels: Pixels) -> TileObjects:
-        with self.clock.stage("network"):
-            maps = self.runner.run(pixels)
-        with self.clock.stage("objects"):
-            shapes = self._separated(tile, maps)
-            side = self.model.tile_px * self.model.zoom
-            top, left, bottom, right = shapes.boxes().T
-            y, x = tile.row * side, tile.column * side
-            at_seam = (top == y) | (left == x) | (bottom > y + side) | (right > x + side)
-            return TileObjects(tile.row, self._sized(shapes.where(~at_seam)), shapes.where(at_seam))
+    def in_tile(self, tile: Tile, maps: Pixels) -> TileObjects:
+        shapes = self._separated(tile, maps)
+        side = self.model.tile_px * self.model.zoom
+        top, left, bottom, right = shapes.boxes().T
+        y, x = tile.row * side, tile.column * side
+        at_seam = (top == y) | (left == x) | (bottom > y + side) | (right > x + side)
+        return TileObjects(tile.row, self._sized(shapes.where(~at_seam)), shapes.where(at_seam))
 
     def _separated(self, tile: Tile, maps: Pixels) -> kernels.Shapes:
         model, zoom = self.model, self.model.zoom

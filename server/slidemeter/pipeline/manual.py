@@ -77,7 +77,7 @@ class Measurer:
             marked = united(marking.regions)
             objects = objects.where(holds(marked, objects.columns["x"], objects.columns["y"]))
             area_px = marked.area
-        writer.add(objects, crop)
+        writer.add(*objects, crop)
         record = ImageRecord(
             name=printable(path.name),
             sha256=sha256,

@@ -6,14 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from slidemeter.assays import morphometry
-from slidemeter.errors import UsageError
+from slidemeter.assays.registry import ASSAYS
+from slidemeter.errors import ModelError, UsageError
 from slidemeter.exports import EXPORTS
 from slidemeter.inference.manifest import Model, load_model
 from slidemeter.inference.triton.target import TritonTarget
 from slidemeter.slides.scale import check_mpp
 
-ASSAYS = (morphometry.NAME,)
 # Each thread holds a block and a network's activations, and one thread writes for all.
 MOST_DEFAULT_THREADS = 16
 
@@ -22,10 +21,11 @@ MOST_DEFAULT_THREADS = 16
 class Settings:
     """The options of `slidemeter score`, under the same names."""
 
-    assay: str = morphometry.NAME
+    assay: str = "morphometry"
     mpp: float | None = None
     roi: Path | None = None
     cutoffs: str | None = None
+    reader: Path | None = None
     models: tuple[Path, ...] = ()
     exports: tuple[str, ...] = ()
     block_size: int | None = None
@@ -35,15 +35,17 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_mpp(self.mpp)
-        _check_choice("--assay", self.assay, ASSAYS)
+        _check_choice("--assay", self.assay, tuple(ASSAYS))
         _check_choice("--device", self.device, ("auto", "cpu"))
         for export in self.exports:
             _check_choice("--export", export, tuple(EXPORTS))
         for option, value in (("--block-size", self.block_size), ("--threads", self.threads)):
             if value is not None and value < 1:
                 raise UsageError(f"{option} must be 1 or more, not {value}")
-        if len(self.models) > 1:
-            raise UsageError(f"the {self.assay} assay takes one --model")
+        if self.assay != "morphometry" and (self.cutoffs or "labels" in self.exports):
+            raise UsageError("--cutoffs and --export labels are for morphometry only")
+        if self.reader and self.assay != "hemosiderin":
+            raise UsageError("--reader is for --assay hemosiderin")
 
     @property
     def thread_count(self) -> int:
@@ -51,8 +53,23 @@ class Settings:
         per_core = 2 if self.triton else 1
         return self.threads or per_core * min(usable_cores(), MOST_DEFAULT_THREADS)
 
-    def load_model(self) -> Model:
-        return load_model(self.models[0] if self.models else morphometry.MODEL)
+    def load_models(self) -> list[Model]:
+        """The assay's shipped models, each replaced by a given one that can do its job."""
+        given, chosen = [load_model(folder) for folder in self.models], []
+        for shipped in map(load_model, ASSAYS[self.assay].models):
+            model = next((each for each in given if each.can_replace(shipped)), shipped)
+            given = [each for each in given if each is not model]
+            chosen.append(model)
+        if given:
+            needs = "; ".join(map(_needs, map(load_model, ASSAYS[self.assay].models)))
+            raise ModelError(
+                f"{self.assay} has no use for '{given[0].name}'. It takes one of each: {needs}"
+            )
+        return chosen
+
+
+def _needs(model: Model) -> str:
+    return f"task {model.task}, classes {model.needed_classes}, constants {[*model.constants]}"
 
 
 def usable_cores() -> int:

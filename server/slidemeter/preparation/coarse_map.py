@@ -1,9 +1,11 @@
-"""A yes or no for each coarse cell of a slide."""
+"""A yes or no, or a class, for each coarse cell of a slide."""
 
+import json
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +15,37 @@ Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class CoarseMap:
+class _Cells:
     """Square cells of side `cell_um`, on a grid fixed to the slide's origin."""
 
-    cells: Mask
+    cells: NDArray[Any]
     cell_um: float
 
-    def at(self, x_um: NDArray[np.float64], y_um: NDArray[np.float64]) -> Mask:
+    def cell_at(self, x_um: NDArray[Any], y_um: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         rows = np.minimum((y_um / self.cell_um).astype(np.intp), self.cells.shape[0] - 1)
-        columns = np.minimum((x_um / self.cell_um).astype(np.intp), self.cells.shape[1] - 1)
-        return np.asarray(self.cells[rows, columns])
+        return rows, np.minimum((x_um / self.cell_um).astype(np.intp), self.cells.shape[1] - 1)
+
+    def save(self, path: Path) -> None:
+        """A PNG, with every field but the cells as JSON in a text field of that name."""
+        text = PngImagePlugin.PngInfo()
+        for field in fields(self)[1:]:
+            text.add_text(field.name, json.dumps(getattr(self, field.name)))
+        Image.fromarray(self.cells).save(path, pnginfo=text, compress_level=1)
+
+
+@dataclass(frozen=True)
+class ClassMap(_Cells):
+    """A cell holds 0 for glass or what was not searched, or its place in `classes`, from 1."""
+
+    classes: Sequence[str]
+
+    def of(self, name: str) -> Mask:
+        return np.asarray(self.cells == self.classes.index(name) + 1)
+
+
+class CoarseMap(_Cells):
+    def at(self, x_um: NDArray[Any], y_um: NDArray[Any]) -> Mask:
+        return np.asarray(self.cells[self.cell_at(x_um, y_um)])
 
     def grown(self, distance_um: float) -> Self:
         return replace(self, cells=dilated(self.cells, math.ceil(distance_um / self.cell_um)))
@@ -35,11 +58,6 @@ class CoarseMap:
         )
         covered = np.count_nonzero(self.cells[:, :-1], axis=1) * self.cell_um
         return float((heights * (covered + self.cells[:, -1] * widths[-1])).sum()) / 1e6
-
-    def save(self, path: Path) -> None:
-        text = PngImagePlugin.PngInfo()
-        text.add_text("cell_um", repr(self.cell_um))
-        Image.fromarray(self.cells).save(path, pnginfo=text)
 
 
 def dilated(mask: Mask, radius: int) -> Mask:

@@ -16,6 +16,8 @@ MAX_CELLS = 8_000_000
 GLASS_DARKEST, GLASS_MOST_TINT, GLASS_LEAST_SHARE = 170, 20, 0.01
 # Otsu's threshold is held this far below the glass: alone, it parts dark tissue from pale.
 THRESHOLD_BELOW_GLASS = (8, 20)
+# An unpigmented macrophage is barely darker than glass, and losing one raises the score.
+PALE_CELL_BELOW_GLASS = (3, 3)
 # What a scanner did not scan is often stored as black.
 BLACK_BRIGHTEST = 15
 DARKEST_BRIGHTFIELD = 64
@@ -39,21 +41,21 @@ class Tissue(NamedTuple):
         return "the image is too dark for brightfield: fluorescence, or 12 bits stored as 16"
 
 
-def find_tissue(slide: Slide, scale: Scale, pool: Executor) -> Tissue:
+def find_tissue(slide: Slide, scale: Scale, pool: Executor, is_cytology: bool = False) -> Tissue:
     cells = slide.width * scale.x * slide.height * scale.y / CELL_UM**2
     cell_um = CELL_UM * 2 ** max(math.ceil(math.log(cells / MAX_CELLS, 4)), 0)
     overview = _read_whole(Grid(slide, scale, cell_um), pool)
-    return Tissue(CoarseMap(tissue_cells(overview, cell_um), cell_um), overview)
+    return Tissue(CoarseMap(tissue_cells(overview, cell_um, is_cytology), cell_um), overview)
 
 
-def tissue_cells(overview: Pixels, cell_um: float) -> Mask:
+def tissue_cells(overview: Pixels, cell_um: float, is_cytology: bool = False) -> Mask:
     red, green, blue = np.moveaxis(overview, 2, 0)
     darkest = np.minimum(np.minimum(red, green), blue)
     brightest = np.maximum(np.maximum(red, green), blue)
     scanned = brightest > BLACK_BRIGHTEST
     stained: Mask = scanned.copy()
     if (glass := _glass_level(darkest, brightest)) is not None:
-        nearest, furthest = THRESHOLD_BELOW_GLASS
+        nearest, furthest = PALE_CELL_BELOW_GLASS if is_cytology else THRESHOLD_BELOW_GLASS
         otsu = otsu_threshold(_histogram(darkest[scanned]))
         stained &= darkest <= np.clip(otsu, glass - furthest, glass - nearest)
     if not stained.any():

@@ -8,7 +8,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import UsageError
+from slidemeter.inference.manifest import load_model
 from slidemeter.inference.triton.target import triton_target
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.request import Offer
@@ -80,9 +82,24 @@ def load_config(data: Path, file: Path | None, options: Mapping[str, Any]) -> Co
         # An outage must end in a hold before it looks like a hung worker.
         patience_s=min(limits.stall_s / 4, 60),
     )
-    models = tuple(path.resolve() for path in given.get("models", ()))
+    models = _by_assay([path.resolve() for path in given.get("models", ())])
     cutoffs = {path.stem: path.resolve() for path in given.get("cutoffs", ())}
     return Config(data.resolve(), listen, http, tls, Offer(models, cutoffs, triton), limits)
+
+
+def _by_assay(folders: list[Path]) -> dict[str, tuple[Path, ...]]:
+    """Each model goes to the assays that can use it."""
+    by_assay = {
+        name: tuple(
+            f
+            for f in folders
+            if any(load_model(f).can_replace(load_model(m)) for m in assay.models)
+        )
+        for name, assay in ASSAYS.items()
+    }
+    if unused := {*folders}.difference(*by_assay.values()):
+        raise UsageError(f"no assay has a use for the model {unused.pop()}")
+    return by_assay
 
 
 def _read(file: Path) -> dict[str, Any]:

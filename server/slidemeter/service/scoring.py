@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -95,11 +96,11 @@ class Scoring:
     async def DownloadFile(
         self, request: messages.DownloadFileRequest, _: object
     ) -> AsyncIterator[messages.FilePiece]:
-        files = await asyncio.to_thread(translation.result_files, self._result(request.job_id))
-        if request.path not in files:
+        path = self._result(request.job_id).joinpath(*(parts := request.path.split("/")))
+        if ".." in parts or not os.path.isfile(path):
             raise RefusalError("NOT_FOUND", "the result has no such file")
-        with files[request.path].open("rb") as file:
-            file.seek(min(request.offset_bytes, files[request.path].stat().st_size))
+        with path.open("rb") as file:
+            file.seek(min(request.offset_bytes, path.stat().st_size))
             while data := await asyncio.to_thread(file.read, PIECE_BYTES):
                 yield messages.FilePiece(data=data)
 

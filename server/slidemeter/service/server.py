@@ -18,6 +18,7 @@ from aiohttp import web
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import RunnerError, UsageError
 from slidemeter.jobs.database import Database
 from slidemeter.jobs.dispatcher import Dispatcher
@@ -28,7 +29,6 @@ from slidemeter.jobs.store import DELETING, ENDED, Store
 from slidemeter.jobs.tokens import FIRST_TOKEN_FILE, Tokens
 from slidemeter.jobs.uploads import Uploads
 from slidemeter.pipeline.scorer import Scorer
-from slidemeter.pipeline.settings import ASSAYS
 from slidemeter.service.config import Config
 from slidemeter.service.guard import Guard, log_fault
 from slidemeter.service.scoring import Scoring

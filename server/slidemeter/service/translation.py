@@ -5,15 +5,14 @@ import tempfile
 from pathlib import Path
 
 from slidemeter.annotations.regions import read_regions
-from slidemeter.assays import morphometry
 from slidemeter.assays.cutoffs import load_cutoffs
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import UsageError
 from slidemeter.exports import EXPORTS
 from slidemeter.jobs.messages import Headway
 from slidemeter.jobs.request import MAX_TEXT, JobRequest, Offer
 from slidemeter.jobs.store import ENDED, Job
 from slidemeter.pipeline.draft import check_inputs
-from slidemeter.pipeline.settings import ASSAYS
 from slidemeter.result import RESULT_FILE
 from slidemeter.tables import printable
 from slidemeter_client.v1 import scoring_pb2 as messages
@@ -31,16 +30,18 @@ def checked_request(submitted: messages.SubmitJobRequest, offer: Offer) -> JobRe
     if options.priority not in messages.Priority.values():
         raise UsageError(f"{options.priority} is not a priority")
     request = JobRequest(
-        assay=options.assay or morphometry.NAME,
+        assay=options.assay or "morphometry",
         inputs=tuple(dict.fromkeys(submitted.inputs)),
         mpp=options.mpp if options.HasField("mpp") else None,
         exports=tuple(sorted({*options.exports})),
+        reader=submitted.reader_points,
         has_regions=bool(submitted.regions_geojson),
         priority=messages.Priority.Name(options.priority).removeprefix("PRIORITY_").lower(),
         **texts,
     )
     offer.settings(request)
-    check_inputs(len(request.inputs) or 1, request.case_name or None, request.has_regions)
+    is_marked = request.has_regions or bool(request.reader)
+    check_inputs(len(request.inputs) or 1, request.case_name or None, is_marked)
     if request.has_regions:
         _check_regions(submitted.regions_geojson)
     return request
@@ -79,7 +80,7 @@ def job_message(job: Job, headway: Headway | None) -> messages.Job:
     return message
 
 
-def result_files(folder: Path) -> dict[str, Path]:
+def _result_files(folder: Path) -> dict[str, Path]:
     files = sorted(filter(Path.is_file, folder.rglob("*")))
     return {file.relative_to(folder).as_posix(): file for file in files}
 
@@ -89,10 +90,10 @@ def result_message(folder: Path) -> messages.Result:
     scores = json.loads(text)["scores"]
     return messages.Result(
         json=text,
-        scores={key: value for key, value in scores.items() if isinstance(value, int | float)},
+        scores={key: value for key, value in scores.items() if type(value) in (int, float)},
         files=[
             messages.File(path=name, size_bytes=file.stat().st_size)
-            for name, file in result_files(folder).items()
+            for name, file in _result_files(folder).items()
         ],
     )
 
@@ -104,7 +105,8 @@ def catalogue(offer: Offer) -> messages.Catalogue:
     listed = messages.Catalogue(exports=list(EXPORTS))
     facts = ("name", "sha256", "stain", "finest_mpp", "coarsest_mpp", "limits")
     for assay in ASSAYS:
-        model = offer.settings(JobRequest(assay, ())).load_model()
-        described = messages.Model(**{fact: getattr(model, fact) for fact in facts})
-        listed.assays.add(name=assay, models=[described], cutoffs=list(offer.cutoffs))
+        models = offer.settings(JobRequest(assay, ())).load_models()
+        described = [messages.Model(**{fact: getattr(m, fact) for fact in facts}) for m in models]
+        cutoffs = list(offer.cutoffs) if assay == "morphometry" else []
+        listed.assays.add(name=assay, models=described, cutoffs=cutoffs)
     return listed

@@ -13,6 +13,7 @@ from slidemeter.errors import InputError
 from slidemeter.slides import jpeg
 from slidemeter.slides.slide import Slide
 from slidemeter.slides.vendor import open_vendor
+from slidemeter_client.slides import read_instance
 
 _PIXEL_DATA_HEADER_BYTES = 12
 
@@ -21,14 +22,9 @@ def series_in(folder: Path) -> list[list[Path]]:
     """The slide images of a folder, by series. Label and overview images are left out."""
     series = defaultdict(list)
     for path in sorted(filter(is_dicom, folder.iterdir())):
-        with _named_failures(path):
-            tags = ["SeriesInstanceUID", "ImageType"]
-            header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=[*tags])
-            is_slide = (
-                header.file_meta.MediaStorageSOPClassUID == uid.VLWholeSlideMicroscopyImageStorage
-            )
-            if is_slide and "VOLUME" in header.ImageType:
-                series[header.SeriesInstanceUID].append(path)
+        with _named_failures(path), path.open("rb") as file:
+            if (instance := read_instance(file)).is_level:
+                series[instance.series].append(path)
     return list(series.values())
 
 

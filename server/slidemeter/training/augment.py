@@ -21,7 +21,7 @@ def random_crop(
     """Return a square of pixels at `mpp`, and the share of each pixel that its targets cover."""
     pose = _random_pose(example, 2 * side_px, mpp / 2, random)
     rgb, targets = (_warp(source, pose, side_px) for source in (example.rgb, example.targets))
-    return _degrade(_restain(rgb, random), random), targets
+    return degrade(restain(rgb, random), random), targets
 
 
 def _random_pose(
@@ -49,7 +49,7 @@ def _warp(source: Pixels, pose: NDArray[np.float64], side_px: int) -> Pixels:
     return np.asarray(cv2.resize(fine, (side_px, side_px), interpolation=cv2.INTER_AREA))
 
 
-def _restain(rgb: Pixels, random: np.random.Generator) -> Pixels:
+def restain(rgb: Pixels, random: np.random.Generator) -> Pixels:
     strength = np.exp(random.uniform([-0.4, -0.6, -0.5], [0.4, 0.6, 0.5]))
     strength *= np.exp(random.uniform(-0.3, 0.45))
     stains = _STAINS + random.normal(0, 0.07, (3, 3))
@@ -61,7 +61,7 @@ def _restain(rgb: Pixels, random: np.random.Generator) -> Pixels:
     return np.asarray(np.clip(np.exp(-density) * lamp - 4, 0, 255), np.uint8)
 
 
-def _degrade(rgb: Pixels, random: np.random.Generator) -> Pixels:
+def degrade(rgb: Pixels, random: np.random.Generator) -> Pixels:
     focus = random.random()
     if focus < 0.3:
         rgb = np.asarray(cv2.GaussianBlur(rgb, (0, 0), random.uniform(0.3, 1.1)))
@@ -72,8 +72,35 @@ def _degrade(rgb: Pixels, random: np.random.Generator) -> Pixels:
     if random.random() < 0.25:
         noise = random.standard_normal(rgb.shape, np.float32) * random.uniform(1, 7)
         rgb = np.clip(rgb + noise, 0, 255).astype(np.uint8)
-    if random.random() < 0.5:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(45, 96))]
-        _, encoded = cv2.imencode(".jpg", rgb[..., ::-1], quality)
-        rgb = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
-    return rgb
+    return compressed(rgb, 45, random) if random.random() < 0.5 else rgb
+
+
+def posed(
+    mpp: float,
+    centre: NDArray[np.float64],
+    side_px: int,
+    crop_mpp: float,
+    random: np.random.Generator,
+) -> NDArray[np.float64]:
+    """The affine map to a turned, mirrored and slightly zoomed square around `centre`."""
+    angle = (
+        random.uniform(0, 2 * np.pi) if random.random() < 0.7 else random.integers(4) * np.pi / 2
+    )
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    zoom = np.exp(random.uniform(-0.15, 0.15) + random.uniform(-0.05, 0.05, 2))
+    linear = np.diag(mpp / crop_mpp * zoom * [random.choice([-1, 1]), 1]) @ rotation
+    return np.column_stack([linear, (side_px - 1) / 2 - linear @ centre])
+
+
+def coarsened(rgb: Pixels, factor: float, random: np.random.Generator) -> Pixels:
+    """As if it had been stored `factor` times coarser, as a JPEG, and enlarged again."""
+    height, width = rgb.shape[:2]
+    size = round(width / factor), round(height / factor)
+    small = compressed(np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)), 70, random)
+    return np.asarray(cv2.resize(small, (width, height), interpolation=cv2.INTER_CUBIC))
+
+
+def compressed(rgb: Pixels, least_quality: int, random: np.random.Generator) -> Pixels:
+    quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(least_quality, 96))]
+    _, encoded = cv2.imencode(".jpg", rgb[..., ::-1], quality)
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))

@@ -108,7 +108,10 @@ class TritonRunner:
                     f"Triton at {self._target.address} serves another '{model.name}' (SHA-256 "
                     f"{theirs[:12] or 'not stated'}, not {model.sha256[:12]}); give both one folder"
                 )
-            self._facts = _facts(config, self._client.get_server_metadata(**quick).version)
+            facts = _facts(config, self._client.get_server_metadata(**quick).version)
+            if self._facts not in ({}, facts):
+                raise RunnerError("Triton came back with another version, device or precision")
+            self._facts = facts
             if self._idle:  # a Triton that has restarted has forgotten them
                 known = self._client.get_system_shared_memory_status(**quick).regions
                 self._idle = [region for region in self._idle if region.name in known]
@@ -120,7 +123,7 @@ class TritonRunner:
     def _infer(self, tile: Pixels) -> Pixels:
         image = triton.InferInput(INPUT, [1, *tile.shape], "UINT8")
         wanted = triton.InferRequestedOutput(OUTPUT)
-        shape = (len(self._model.classes), *tile.shape[:2])
+        shape = self._model.map_shape(*tile.shape[:2])
         call = partial(
             self._client.infer,
             self._model.name,

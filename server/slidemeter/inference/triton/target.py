@@ -25,8 +25,8 @@ def triton_target(
         if tls or ca_file:
             raise UsageError("--triton-tls and --triton-ca-file need --triton")
         return None
-    if ca_file and not ca_file.is_file():
-        raise UsageError(f"--triton-ca-file {ca_file}: no such file")
+    if ca_file and not (ca_file.is_file() and b"-----BEGIN" in ca_file.read_bytes()):
+        raise UsageError(f"--triton-ca-file {ca_file} is not a PEM file")
     try:
         return TritonTarget(address(place), tls or bool(ca_file), ca_file, patience_s)
     except ValueError as error:

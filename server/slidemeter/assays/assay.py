@@ -1,0 +1,91 @@
+"""What an assay is, and what it is given."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from slidemeter.annotations.reader_points import ReaderPoints
+from slidemeter.annotations.regions import Region
+from slidemeter.objects import StoredObjects
+from slidemeter.preparation.coarse_map import ClassMap
+from slidemeter.result import FAILED, Document, ImageRecord
+
+if TYPE_CHECKING:
+    from slidemeter.assays.cutoffs import Cutoffs
+
+
+class Parameter(NamedTuple):
+    key: str
+    label: str
+    decimals: int
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is scored. `failed` has each lost crop's name and cause; `constants` are the models'."""
+
+    scope: str
+    images: Sequence[ImageRecord]
+    regions: Sequence[Region] = ()
+    failed: Sequence[tuple[str, str]] = ()
+    cutoffs: "Cutoffs | None" = None
+    class_maps: Sequence[ClassMap | None] = ()
+    reader_points: ReaderPoints | None = None
+    constants: Mapping[str, float] = field(default_factory=dict)
+
+    def failed_regions(self) -> list[Document]:
+        unknown: Document = {"classification": None, "area_mm2": None, "status": FAILED}
+        return [{"name": n, "reason": cause, "scores": {}} | unknown for n, cause in self.failed]
+
+    def parts(self) -> list[tuple[Document, ImageRecord]]:
+        """Each crop of a case, or each marked region, as `regions` begins to describe it."""
+        if self.scope == "case":
+            parts = [(i.name, None, i.analysed_area_mm2, i) for i in self.images]
+            return [({"name": n, "classification": c, "area_mm2": a}, i) for n, c, a, i in parts]
+        image = self.images[0]
+        return [
+            (
+                {
+                    "name": r.name,
+                    "classification": r.classification,
+                    "area_mm2": r.area.area * image.mpp**2 / 1e6,
+                },
+                image,
+            )
+            for r in self.regions
+        ]
+
+
+@dataclass(frozen=True)
+class Assay:
+    """`models` names the shipped ones, in the order in which they run.
+
+    `headings` says what each scope's scores mean. The first three `parameters` are the main ones.
+    `assess` gives the assay's part of `result.json`.
+    """
+
+    name: str
+    title: str
+    stain: str
+    models: tuple[str, ...]
+    schema: Any
+    count_label: str
+    parameters: tuple[Parameter, ...]
+    headings: Mapping[str, str]
+    assess: Callable[[StoredObjects, Subject], Document]
+
+
+def why_none(images: Sequence[ImageRecord], otherwise: str) -> str:
+    if all(image.fault for image in images):
+        return str(images[0].fault)
+    has_tissue = any(image.analysed_area_mm2 for image in images)
+    return otherwise if has_tissue else "no tissue was found"
+
+
+def case_notes(subject: Subject, regions: Sequence[Document]) -> list[str]:
+    """Of the parts that gave no score, and of crops that are given twice."""
+    ending = ", so the case is incomplete" if subject.scope == "case" else ""
+    notes = [f"'{r['name']}' is left out{ending}: {r['reason']}." for r in regions if r["reason"]]
+    if len({image.sha256 for image in subject.images}) < len(subject.images):
+        notes.append("Some crops are copies of each other, and each copy counts.")
+    return notes

@@ -1,0 +1,5 @@
+"""The assays, by name."""
+
+from slidemeter.assays import hemosiderin, morphometry, stils
+
+ASSAYS = {each.ASSAY.name: each.ASSAY for each in (morphometry, hemosiderin, stils)}

@@ -1,0 +1,70 @@
+"""What the sTILs report shows."""
+
+import math
+
+import numpy as np
+
+from slidemeter.assays import stils
+from slidemeter.assays.assay import Subject
+from slidemeter.assays.squares import SIDE_UM
+from slidemeter.exports.pictures import Layer, Window
+from slidemeter.exports.report.views import View, field_map, field_views
+from slidemeter.objects import StoredObjects
+from slidemeter.pages import overlay_address
+from slidemeter.result import Document, ImageRecord
+from slidemeter.slides import Pixels
+
+RING_UM, MOST_OVERLAY_PX = 4.0, 1500
+# Nothing, tumour, and the stroma that was counted.
+PALETTE = ((0, 0, 0, 0), (200, 20, 20, 80), (0, 190, 255, 90))
+_MAP = f"sTILs (%) in squares of {SIDE_UM:g} µm. Those with no colour are not evaluable."
+_FIELD = "sTILs: {stils_percent:.1f}%, in {stroma_percent:.0f}% stroma"
+
+
+def content(
+    document: Document, objects: StoredObjects, subject: Subject
+) -> tuple[Document, list[View]]:
+    is_lymphocyte = objects.equal("class", stils.LYMPHOCYTE)
+    cells = objects.columns(("x", "y", "crop"))
+    size_um = SIDE_UM, SIDE_UM
+    fields = list(
+        field_views(
+            document["fields"], "stils_percent", _FIELD, subject.images, cells, size_um, 0.5
+        )
+    )
+    overlays = []
+    for crop, (image, classes) in enumerate(zip(subject.images, subject.class_maps, strict=True)):
+        assert classes is not None
+        counted = stils.associated_stroma(classes) & stils.region_cells(
+            subject.regions, image, classes
+        )
+        kinds = classes.of("tumour").view(np.uint8) + 2 * counted.view(np.uint8)
+        overlays.append(
+            _overlay(kinds, classes.cell_um, image, Window(0, 0, image.width_px, image.height_px))
+        )
+        for view in (view for view in fields if view.crop == crop):
+            is_counted = counted[
+                classes.cell_at(cells["x"] * image.mpp_x, cells["y"] * image.mpp_y)
+            ]
+            view.layers.append(_overlay(kinds, classes.cell_um, image, view.window))
+            view.ring("counted", cells, is_lymphocyte & is_counted, RING_UM)
+            view.ring("cut", cells, is_lymphocyte & ~is_counted, RING_UM)
+    values = {
+        "field_map": field_map(document["fields"], "stils_percent", _MAP, (0, 100)),
+        "overlays": overlays,
+        "fields": fields,
+        "reach_um": stils.TUMOUR_REACH_UM,
+    }
+    return values, fields
+
+
+def _overlay(kinds: Pixels, cell_um: float, image: ImageRecord, window: Window) -> Layer:
+    x, y = cell_um / image.mpp_x, cell_um / image.mpp_y
+    top, left = (
+        min(int(window.top / y), len(kinds) - 1),
+        min(int(window.left / x), kinds.shape[1] - 1),
+    )
+    part = kinds[top : math.ceil(window.bottom / y), left : math.ceil(window.right / x)]
+    step = math.ceil(max(part.shape) / MOST_OVERLAY_PX)
+    address = overlay_address(part[::step, ::step], PALETTE)
+    return Layer(address, left * x, top * y, part.shape[1] * x, part.shape[0] * y)

@@ -1,0 +1,121 @@
+"""One image through an assay's models."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from functools import partial
+
+from slidemeter.annotations.regions import Marking
+from slidemeter.assays import morphometry, stils
+from slidemeter.assays.registry import ASSAYS
+from slidemeter.inference.manifest import Model
+from slidemeter.inference.runner import Runner
+from slidemeter.objects import ObjectWriter
+from slidemeter.pipeline import classes
+from slidemeter.pipeline.clock import Clock
+from slidemeter.pipeline.coverage import Coverage
+from slidemeter.pipeline.instances import InstanceFinder
+from slidemeter.pipeline.nuclei import standard_grid
+from slidemeter.pipeline.points import PointFinder
+from slidemeter.pipeline.search import Search
+from slidemeter.pipeline.settings import Settings
+from slidemeter.pipeline.tiling import plan_tiles
+from slidemeter.preparation import stain
+from slidemeter.preparation.coarse_map import ClassMap
+from slidemeter.preparation.tissue import find_tissue
+from slidemeter.slides import Grid, Scale, Slide
+
+# Told how many of an image's tiles are done, and of how many. What it raises ends the scoring.
+Progress = Callable[[int, int], None]
+_STAIN_NAMES = {
+    stain.H_AND_E: "H&E or another purple stain",
+    stain.IRON: "an iron stain",
+    stain.OTHER: "neither H&E nor an iron stain",
+}
+
+
+class Analysis:
+    """Making one finds the tissue, and any `fault` that keeps the models from running."""
+
+    def __init__(
+        self,
+        slide: Slide,
+        scale: Scale,
+        marking: Marking | None,
+        settings: Settings,
+        pool: Executor,
+        clock: Clock,
+    ) -> None:
+        self._slide, self._scale, self._settings = slide, scale, settings
+        self._pool, self._clock = pool, clock
+        is_cytology = ASSAYS[settings.assay].stain == stain.IRON
+        with clock.stage("tissue"):
+            self.tissue = find_tissue(slide, scale, pool, is_cytology)
+            self.coverage = Coverage(self.tissue.map, marking, scale)
+            self.fault = self.tissue.fault() or self._wrong_stain()
+        self.shape_grid = standard_grid(slide.width, slide.height, scale)
+        self.class_map: ClassMap | None = None
+        self.oversized = 0
+
+    def run(
+        self,
+        models: Sequence[tuple[Model, Runner]],
+        writer: ObjectWriter,
+        crop: int,
+        progress: Progress,
+    ) -> None:
+        done, searches = 0, list[Search]()
+
+        def on_done(count: int) -> None:
+            nonlocal done
+            progress(done := done + count, sum(len(search.tiles) for search in searches))
+
+        for model, runner in models:
+            # Tumour beyond a region's border still makes its stroma tumour-associated.
+            beyond_um = stils.TUMOUR_REACH_UM if model.task == "regions" else 0
+            grid, wanted = (
+                Grid(self._slide, self._scale, model.mpp),
+                self.coverage.searched(beyond_um),
+            )
+            tiles = [] if self.fault else list(plan_tiles(grid, wanted, model))
+            searches.append(
+                Search(grid, tiles, model, runner, self._pool, self._settings, self._clock, on_done)
+            )
+        on_done(0)
+        for search in searches:
+            if search.model.task == "regions":
+                self._map_classes(search)
+            elif search.model.task == "points":
+                self._find_points(search, writer, crop)
+            else:
+                self._find_instances(search, writer, crop)
+
+    def _wrong_stain(self) -> str | None:
+        assay, covered = ASSAYS[self._settings.assay], self.coverage.covered()
+        possible = stain.stains_possible(self._slide, self._scale, covered, self._pool)
+        if assay.stain in possible:
+            return None
+        (found,) = possible
+        fitting = " or ".join(name for name, other in ASSAYS.items() if other.stain == found)
+        advice = f"for {found}, use --assay {fitting}" if fitting else "no assay fits it"
+        return f"wrong stain for {assay.name}: this looks like {_STAIN_NAMES[found]}; {advice}"
+
+    def _map_classes(self, search: Search) -> None:
+        size_um = self._slide.width * self._scale.x, self._slide.height * self._scale.y
+        with search.answers(partial(classes.likeliest, search.model)) as parts:
+            self.class_map = classes.class_map(search.model, parts, self.tissue.map, size_um)
+
+    def _find_points(self, search: Search, writer: ObjectWriter, crop: int) -> None:
+        finder = PointFinder(search.model, self._scale, self._slide.width, self._slide.height)
+        with search.answers(finder.in_tile) as tiles:
+            for found in tiles:
+                covered = self.coverage.holds(found)
+                writer.add({name: column[covered] for name, column in found.items()}, None, crop)
+
+    def _find_instances(self, search: Search, writer: ObjectWriter, crop: int) -> None:
+        sizes = morphometry.SMALLEST_NUCLEUS_UM2, morphometry.LARGEST_NUCLEUS_UM2
+        finder = InstanceFinder(self.shape_grid, search.model, sizes, self._clock)
+        with search.answers(finder.in_tile) as tiles:
+            for objects, oversized in finder.joined(tiles):
+                covered = self.coverage.holds(objects.columns)
+                writer.add(*objects if covered.all() else objects.where(covered), crop)
+                self.oversized += oversized

@@ -1,0 +1,39 @@
+"""From a `regions` model's maps to one class map of the slide."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from slidemeter.inference.manifest import Model
+from slidemeter.pipeline.tiling import Tile
+from slidemeter.preparation.coarse_map import ClassMap, CoarseMap
+from slidemeter.slides import Box, Pixels
+
+
+def likeliest(model: Model, tile: Tile, maps: Pixels) -> tuple[Box, Pixels]:
+    """The tile's core in the map's cells, and each one's class, from 1."""
+    core, window = (
+        Box(*(side // model.map_px for side in box)) for box in (tile.core, tile.window)
+    )
+    return core, maps[:, *core.within(window)].argmax(axis=0).astype(np.uint8) + 1
+
+
+def class_map(
+    model: Model,
+    parts: Iterable[tuple[Box, Pixels]],
+    tissue: CoarseMap,
+    size_um: tuple[float, float],
+) -> ClassMap:
+    """A cell that is glass, or whose centre lies beyond the image, has no class."""
+    x_um, y_um = (
+        np.arange(model.map_um / 2, max(size, model.map_um), model.map_um) for size in size_um
+    )
+    cells, whole = np.zeros((len(y_um), len(x_um)), np.uint8), Box(0, 0, len(y_um), len(x_um))
+    for core, classes in parts:
+        kept = core.clipped(whole)
+        if min(kept.height, kept.width) > 0:
+            rows, columns = kept.within(whole)
+            cells[rows, columns] = classes[kept.within(core)] * tissue.at(
+                x_um[None, columns], y_um[rows, None]
+            )
+    return ClassMap(cells, model.map_um, model.classes)

@@ -1,0 +1,96 @@
+"""Which stain a slide has, from the hue and strength of its tissue."""
+
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+
+from slidemeter.preparation.coarse_map import CoarseMap
+from slidemeter.slides import Box, Grid, Pixels, Scale, Slide
+
+H_AND_E, IRON, OTHER = "H&E", "iron", "other"
+MPP, PATCH_PX, MOST_PATCHES = 2.0, 192, 16
+# Optical densities, summed over the three channels.
+STAINED, CLEAR, STRONG = 0.15, 0.3, 0.6
+SHEET_PX, LEAST_STAINED_PX = 24, 100
+
+
+class Colours(NamedTuple):
+    """Shares of the stained pixels, apart from `redness`."""
+
+    pink: float  # green is absorbed most: eosin, haematoxylin or a red counterstain
+    strong_pink: float
+    purple: float
+    cyan: float  # iron's pigment
+    brown: float
+    sheet: float  # in squares of 48 µm with no gap, as in a section
+    redness: float  # of the strongest pink, which is the nuclei: blue's share less red's
+
+
+def stains_possible(slide: Slide, scale: Scale, tissue: CoarseMap, pool: Executor) -> set[str]:
+    """A pale scrap can be H&E or iron. With too little stain to judge, it can be any."""
+    grid = Grid(slide, scale, MPP)
+    colours = colours_of(list(pool.map(grid.read, _patches(grid, tissue))))
+    return {H_AND_E, IRON, OTHER} if colours is None else judged(colours)
+
+
+def judged(colours: Colours) -> set[str]:
+    if colours.brown > 0.25 or (colours.pink < 0.1 and colours.sheet > 0.3):
+        return {OTHER}
+    is_dense = colours.sheet > 0.4 or colours.strong_pink > 0.5
+    if colours.purple > 0.2 or (is_dense and colours.cyan < 0.15):
+        return {H_AND_E}
+    if colours.cyan > 0.03:
+        return {IRON}
+    if colours.purple > 0.08 or colours.strong_pink > 0.35:
+        return {H_AND_E}
+    return {IRON} if colours.redness > 0.15 and colours.sheet < 0.15 else {H_AND_E, IRON}
+
+
+def colours_of(patches: list[Pixels]) -> Colours | None:
+    if not patches:
+        return None
+    sample = np.concatenate([patch[::2, ::2].reshape(-1, 3) for patch in patches])
+    lamp = np.percentile(sample, 99.5, axis=0) + 1
+    if lamp.min() < 170 or np.ptp(lamp) > 25:  # no glass in sight
+        lamp[:] = lamp.max()
+    table = -np.log(np.minimum((np.arange(256) + 1) / lamp[:, None], 1)).astype(np.float32)
+    densities, in_sheets, in_squares = [], 0, 0
+    for patch in patches:
+        density = np.array([table[channel][patch[..., channel]] for channel in range(3)])
+        stained = (density.sum(axis=0) > STAINED) & (density.min(axis=0) < table[:, 15].min())
+        densities.append(density[:, stained])
+        rows, columns = (size // SHEET_PX for size in stained.shape)
+        squares = stained[: rows * SHEET_PX, : columns * SHEET_PX]
+        filled = squares.reshape(rows, SHEET_PX, columns, SHEET_PX).sum(axis=(1, 3))
+        in_sheets += filled[filled > 0.9 * SHEET_PX**2].sum()
+        in_squares += filled.sum()
+    red, green, blue = np.concatenate(densities, axis=1)
+    if len(red) < LEAST_STAINED_PX:
+        return None
+    total, pink = red + green + blue, (green > red) & (green > blue)
+    nuclei = pink & (total >= np.percentile(total[pink], 90)) if pink.any() else ~pink
+    return Colours(
+        pink=pink.mean(),
+        strong_pink=(pink & (total > STRONG)).mean(),
+        purple=(pink & (total > STRONG) & (red > blue)).mean(),
+        cyan=((red > 1.15 * green) & (green > blue) & (total > CLEAR)).mean(),
+        brown=((blue > green) & (green > red) & (total > STRONG)).mean(),
+        sheet=in_sheets / max(in_squares, 1),
+        redness=float(np.median((blue - red)[nuclei] / total[nuclei])),
+    )
+
+
+def _patches(grid: Grid, tissue: CoarseMap) -> list[Box]:
+    """Squares that are spread evenly over the tissue."""
+    side = max(round(PATCH_PX * MPP / tissue.cell_um), 1)
+    rows, columns = (np.arange(0, size, side) for size in tissue.cells.shape)
+    by_row = np.array([tissue.cells[top : top + side].sum(axis=0) for top in rows])
+    amounts = np.add.reduceat(by_row, columns, axis=1)
+    marks = (np.arange(MOST_PATCHES) + 0.5) / MOST_PATCHES * amounts.sum()
+    chosen = np.unique(np.searchsorted(np.cumsum(amounts), marks)) if amounts.any() else ()
+    step, whole = round(side * tissue.cell_um / MPP), Box(0, 0, grid.height, grid.width)
+    corners = (divmod(int(index), len(columns)) for index in chosen)
+    return [
+        Box(r * step, c * step, (r + 1) * step, (c + 1) * step).clipped(whole) for r, c in corners
+    ]

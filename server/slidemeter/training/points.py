@@ -1,0 +1,48 @@
+"""Targets and losses for a network that marks cells' centres."""
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+MAP_PX = 4
+Floats = NDArray[np.float64]
+
+
+def point_targets(
+    points: Floats, values: Floats, side_px: int, sigma_px: float, ignored: Floats | None = None
+) -> NDArray[np.float32]:
+    """Per map cell: the heat and its weight, and the nearest point's value and its weight.
+
+    `points` are (x, y) pixel indices. Near an `ignored` one, only true centres count.
+    """
+    centres = np.arange(side_px // MAP_PX) * MAP_PX + (MAP_PX - 1) / 2
+
+    def bells(at: Floats, sigma: float) -> Floats:
+        x, y = (np.exp(-0.5 * ((centres - axis[:, None]) / sigma) ** 2) for axis in at.T)
+        return np.concatenate(
+            [np.zeros((1, len(centres), len(centres))), y[..., None] * x[:, None]]
+        )
+
+    near = ((points > -3 * sigma_px) & (points < side_px + 3 * sigma_px)).all(axis=1)
+    each = bells(points[near], sigma_px)
+    heat, value = each.max(axis=0), np.append(0, values[near])[each.argmax(axis=0)]
+    weight = np.ones_like(heat)
+    if ignored is not None:
+        weight[(bells(ignored, 3 * sigma_px).max(axis=0) > 0.5) & (heat < 0.3)] = 0
+    return np.dstack([heat, weight, value, heat * (heat > 0.2)]).astype(np.float32)
+
+
+def heat_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy that all but ignores what is already right, which is most of the background."""
+    heat, weight = targets[:, 0], targets[:, 1]
+    entropy = functional.binary_cross_entropy_with_logits(logits[:, 0], heat, reduction="none")
+    return (weight * entropy * (logits[:, 0].sigmoid() - heat) ** 2).sum() / (heat.sum() / 6 + 1)
+
+
+def at_centres(losses: Tensor, targets: Tensor) -> Tensor:
+    return (losses * targets[:, 3]).sum() / (targets[:, 3].sum() + 1)
+
+
+def moved(points: Floats, pose: Floats) -> Floats:
+    return np.asarray(points @ pose[:, :2].T + pose[:, 2])

@@ -1,0 +1,1 @@
+"""How each shipped model is trained, one module to a model."""
