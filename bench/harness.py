@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from slidemeter.benchmark.synthetic import draw_tissue
+from slidemeter.benchmark.synthetic import draw_cytospin, draw_tissue
 from slidemeter.evaluation.labelled import read_labelled_folder
+from slidemeter.evaluation.marked import read_graded_fields
 from slidemeter.slides.vips import write_pyramid
 
 ROOT = Path(__file__).parents[1]
 WORK = ROOT / "build/bench"
-TISSUE = ROOT / os.environ.get("SLIDEMETER_DATA", "../shared/data") / "nuclei/monuseg"
+DATA = ROOT / os.environ.get("SLIDEMETER_DATA", "../shared/data")
+TISSUE = DATA / "nuclei/monuseg"
 SOURCE = "real" if TISSUE.is_dir() else "synthetic"
 SLIDEMETER = [sys.executable, "-m", "slidemeter"]
 MPP = 0.25
@@ -63,13 +66,30 @@ def mosaic():
     )
 
 
+def cytospin_mosaic():
+    """Real iron-stained fields, enlarged to 0.25 µm/px, six by six."""
+    if SOURCE == "synthetic":
+        return np.kron(draw_cytospin(1008, 1008)[0], np.ones((4, 4, 1), np.uint8))
+    fields = read_graded_fields(DATA / "hemosiderin/fields_recovered")[:36]
+    rgb = [np.asarray(Image.fromarray(f.read_rgb()).resize((1024, 1024))) for f in fields]
+    return np.vstack([np.hstack(rgb[row : row + 6]) for row in range(0, 36, 6)])
+
+
 def slide_of(area_mm2):
-    """A square JPEG pyramid that is all tissue. It is kept for the next run."""
-    path = WORK / f"{SOURCE}-{area_mm2:g}mm2.tif"
+    return _repeated("", lambda: mosaic()[0], area_mm2)
+
+
+def cytospin_of(area_mm2):
+    return _repeated("cytospin-", cytospin_mosaic, area_mm2)
+
+
+def _repeated(kind, draw, area_mm2):
+    """A square JPEG pyramid with no bare glass. It is kept for the next run."""
+    path = WORK / f"{SOURCE}-{kind}{area_mm2:g}mm2.tif"
     if not path.exists():
         WORK.mkdir(parents=True, exist_ok=True)
         side = round(math.sqrt(area_mm2) * 1000 / MPP)
-        write_pyramid(mosaic()[0], path.with_suffix(".partial"), MPP, (side, side))
+        write_pyramid(draw(), path.with_suffix(".partial"), MPP, (side, side))
         path.with_suffix(".partial").rename(path)
     return path
 

@@ -11,6 +11,7 @@ from slidemeter.pipeline.settings import Settings
 PARTS = {
     "kernels": lambda options: scoring.measuring(),
     "pipeline": lambda options: scoring.pipeline(options.peers),
+    "assays": lambda options: scoring.other_assays(),
     "command": lambda options: scoring.command_line(),
     "server": lambda options: serving.server(),
     "triton": lambda options: serving.triton(),

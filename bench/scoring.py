@@ -11,13 +11,12 @@ from skimage.measure import label, regionprops_table
 
 import slidemeter
 import slidemeter_kernels as kernels
-from harness import ROOT, WORK, mosaic, report, slide_of, timed, timed_command
+from harness import ROOT, WORK, cytospin_of, mosaic, report, slide_of, timed, timed_command
 from slidemeter.inference.embedded import EmbeddedRunner
-from slidemeter.inference.manifest import load_model
-from slidemeter.pipeline.coverage import Coverage
+from slidemeter.pipeline.analysis import Analysis
+from slidemeter.pipeline.clock import Clock
 from slidemeter.pipeline.settings import Settings
 from slidemeter.pipeline.tiling import plan_tiles
-from slidemeter.preparation.tissue import find_tissue
 from slidemeter.slides import Grid, open_slide, resolve_scale
 from slidemeter.slides.jpeg import with_tables
 
@@ -34,14 +33,14 @@ def measuring():
     report("`measure` against scikit-image", figure, "≥ 150×")
 
 
-def floor(path):
+def floor(path, assay):
     """Wall seconds to decode the level in use once, and to run the network on the same tiles.
 
     Also the share of the network's pixels that are halo or padding.
     """
-    model, slide = load_model("nuclei"), open_slide(path)
-    scale, runner = resolve_scale(slide.stated_scale, None), EmbeddedRunner(model)
-    grid = Grid(slide, scale, model.mpp)
+    settings, slide = Settings(assay), open_slide(path)
+    (model,), scale = settings.load_models(), resolve_scale(slide.stated_scale, None)
+    runner, grid = EmbeddedRunner(model), Grid(slide, scale, model.mpp)
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages[slide.levels.index(grid.level)]
         segments = tiff.filehandle.read_segments(page.dataoffsets, page.databytecounts)
@@ -51,30 +50,52 @@ def floor(path):
         for stream in streams[part::64]:
             simplejpeg.decode_jpeg(stream)
 
-    with ThreadPoolExecutor(Settings().thread_count) as pool:
-        searched = Coverage(find_tissue(slide, scale, pool).map, None, scale).searched()
+    with ThreadPoolExecutor(settings.thread_count) as pool:
+        searched = Analysis(slide, scale, None, settings, pool, Clock()).coverage.searched()
         tiles = list(plan_tiles(grid, searched, model))
         pixels = [np.ascontiguousarray(grid.read(tile.window)) for tile in tiles]
         decoding = timed(lambda: list(pool.map(decode, range(64))))
         network = timed(lambda: list(pool.map(lambda tile: runner.run(tile).size, pixels)))
-    halo = 1 - grid.width * grid.height / sum(tile[..., 0].size for tile in pixels)
-    return decoding.wall_s, network.wall_s, halo
+    kept = sum(tile.core.width * tile.core.height for tile in tiles)
+    return decoding.wall_s, network.wall_s, 1 - kept / sum(tile[..., 0].size for tile in pixels)
+
+
+def against_floor(what, path, assay, target=""):
+    """Report the median of three runs, and return its cost."""
+    runs = []
+    for _ in range(3):
+        decoding_s, network_s, halo = floor(path, assay)
+        cost = timed(lambda: slidemeter.score(path, assay, out=OUT))
+        runs.append((cost.wall_s / (decoding_s + network_s), cost, decoding_s, network_s))
+    ratio, cost, decoding_s, network_s = sorted(runs)[1]
+    report(
+        f"{what}, warm", f"{cost.wall_s:.1f} s, {cost.cpu_s / cost.wall_s:.2f} cores busy", target
+    )
+    parts = f"decoding {decoding_s:.2f} s, network {network_s:.1f} s, {halo:.0%} of it halo"
+    report(f"{what}, against its floor", f"{ratio:.2f}× ({parts})", "≤ 1.3×")
+    return cost
+
+
+def other_assays():
+    slidemeter.score(cytospin_of(1), "hemosiderin", out=OUT)
+    against_floor("Hemosiderin, 1.2 Gpx", cytospin_of(75), "hemosiderin", "< 10 s")
+    costs = {"stils": [], "morphometry": []}
+    for path in (slide_of(1), *[slide_of(25)] * 3):
+        for assay, listed in costs.items():
+            listed.append(timed(lambda p=path, a=assay: slidemeter.score(p, a, out=OUT)).cpu_s / 25)
+    ours, other = (sorted(listed[1:])[1] for listed in costs.values())
+    report(
+        "sTILs against morphometry, 25 mm²",
+        f"{ours / other:.2f}× ({ours:.2f} against {other:.2f} CPU s/mm²)",
+        "≤ 1×",
+    )
 
 
 def pipeline(peers):
     slidemeter.score(slide_of(1), out=OUT)
     small = timed(lambda: slidemeter.score(slide_of(1), out=OUT), 5)
     report("1 mm², warm, file to written result", f"{small.wall_s:.2f} s")
-    path, runs = slide_of(25), []
-    for _ in range(3):
-        decoding_s, network_s, halo = floor(path)
-        cost = timed(lambda: slidemeter.score(path, out=OUT))
-        runs.append((cost.wall_s / (decoding_s + network_s), cost, decoding_s, network_s))
-    ratio, cost, decoding_s, network_s = sorted(runs)[1]
-    busy = cost.cpu_s / cost.wall_s
-    report("25 mm², warm", f"{cost.wall_s:.1f} s, {busy:.2f} cores busy")
-    parts = f"decoding {decoding_s:.2f} s, network {network_s:.1f} s, {halo:.0%} of it halo"
-    report("25 mm² against its floor", f"{ratio:.2f}× ({parts})", "≤ 1.3×")
+    cost = against_floor("25 mm²", slide_of(25), "morphometry")
     if peers:
         script = ROOT / "bench/instanseg_forward.py"
         theirs = json.loads(subprocess.check_output([peers, script]).splitlines()[-1])

@@ -25,7 +25,8 @@ def points_of(path, name="a.svs", size=99_999):
     [
         "x,y,grade\n10.5,20,2\n30,40,0\n",
         "\ufeffMy cells\r\n\r\nGrade;X (px);Y (px)\r\n2;10,5;20\r\n;;\r\n0;30;40\r\n",
-        "image\tx0\ty0\tx1\ty1\tclass\nA.png\t10\t19\t11\t21\tgrade 2\nb\t1\t1\t1\t1\t3\nA.png\t20\t30\t40\t50\t0.0",
+        "image\tx0\ty0\tx1\ty1\tclass\nA.png\t10\t19\t11\t21\tgrade 2\n"
+        "b\t1\t1\t1\t1\t3\nA.png\t20\t30\t40\t50\t0.0",
         "x,y,label\n10.5,20,2\n7,7,Neutrophil\n30,40,0\n",
         json.dumps([POINT, rectangle(20, 30, 40, 50, grade=0)]),
     ],

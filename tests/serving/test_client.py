@@ -97,9 +97,8 @@ def test_a_series_with_a_level_cut_short_is_not_sent(data, tmp_path, kept):
 
 
 def test_an_interrupted_batch_of_odd_names_doubles_nothing(server, client, crop, monkeypatch):
-    folder = [crop(f"in/{name}.tif", n) for n, name in enumerate(["a\\b", "M\udcfcller", "c"])][
-        0
-    ].parent
+    for index, name in enumerate(["a\\b", "M\udcfcller", "c"]):
+        folder = crop(f"in/{name}.tif", index).parent
     with monkeypatch.context() as patch:
         patch.setattr(
             "slidemeter_client.commands._collected", lambda *_: signal.raise_signal(signal.SIGINT)

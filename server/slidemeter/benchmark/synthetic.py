@@ -70,7 +70,7 @@ def _draw_nuclei(section: NDArray[np.bool_], random: np.random.Generator) -> NDA
 
 
 def draw_cytospin(width: int, height: int) -> tuple[Pixels, NDArray[np.float64], NDArray[np.int64]]:
-    """At 1 µm/px: round macrophages on glass, with their (x, y) and how blue each is, from 0 to 4."""
+    """At 1 µm/px: round cells on glass, with their (x, y) and how blue each is, from 0 to 4."""
     random, image = np.random.default_rng(0), Image.new("RGB", (width, height), _GLASS)
     points = np.mgrid[30 : width - 20 : 56, 30 : height - 20 : 56].reshape(2, -1).T.astype(float)
     points += random.uniform(-9, 9, points.shape)

@@ -42,7 +42,7 @@ def judged(colours: Colours) -> set[str]:
         return {H_AND_E}
     if colours.cyan > 0.03:
         return {IRON}
-    if colours.purple > 0.08 or colours.strong_pink > 0.35:
+    if colours.purple > 0.08 or (colours.strong_pink > 0.35 and colours.cyan < 0.01):
         return {H_AND_E}
     return {IRON} if colours.redness > 0.15 and colours.sheet < 0.15 else {H_AND_E, IRON}
 

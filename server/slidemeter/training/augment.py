@@ -81,15 +81,23 @@ def posed(
     side_px: int,
     crop_mpp: float,
     random: np.random.Generator,
+    log_zooms: tuple[float, float] = (-0.15, 0.15),
 ) -> NDArray[np.float64]:
     """The affine map to a turned, mirrored and slightly zoomed square around `centre`."""
     angle = (
         random.uniform(0, 2 * np.pi) if random.random() < 0.7 else random.integers(4) * np.pi / 2
     )
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    zoom = np.exp(random.uniform(-0.15, 0.15) + random.uniform(-0.05, 0.05, 2))
+    zoom = np.exp(random.uniform(*log_zooms) + random.uniform(-0.05, 0.05, 2))
     linear = np.diag(mpp / crop_mpp * zoom * [random.choice([-1, 1]), 1]) @ rotation
     return np.column_stack([linear, (side_px - 1) / 2 - linear @ centre])
+
+
+def blurred_for(rgb: Pixels, mpp: float, crop_mpp: float) -> Pixels:
+    """As averaging down would blur it, since a warp only interpolates."""
+    if crop_mpp < 1.05 * mpp:
+        return rgb
+    return np.asarray(cv2.GaussianBlur(rgb, (0, 0), 0.3 * crop_mpp / mpp))
 
 
 def coarsened(rgb: Pixels, factor: float, random: np.random.Generator) -> Pixels:

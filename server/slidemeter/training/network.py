@@ -13,9 +13,11 @@ REACH_PX = 37
 TISSUE_LEVEL, GLASS_LEVEL = 170.0, 243.0
 
 
-def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+def convolution(
+    inputs: int, outputs: int, size: int = 3, stride: int = 1, spread: int = 1
+) -> nn.Sequential:
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, padding=1, bias=False),
+        nn.Conv2d(inputs, outputs, size, stride, padding=spread, dilation=spread, bias=False),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
@@ -25,9 +27,10 @@ class Trunk(nn.Module):
     """What the nucleus and cell networks share: features at a half and a quarter of the size.
 
     Widths are multiples of 16, the channel block of ONNX Runtime's AVX-512 convolutions.
+    Each step of `spread` above 1 adds 16 px to the reach.
     """
 
-    def __init__(self, fine: int, middle: int, coarse: int) -> None:
+    def __init__(self, fine: int, middle: int, coarse: int, spread: int = 1) -> None:
         super().__init__()
         self.encode_fine = nn.Sequential(
             convolution(3, fine, size=4, stride=2), convolution(fine, fine)
@@ -36,7 +39,9 @@ class Trunk(nn.Module):
             convolution(fine, middle, stride=2), convolution(middle, middle)
         )
         self.encode_coarse = convolution(middle, coarse, stride=2)
-        self.context = nn.Sequential(convolution(coarse, coarse), convolution(coarse, coarse))
+        self.context = nn.Sequential(
+            *(convolution(coarse, coarse, spread=spread) for _ in range(2))
+        )
         self.lift_coarse = nn.Conv2d(coarse, middle, 1)
         self.decode_middle = convolution(middle, middle)
 
@@ -73,8 +78,8 @@ class CellNet(Trunk):
     The value is a logit too, or with `is_graded` the grade itself.
     """
 
-    def __init__(self, middle: int, coarse: int, is_graded: bool) -> None:
-        super().__init__(16, middle, coarse)
+    def __init__(self, middle: int, coarse: int, is_graded: bool, spread: int = 1) -> None:
+        super().__init__(16, middle, coarse, spread)
         self.is_graded = is_graded
         self.cell_head = nn.Conv2d(middle, 2, 1)
         with torch.no_grad():

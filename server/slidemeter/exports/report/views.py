@@ -69,6 +69,8 @@ def field_views(
     `caption` is formatted with a field.
     """
     ranked = sorted((each for each in fields if each[key] is not None), key=lambda each: each[key])
+    whole_px = max((each["width_px"] * each["height_px"] for each in ranked), default=0)
+    ranked = [each for each in ranked if each["width_px"] * each["height_px"] > whole_px / 3]
     if len(ranked) >= 3:
         for rank, name in ((-1, "Highest"), (len(ranked) // 2, "Median"), (0, "Lowest")):
             crop, x, y, width, height = (

@@ -6,31 +6,37 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn import functional
 
 from slidemeter.evaluation.labelled import LabelledImage, read_labelled_folder
+from slidemeter.evaluation.marked import MarkedImage, read_dotted_patches
 from slidemeter.evaluation.stroma import CLASS_OF_CODE, CLASSES, OTHER, UNLABELLED, dice_by_class
 from slidemeter.slides import Pixels
-from slidemeter.training.augment import degrade, posed, restain
+from slidemeter.training.augment import blurred_for, degrade, posed, restain
 from slidemeter.training.examples import split_by_group
 from slidemeter.training.export import halo_px, write_model
 from slidemeter.training.fit import Schedule, fit
 from slidemeter.training.points import MAP_PX
 from slidemeter.training.tissue_network import REACH_PX, STRIDE, TissueNet
 
-STEPS, BATCH, SIDE_PX, MPP = 2500, 8, 128, 2.0
-HELD_OUT_SHARE = 0.25
+STEPS, BATCH, SIDE_PX, MPP = 4500, 8, 128, 2.0
+HELD_OUT_SHARE, CELL_REACH_UM = 0.25, 10.0
 LIMITS = (
-    "The tissue model knows only human breast carcinoma, from 14 regions, and does not reliably "
+    "The tissue model knows only human breast carcinoma, and does not reliably "
     "exclude DCIS or normal lobules."
 )
 
 
 def build(data: Path, folder: Path, steps: int, checkpoints: Path) -> Iterator[str]:
     training, held_out = split_by_group(read_labelled_folder(data / "stils/bcss"), HELD_OUT_SHARE)
+    patients = {image.group for image in held_out}
+    dotted = [
+        p for p in read_dotted_patches(data / "stils/brca_m2c")["train"] if p.group not in patients
+    ]
     write_model(
-        trained(training, steps, checkpoints / "breast_tissue.pt"),
+        trained(training, dotted, steps, checkpoints / "breast_tissue.pt"),
         folder,
         task="regions",
         stain="H&E",
@@ -46,19 +52,24 @@ def build(data: Path, folder: Path, steps: int, checkpoints: Path) -> Iterator[s
     yield f"Dice on {[image.group for image in held_out]}: {dice_by_class(held_out, folder)}"
 
 
-def trained(images: Sequence[LabelledImage], steps: int, checkpoint: Path) -> TissueNet:
+def trained(
+    images: Sequence[LabelledImage], dotted: Sequence[MarkedImage], steps: int, checkpoint: Path
+) -> TissueNet:
+    """The outlined regions are few and alike, so half of the crops are from dotted patches."""
     torch.manual_seed(0)
     network = TissueNet(len(CLASSES))
     network.load_encoder()
-    # Blurred as averaging down to `MPP` would, since a warp only interpolates.
-    pixels = [cv2.GaussianBlur(i.read_rgb(), (0, 0), 0.3 * MPP / i.mpp) for i in images]
+    both: list[LabelledImage | MarkedImage] = [*images, *dotted]
+    pixels = [blurred_for(each.read_rgb(), each.mpp, MPP) for each in both]
     classes = [CLASS_OF_CODE[image.read_labels()] for image in images]
-    chances = np.sqrt([each.size for each in classes])
+    sizes = np.sqrt([each.size for each in classes])
+    chances = np.append(sizes / sizes.sum(), np.full(len(dotted), 1 / len(dotted))) / 2
+    classes += map(_classes_from_dots, dotted)
 
     def crop(random: np.random.Generator) -> tuple[Pixels, Pixels]:
-        index, size = random.choice(len(images), p=chances / chances.sum()), (SIDE_PX, SIDE_PX)
+        index, size = random.choice(len(both), p=chances), (SIDE_PX, SIDE_PX)
         centre = random.uniform(0.05, 0.95, 2) * classes[index].shape[::-1]
-        pose = posed(images[index].mpp, centre, SIDE_PX, MPP, random)
+        pose = posed(both[index].mpp, centre, SIDE_PX, MPP, random, (-0.3, 0.15))
         rgb = np.asarray(
             cv2.warpAffine(pixels[index], pose, size, borderMode=cv2.BORDER_REFLECT), np.uint8
         )
@@ -86,3 +97,17 @@ def trained(images: Sequence[LabelledImage], steps: int, checkpoint: Path) -> Ti
         checkpoint,
     )
     return network
+
+
+def _classes_from_dots(patch: MarkedImage) -> Pixels:
+    """Near a cell, its compartment. Far from any, stroma, unless it is as pale as glass."""
+    assert patch.is_epithelial is not None
+    rgb = patch.read_rgb()
+    y, x = np.indices(rgb.shape[:2]) + 0.5
+    distance_px, nearest = KDTree(patch.points).query(np.dstack([x, y]))
+    classes = np.where(patch.is_epithelial[nearest], 0, 1).astype(np.uint8)
+    classes[(distance_px * patch.mpp > CELL_REACH_UM) & (classes == 0)] = UNLABELLED
+    is_far = distance_px * patch.mpp > 2 * CELL_REACH_UM
+    classes[is_far] = 1
+    classes[is_far & (cv2.blur(rgb[..., 1], (15, 15)) > 205)] = UNLABELLED
+    return classes

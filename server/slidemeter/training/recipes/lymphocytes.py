@@ -12,16 +12,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from slidemeter.evaluation.cells import lymphocyte_tally, lymphocytes_in, objects_of
-from slidemeter.evaluation.marked import MarkedImage, read_dotted_patches
+from slidemeter.evaluation.marked import MarkedImage, read_classed_nuclei, read_dotted_patches
 from slidemeter.evaluation.stroma import agreement, comparable, estimated_regions, fitted_cell_um2
 from slidemeter.slides import Pixels
-from slidemeter.training.augment import coarsened, degrade, posed, restain
+from slidemeter.training.augment import blurred_for, coarsened, degrade, posed, restain
 from slidemeter.training.export import halo_px, write_model
 from slidemeter.training.fit import Schedule, fit
 from slidemeter.training.network import REACH_PX, STRIDE, CellNet
 from slidemeter.training.points import MAP_PX, at_centres, heat_loss, moved, point_targets
 
-STEPS, BATCH, SIDE_PX = 8000, 12, 112
+STEPS, BATCH, SIDE_PX = 10_000, 8, 144
+# A small tumour nucleus differs from a lymphocyte mostly by its neighbours, so this sees further.
+SPREAD, COLON_SHARE = 2, 0.2
 MPP, COARSEST_MPP, SIGMA_UM = 0.5, 1.35, 2.0
 SUPPRESSION_UM, THRESHOLDS = 3.0, (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7)
 LIMITS = (
@@ -32,19 +34,18 @@ LIMITS = (
 def build(data: Path, folder: Path, steps: int, checkpoints: Path) -> Iterator[str]:
     """Needs the nucleus network's checkpoint, and the shipped tissue model."""
     splits = read_dotted_patches(data / "stils/brca_m2c")
-    network = trained(
-        splits["train"], steps, checkpoints / "lymphocytes.pt", checkpoints / "nuclei.pt"
-    )
-    candidates = objects_of(
-        splits["val"], "stils", _written(network, folder, (THRESHOLDS[0],) * 2, 1)
-    )
+    colon, start = read_classed_nuclei(data / "nuclei/consep"), checkpoints / "nuclei.pt"
+    network = trained(splits["train"], colon, steps, checkpoints / "lymphocytes.pt", start)
+    # The eight validation patches alone are far richer in lymphocytes than the rest.
+    tuning = splits["train"] + splits["val"]
+    candidates = objects_of(tuning, "stils", _written(network, folder, (THRESHOLDS[0],) * 2, 1))
 
     def f1_at(thresholds: tuple[float, ...]) -> float:
         kept = (
             c[(c.confidence >= thresholds[0]) & (c.class_probability >= thresholds[1])]
             for c in candidates
         )
-        return lymphocyte_tally(splits["val"], [each[["x", "y"]].to_numpy() for each in kept]).f1
+        return lymphocyte_tally(tuning, [each[["x", "y"]].to_numpy() for each in kept]).f1
 
     best = max(product(THRESHOLDS, repeat=2), key=f1_at)
     regions = estimated_regions(data / "stils/htt_feedback", _written(network, folder, best, 1))
@@ -65,7 +66,7 @@ def _written(network: CellNet, folder: Path, thresholds: Sequence[float], cell_u
         limits=LIMITS,
         mpp=MPP,
         coarsest_mpp=COARSEST_MPP,
-        halo_px=halo_px(REACH_PX + SUPPRESSION_UM / MPP, STRIDE),
+        halo_px=halo_px(REACH_PX + 16 * (SPREAD - 1) + SUPPRESSION_UM / MPP, STRIDE),
         stride_px=STRIDE,
         classes=["cell", "lymphocyte"],
         thresholds=thresholds,
@@ -74,19 +75,29 @@ def _written(network: CellNet, folder: Path, thresholds: Sequence[float], cell_u
     )
 
 
-def trained(patches: Sequence[MarkedImage], steps: int, checkpoint: Path, start: Path) -> CellNet:
+def trained(
+    patches: Sequence[MarkedImage],
+    colon: Sequence[MarkedImage],
+    steps: int,
+    checkpoint: Path,
+    start: Path,
+) -> CellNet:
     """`start` is the nucleus network's checkpoint, whose trunk is taken over."""
     torch.manual_seed(0)
-    network, pixels = CellNet(64, 96, is_graded=False), [patch.read_rgb() for patch in patches]
+    network = CellNet(64, 96, is_graded=False, spread=SPREAD)
     network.load_state_dict(torch.load(start, weights_only=True)["network"], strict=False)
-    # Most lymphocytes are in a few patches.
-    chances = np.array([10 + patch.values.sum() ** 0.5 for patch in patches])
+    chances = np.repeat(
+        [(1 - COLON_SHARE) / len(patches), COLON_SHARE / len(colon)], [len(patches), len(colon)]
+    )
+    images = [*patches, *colon]
+    pixels = [blurred_for(image.read_rgb(), image.mpp, MPP) for image in images]
 
     def crop(random: np.random.Generator) -> tuple[Pixels, NDArray[np.float32]]:
-        index = random.choice(len(patches), p=chances / chances.sum())
-        patch, rgb = patches[index], pixels[index]
-        centre = random.uniform(0.7 * SIDE_PX, np.array(rgb.shape[1::-1]) - 0.7 * SIDE_PX)
-        pose = posed(patch.mpp, centre, SIDE_PX, MPP, random)
+        index = random.choice(len(images), p=chances)
+        patch, rgb = images[index], pixels[index]
+        margin = 0.7 * SIDE_PX * MPP / patch.mpp
+        centre = random.uniform(margin, np.array(rgb.shape[1::-1]) - margin)
+        pose = posed(patch.mpp, centre, SIDE_PX, MPP, random, (-0.08, 0.08))
         rgb = np.asarray(cv2.warpAffine(rgb, pose, (SIDE_PX,) * 2, borderMode=cv2.BORDER_REFLECT))
         rgb = restain(rgb, random)
         factor = random.uniform(1.5, 1.05 * COARSEST_MPP / MPP)
