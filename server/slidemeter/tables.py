@@ -4,10 +4,18 @@ import csv
 import io
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
+
+
+class Parameter(NamedTuple):
+    """A score's key, and how a table shows it."""
+
+    key: str
+    label: str
+    decimals: int
 
 
 def printable(text: str) -> str:

@@ -28,6 +28,7 @@ def points_of(path, name="a.svs", size=99_999):
         "image\tx0\ty0\tx1\ty1\tclass\nA.png\t10\t19\t11\t21\tgrade 2\n"
         "b\t1\t1\t1\t1\t3\nA.png\t20\t30\t40\t50\t0.0",
         "x,y,label\n10.5,20,2\n7,7,Neutrophil\n30,40,0\n",
+        "x,y,class,label\n10.5,20,Macrophage,2+\n30,40,Macrophage,0\n30,40,Macrophage,0\n",
         json.dumps([POINT, rectangle(20, 30, 40, 50, grade=0)]),
     ],
 )
@@ -43,6 +44,10 @@ def test_each_way_of_saving(tmp_path, text):
         ("x,y,grade\n", "no point"),
         ("x,y,grade\n1,2,5\n", "from 0 to 4"),
         ("x,y,grade\n1,2,1.5\n", "whole"),
+        ("x,y,grade\n1,2,0\n3,4,II\n", "whole"),
+        ("x,y,grade\n1,2,0\n3,4,1-2\n", "whole"),
+        ("x,y,grade\n1,2,0\n1,2,1\n", "twice"),
+        ('a|1|{"x1": "1","y1": "1",}|||||||None|None', "line 1"),
         ("x,y,grade\n1,,2\n", "line 2"),
         ("x,y,grade\n1,5,2,5,3\n", "line 2"),
         ("x;y;grade\n1,234;2;3\n", "thousands"),

@@ -190,3 +190,23 @@ def test_skipping_glass_loses_no_pale_cell(data, tmp_path, monkeypatch):
     assert skipping.scores["count"] > 200
     assert skipping.document["quality"]["analysed_area_mm2"] < 1
     assert skipping.scores == slidemeter.score(path, "hemosiderin").scores
+
+
+@pytest.mark.parametrize(
+    "lamp",
+    [(1, 0.98, 0.93), (1, 0.96, 0.88), (0.9, 0.92, 0.97), (0.85, 0.85, 0.85), (1.04, 1.04, 1.04)],
+)
+@pytest.mark.parametrize("padding", [0, 40])
+def test_the_lamp_and_white_padding_barely_move_the_score(data, tmp_path, lamp, padding):
+    path = data / "hemosiderin/fields_clean/images/slide22_x26525_y21036.png"
+    rgb = np.minimum(np.asarray(Image.open(path).convert("RGB")) * lamp + 0.5, 255).astype(np.uint8)
+    rgb = np.pad(rgb, ((0, padding), (0, padding), (0, 0)), constant_values=255)
+    changed = slidemeter.score(write_tiff(tmp_path / "a.tif", rgb, 0.806), "hemosiderin")
+    assert changed.scores["ths"] == pytest.approx(
+        slidemeter.score(path, "hemosiderin", 0.806).scores["ths"], abs=5
+    )
+
+
+def test_an_empty_field_leaves_a_case_complete(cytospin, result, tmp_path):
+    blank = write_tiff(tmp_path / "a.tif", np.full((99, 99, 3), 243, np.uint8), 1.0)
+    assert slidemeter.score([cytospin[0], blank], "hemosiderin", case="a").scores == result.scores

@@ -5,6 +5,7 @@ import io
 import re
 import sqlite3
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,10 +72,11 @@ def from_exact(path: Path) -> list[Mark]:
         if not line.strip() or re.fullmatch(r"\[[^{]*\]", line.strip()):
             continue
         fields = line.split("|")
-        vector = re.findall(r'"([xy])\d+"\s*:\s*"?(-?[\d.]+)', "".join(fields[2:3]))
+        vector = re.findall(r'"([xy])\d+"\s*:\s*"?(-?\d+\.?\d*)', "".join(fields[2:3]))
         x, y = ([float(value) for axis, value in vector if axis == each] for each in "xy")
-        if len(fields) != _EXACT_FIELDS or not (x and y):
-            raise InputError(f"line {number} is not an EXACT annotation of {_EXACT_FIELDS} fields")
+        has_size = all(field.strip().isdecimal() for field in fields[-2:])
+        if len(fields) != _EXACT_FIELDS or not (x and y and has_size):
+            raise InputError(f"line {number} is not in the layout of EXACT's export that is read")
         if fields[_EXACT_DELETED].strip().lower() != "true":
             # A box at the edge can reach far beyond it.
             width, height = map(float, fields[-2:])
@@ -106,9 +108,13 @@ def from_table(path: Path) -> list[Mark]:
 def _table_marks(
     names: list[str], position: tuple[str, ...], rows: list[tuple[int, list[str]]]
 ) -> list[Mark]:
-    label, image, reader = (
-        next((n for n in c if n in names), "") for c in (_LABELS, _IMAGES, _READERS)
-    )
+    image, reader = (next((n for n in c if n in names), "") for c in (_IMAGES, _READERS))
+    labels = [name for name in _LABELS if name in names]
+
+    def has_digits(name: str) -> bool:
+        return any(re.search(r"\d", "".join(row[names.index(name) :][:1])) for _, row in rows)
+
+    label = next(chain(filter(has_digits, labels), labels), "")
     if doubled := [name for name in (*position, label) if name and names.count(name) > 1]:
         raise InputError(f"two columns are named {doubled[0]}")
     marks, readers = [], set()
@@ -117,7 +123,7 @@ def _table_marks(
         try:
             if "".join(row[len(names) :]).strip() or (label and label not in cells):
                 raise ValueError(f"it has {len(row)} cells, under {len(names)} headings")
-            place = [_number(cells.get(name, "")) for name in position]
+            place = [_number(name, cells.get(name, "")) for name in position]
         except ValueError as error:
             raise InputError(f"line {number}: {error}") from error
         x, y = _middle(place * 2 if len(place) == 2 else place)
@@ -128,9 +134,11 @@ def _table_marks(
     return marks
 
 
-def _number(cell: str) -> float:
+def _number(column: str, cell: str) -> float:
     if re.fullmatch(r"\s*[1-9]\d{0,2},\d{3}\s*", cell):
-        raise ValueError(f"'{cell}' may have a decimal comma or a thousands separator")
+        raise ValueError(f"{column} is '{cell}': a decimal comma, or a thousands separator?")
+    if not re.fullmatch(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*", cell):
+        raise ValueError(f"{column} is '{cell}', which is not a plain number")
     return float(cell.replace(",", "."))
 
 

@@ -15,7 +15,7 @@ from slidemeter.errors import InputError, UsageError
 from slidemeter.tables import printable
 
 UNGRADED = -1
-_NUMBERED = re.compile(r"(?:grade|grad|g)?[\s_:-]*?(-?\d+(?:[.,]\d+)?)", re.IGNORECASE)
+_NUMBERED = re.compile(r"(?:grade|grad|g)?[\s_:-]*?(-?\d+(?:[.,]\d+)?)\s*\+?", re.IGNORECASE)
 _BLANK = ("", "na", "n/a", "nan", "none", "null")
 
 
@@ -34,6 +34,14 @@ class ReaderFile(NamedTuple):
     def on(self, name: str, origin: tuple[int, int], width: int, height: int) -> ReaderPoints:
         """Those of the image with that file name. Raises `InputError`."""
         marks, notes = _of_image(self.marks, name)
+        distinct = list({(mark.x, mark.y): mark for mark in marks}.values())
+        if len(distinct) < len({*marks}):
+            raise InputError("the reader marked one place twice, with different grades")
+        if len(distinct) < len(marks):
+            notes.append(
+                f"{len(marks) - len(distinct)} repeated points of the reader's count once."
+            )
+        marks = distinct
         points = np.array([(mark.x, mark.y) for mark in marks], float).reshape(-1, 2)
         points += origin if self.is_from_qupath else (0, 0)
         if outside := np.count_nonzero(((points < 0) | (points > (width, height))).any(axis=1)):
@@ -103,9 +111,10 @@ def _of_image(marks: list[Mark], name: str) -> tuple[list[Mark], list[str]]:
 
 
 def _grade(label: str) -> int:
-    if not (found := _NUMBERED.fullmatch(label.strip())):
+    found = _NUMBERED.fullmatch(label.strip())
+    # Leaving out what was meant as a grade would move the score.
+    if not (found or re.search(r"\d|^\W*(grad\w*\W*)?(I{1,3}|IV|\++)\W*$", label, re.IGNORECASE)):
         return UNGRADED
-    grade = float(found[1].replace(",", "."))
-    if grade not in range(5):
+    if not found or (grade := float(found[1].replace(",", "."))) not in range(5):
         raise InputError(f"the reader gave the grade '{label}'; grades are whole, from 0 to 4")
     return int(grade)

@@ -2,22 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from slidemeter.annotations.reader_points import ReaderPoints
 from slidemeter.annotations.regions import Region
+from slidemeter.assays.cutoffs import Cutoffs
 from slidemeter.objects import StoredObjects
 from slidemeter.preparation.coarse_map import ClassMap
 from slidemeter.result import FAILED, Document, ImageRecord
-
-if TYPE_CHECKING:
-    from slidemeter.assays.cutoffs import Cutoffs
-
-
-class Parameter(NamedTuple):
-    key: str
-    label: str
-    decimals: int
+from slidemeter.tables import Parameter
 
 
 @dataclass(frozen=True)
@@ -28,7 +21,7 @@ class Subject:
     images: Sequence[ImageRecord]
     regions: Sequence[Region] = ()
     failed: Sequence[tuple[str, str]] = ()
-    cutoffs: "Cutoffs | None" = None
+    cutoffs: Cutoffs | None = None
     class_maps: Sequence[ClassMap | None] = ()
     reader_points: ReaderPoints | None = None
     constants: Mapping[str, float] = field(default_factory=dict)
@@ -36,6 +29,11 @@ class Subject:
     def failed_regions(self) -> list[Document]:
         unknown: Document = {"classification": None, "area_mm2": None, "status": FAILED}
         return [{"name": n, "reason": cause, "scores": {}} | unknown for n, cause in self.failed]
+
+    def lost(self, regions: Sequence[Document]) -> list[Document]:
+        """Of a case that is pooled: the crops that were not searched. An empty one loses nothing."""
+        faults = {image.fault for image in self.images} - {None}
+        return [r for r in regions if r["status"] == FAILED or r["reason"] in faults]
 
     def parts(self) -> list[tuple[Document, ImageRecord]]:
         """Each crop of a case, or each marked region, as `regions` begins to describe it."""

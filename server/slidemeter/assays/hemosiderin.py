@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 import slidemeter_kernels as kernels
 from slidemeter.annotations.reader_points import UNGRADED, ReaderPoints
 from slidemeter.annotations.regions import holds, members, united
-from slidemeter.assays.assay import Assay, Parameter, Subject, case_notes, why_none
+from slidemeter.assays.assay import Assay, Subject, case_notes, why_none
 from slidemeter.assays.pairing import paired
 from slidemeter.assays.squares import Squares
 from slidemeter.objects import MACROPHAGE_SCHEMA, Columns, StoredObjects
 from slidemeter.preparation.stain import IRON
 from slidemeter.result import NOT_EVALUABLE, SCORED, Document
+from slidemeter.tables import Parameter
 
 GRADES = 5
 CUTOFF, READERS_DISAGREE, LEAST_CELLS = 75, (40, 110), 300
@@ -42,12 +43,12 @@ def assess(objects: StoredObjects, subject: Subject) -> Document:
         status = NOT_EVALUABLE if reason else SCORED
         regions.append(region | {"status": status, "reason": reason, "scores": ths_scores(counts)})
     regions += subject.failed_regions()
-    is_complete = not (subject.scope == "case" and any(region["reason"] for region in regions))
+    is_complete = not (subject.scope == "case" and subject.lost(regions))
     scores = ths_scores(_counts(grades))
     scores |= {"ths_model_error": error if len(grades) else None} | _call(
         scores, error, is_complete
     )
-    notes, assisted = case_notes(subject, regions), None
+    notes, assisted = case_notes(subject, subject.lost(regions)), None
     if subject.reader_points and len(grades):
         assisted = _assisted(subject.reader_points, cells, subject, error)
         notes += subject.reader_points.notes
@@ -162,7 +163,7 @@ def _assisted(reader: ReaderPoints, cells: Columns, subject: Subject, error: flo
 
 
 PARAMETERS = (
-    Parameter("ths", "THS", 0),
+    Parameter("ths", "THS", 1),
     Parameter("ths_lower_95", "Sampling, 95% from", 0),
     Parameter("ths_upper_95", "Sampling, 95% to", 0),
     Parameter("ths_model_error", "The model's held-out error (±)", 0),

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from slidemeter.assays.assay import Parameter
+from slidemeter.tables import Parameter
 
 Values = NDArray[np.float64]
 Scores = dict[str, float | None]

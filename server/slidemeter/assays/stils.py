@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 import slidemeter_kernels as kernels
 from slidemeter.annotations.outlines import rasterised
 from slidemeter.annotations.regions import Region
-from slidemeter.assays.assay import Assay, Parameter, Subject, case_notes, why_none
+from slidemeter.assays.assay import Assay, Subject, case_notes, why_none
 from slidemeter.assays.squares import SIDE_UM, Squares
 from slidemeter.objects import CLASSED_CELL_SCHEMA, StoredObjects
 from slidemeter.preparation.coarse_map import ClassMap, Mask
 from slidemeter.preparation.stain import H_AND_E
 from slidemeter.result import NOT_EVALUABLE, SCORED, Document, ImageRecord
+from slidemeter.tables import Parameter
 
 LYMPHOCYTE = "lymphocyte"
 TUMOUR_REACH_UM = 200.0
@@ -71,13 +72,17 @@ def assess(objects: StoredObjects, subject: Subject) -> Document:
         status = NOT_EVALUABLE if reason else SCORED
         regions.append(region | {"status": status, "reason": reason, "scores": scores})
     regions += subject.failed_regions()
-    # A crop without such stroma was read, and adds nothing. That loses nothing of the case.
-    lost = [region for region in regions if region["reason"] not in (None, NO_STROMA)]
+    lost = subject.lost(regions)
     scores = stils_scores(np.sum(by_image, axis=0), cell_um2)
     is_scored = scores["band"] is not None
     notes = [HOW_TO_MARK] * (is_scored and subject.scope == "all_tissue") + case_notes(
         subject, lost
     )
+    notes += [
+        f"'{r['name']}' is not evaluable: {NO_STROMA}." for r in regions if r["reason"] == NO_STROMA
+    ]
+    if lost:
+        scores["band"] = None
     return {
         "status": SCORED if is_scored else NOT_EVALUABLE,
         "reason": None if is_scored else why_none(subject.images, NO_STROMA),

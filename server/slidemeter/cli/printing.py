@@ -119,7 +119,7 @@ def _findings(document: Document) -> Iterator[str]:
         yield f"The reader marked {assisted['point_count']} cells; {unmatched}% are unmatched."
         for kind, name in (("reader", "The reader's"), ("standardised", "Grade-standardised")):
             scores = assisted[kind]
-            yield f"  {name} THS: {number(scores['ths'], 0)}; {call_in_words(scores)}"
+            yield f"  {name} THS: {number(scores['ths'])}; {call_in_words(scores)}"
 
 
 def _cutoff_lines(cutoffs: Document) -> Iterator[str]:

@@ -74,8 +74,8 @@ def write_summary(out: Path, rows: Sequence[Document]) -> None:
             if folder.name not in listed and not folder.name.startswith("."):
                 with suppress(InputError, KeyError):
                     rows.append(result_row(read_document(folder), folder))
-        tried = {row["input"] for row in rows[:count]}
-        rows += [row for row in _earlier_failures(out) if row["input"] not in tried]
+        tried = {(row["input"], row["assay"]) for row in rows[:count]}
+        rows += [row for row in _earlier_failures(out) if (row["input"], row["assay"]) not in tried]
     page = render(
         "index.html",
         rows=rows,

@@ -26,6 +26,7 @@ from slidemeter.slides import Grid, Scale, Slide
 
 # Told how many of an image's tiles are done, and of how many. What it raises ends the scoring.
 Progress = Callable[[int, int], None]
+_NEEDS = {stain.H_AND_E: "H&E", stain.IRON: "Prussian or Turnbull blue"}
 _STAIN_NAMES = {
     stain.H_AND_E: "H&E or another purple stain",
     stain.IRON: "an iron stain",
@@ -47,6 +48,7 @@ class Analysis:
     ) -> None:
         self._slide, self._scale, self._settings = slide, scale, settings
         self._pool, self._clock = pool, clock
+        self._balance: list[int] | None = None
         is_cytology = ASSAYS[settings.assay].stain == stain.IRON
         with clock.stage("tissue"):
             self.tissue = find_tissue(slide, scale, pool, is_cytology)
@@ -78,7 +80,17 @@ class Analysis:
             )
             tiles = [] if self.fault else list(plan_tiles(grid, wanted, model))
             searches.append(
-                Search(grid, tiles, model, runner, self._pool, self._settings, self._clock, on_done)
+                Search(
+                    grid,
+                    tiles,
+                    model,
+                    runner,
+                    self._pool,
+                    self._settings,
+                    self._clock,
+                    on_done,
+                    self._balance,
+                )
             )
         on_done(0)
         for search in searches:
@@ -90,17 +102,28 @@ class Analysis:
                 self._find_instances(search, writer, crop)
 
     def _wrong_stain(self) -> str | None:
-        assay, covered = ASSAYS[self._settings.assay], self.coverage.covered()
-        possible = stain.stains_possible(self._slide, self._scale, covered, self._pool)
+        """A slide may hold sections in two stains, so marked regions are judged by themselves."""
+        assay, image = ASSAYS[self._settings.assay], (self._slide, self._scale)
+        possible, glass = stain.staining(*image, self.tissue.map, self._pool)
+        if (
+            possible != {stain.OTHER}
+            and (covered := self.coverage.covered()) is not self.tissue.map
+        ):
+            possible = stain.staining(*image, covered, self._pool).possible
+        self._balance = stain.white_balance(glass) if assay.stain == stain.IRON else None
         if assay.stain in possible:
             return None
         (found,) = possible
         fitting = " or ".join(name for name, other in ASSAYS.items() if other.stain == found)
-        advice = f"for {found}, use --assay {fitting}" if fitting else "no assay fits it"
-        return f"wrong stain for {assay.name}: this looks like {_STAIN_NAMES[found]}; {advice}"
+        return (
+            f"wrong stain: {assay.name} needs {_NEEDS[assay.stain]}, and this looks like "
+            f"{_STAIN_NAMES[found]}; "
+            + (f"for {found}, use --assay {fitting}" if fitting else "no assay fits it")
+        )
 
     def _map_classes(self, search: Search) -> None:
         size_um = self._slide.width * self._scale.x, self._slide.height * self._scale.y
+        classes.check_size(search.model, size_um)
         with search.answers(partial(classes.likeliest, search.model)) as parts:
             self.class_map = classes.class_map(search.model, parts, self.tissue.map, size_um)
 

@@ -4,10 +4,21 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from slidemeter.errors import InputError
 from slidemeter.inference.manifest import Model
 from slidemeter.pipeline.tiling import Tile
 from slidemeter.preparation.coarse_map import ClassMap, CoarseMap
 from slidemeter.slides import Box, Pixels
+
+MAX_CELLS = 64_000_000
+
+
+def check_size(model: Model, size_um: tuple[float, float]) -> None:
+    most_mm2 = MAX_CELLS * model.map_um**2 / 1e6
+    if size_um[0] * size_um[1] / 1e6 > most_mm2:
+        raise InputError(
+            f"the image is over the class map's limit of {most_mm2:,.0f} mm²; check the scale"
+        )
 
 
 def likeliest(model: Model, tile: Tile, maps: Pixels) -> tuple[Box, Pixels]:

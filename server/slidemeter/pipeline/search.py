@@ -6,6 +6,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+from PIL import Image
+
 from slidemeter.inference.manifest import Model
 from slidemeter.inference.runner import Runner
 from slidemeter.pipeline.clock import Clock
@@ -20,7 +23,7 @@ BLOCKS_AHEAD_PER_THREAD = 3
 
 @dataclass(frozen=True)
 class Search:
-    """`on_done` is told how many more tiles are done."""
+    """`on_done` is told how many more tiles are done. `colour_table` is for Pillow."""
 
     grid: Grid
     tiles: list[Tile]
@@ -30,6 +33,7 @@ class Search:
     settings: Settings
     clock: Clock
     on_done: Callable[[int], None]
+    colour_table: list[int] | None
 
     def answers(
         self, in_tile: Callable[[Tile, Pixels], Answer]
@@ -42,6 +46,8 @@ class Search:
             window, answers = block.window, []
             with self.clock.stage("decode"):
                 pixels = self.grid.read(window)
+                if self.colour_table:
+                    pixels = np.asarray(Image.fromarray(pixels).point(self.colour_table))
             for tile in block.tiles:
                 with self.clock.stage("network"):
                     maps = self.runner.run(pixels[tile.window.within(window)])

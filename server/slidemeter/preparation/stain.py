@@ -4,6 +4,7 @@ from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slidemeter.preparation.coarse_map import CoarseMap
 from slidemeter.slides import Box, Grid, Pixels, Scale, Slide
@@ -12,6 +13,7 @@ H_AND_E, IRON, OTHER = "H&E", "iron", "other"
 MPP, PATCH_PX, MOST_PATCHES = 2.0, 192, 16
 # Optical densities, summed over the three channels.
 STAINED, CLEAR, STRONG = 0.15, 0.3, 0.6
+TRAINED_GLASS = 243
 SHEET_PX, LEAST_STAINED_PX = 24, 100
 
 
@@ -27,11 +29,51 @@ class Colours(NamedTuple):
     redness: float  # of the strongest pink, which is the nuclei: blue's share less red's
 
 
-def stains_possible(slide: Slide, scale: Scale, tissue: CoarseMap, pool: Executor) -> set[str]:
-    """A pale scrap can be H&E or iron. With too little stain to judge, it can be any."""
+class Staining(NamedTuple):
+    """A pale scrap can be H&E or iron, and with too little stain to judge it can be any.
+
+    `glass` is the RGB of bare glass, where much of it is in sight.
+    """
+
+    possible: set[str]
+    glass: tuple[float, ...] | None
+
+
+def staining(slide: Slide, scale: Scale, tissue: CoarseMap, pool: Executor) -> Staining:
     grid = Grid(slide, scale, MPP)
-    colours = colours_of(list(pool.map(grid.read, _patches(grid, tissue))))
-    return {H_AND_E, IRON, OTHER} if colours is None else judged(colours)
+    patches = list(pool.map(grid.read, _patches(grid, tissue)))
+    if not patches:
+        return Staining({H_AND_E, IRON, OTHER}, None)
+    glass, lamp = _light(np.concatenate([patch[::2, ::2].reshape(-1, 3) for patch in patches]))
+    colours = colours_of(patches, lamp)
+    return Staining(judged(colours) if colours else {H_AND_E, IRON, OTHER}, glass)
+
+
+def white_balance(glass: tuple[float, ...] | None) -> list[int] | None:
+    """Pillow's table that makes glass the grey of the cytology models' data, unless it is that.
+
+    A tint would read as pigment, or hide it. Padding, which is brighter, becomes glass too.
+    """
+    if glass is None:
+        return None
+    gains = TRAINED_GLASS / np.array(glass)
+    if np.ptp(gains) < 0.01 and np.abs(gains - 1).max() < 0.03:
+        return None
+    return list(map(int, np.minimum(np.outer(gains, np.arange(256)) + 0.5, TRAINED_GLASS + 4).flat))
+
+
+def _light(sample: Pixels) -> tuple[tuple[float, ...] | None, NDArray[np.float64]]:
+    """The glass, and the level from which densities are taken. Pure white may be only padding."""
+    for pixels in (sample[sample.min(axis=1) < 254], sample):
+        if len(pixels) > len(sample) / 20:
+            red, green, blue = top = np.percentile(pixels, 90, axis=0)
+            near = pixels[(np.abs(pixels - top) <= 8).all(axis=1)]
+            # A lamp is warm or cool. Only a stain is pink.
+            is_a_lamp = top.min() > 170 and np.ptp(top) < 45 and green >= min(red, blue) - 3
+            if is_a_lamp and len(near) > len(pixels) / 4:
+                return tuple(np.median(near, axis=0).tolist()), np.percentile(near, 99, axis=0) + 1
+    lamp = np.percentile(sample, 99.5, axis=0) + 1
+    return None, lamp if lamp.min() >= 170 and np.ptp(lamp) <= 25 else np.full(3, lamp.max())
 
 
 def judged(colours: Colours) -> set[str]:
@@ -47,13 +89,7 @@ def judged(colours: Colours) -> set[str]:
     return {IRON} if colours.redness > 0.15 and colours.sheet < 0.15 else {H_AND_E, IRON}
 
 
-def colours_of(patches: list[Pixels]) -> Colours | None:
-    if not patches:
-        return None
-    sample = np.concatenate([patch[::2, ::2].reshape(-1, 3) for patch in patches])
-    lamp = np.percentile(sample, 99.5, axis=0) + 1
-    if lamp.min() < 170 or np.ptp(lamp) > 25:  # no glass in sight
-        lamp[:] = lamp.max()
+def colours_of(patches: list[Pixels], lamp: NDArray[np.float64]) -> Colours | None:
     table = -np.log(np.minimum((np.arange(256) + 1) / lamp[:, None], 1)).astype(np.float32)
     densities, in_sheets, in_squares = [], 0, 0
     for patch in patches:
