@@ -31,7 +31,7 @@ class Subject:
         return [{"name": n, "reason": cause, "scores": {}} | unknown for n, cause in self.failed]
 
     def lost(self, regions: Sequence[Document]) -> list[Document]:
-        """Of a case that is pooled: the crops that were not searched. An empty one loses nothing."""
+        """Of a pooled case: the crops that were not searched. An empty one loses nothing."""
         faults = {image.fault for image in self.images} - {None}
         return [r for r in regions if r["status"] == FAILED or r["reason"] in faults]
 
