@@ -27,7 +27,8 @@ SPREAD, COLON_SHARE = 2, 0.2
 MPP, COARSEST_MPP, SIGMA_UM = 0.5, 1.35, 2.0
 SUPPRESSION_UM, THRESHOLDS = 3.0, (0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7)
 LIMITS = (
-    "The cell model's data have no plasma cell class, so plasma cells are not reliably counted."
+    "The cell model's data have no plasma cell class, and it takes some small tumour nuclei for "
+    "lymphocytes. In a smoke test, 3 of 6 regions that experts put at 5% or less scored over 20%."
 )
 
 
