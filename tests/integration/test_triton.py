@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +14,7 @@ from tritonclient.grpc import InferenceServerClient
 
 import slidemeter
 from inputs import names_in
-from servers import NO_PROXY, SLIDEMETER, Server, free_port, is_gone, until, write_certificates
+from servers import NO_PROXY, SLIDEMETER, Server, free_port, until, write_certificates
 from slidemeter.errors import ModelError, RunnerError
 from slidemeter.inference.manifest import REPOSITORY, load_model
 from slidemeter.inference.triton import runner, shared_memory
@@ -43,10 +44,15 @@ class Triton:
 
     def kill(self):
         if self.process and self.process.poll() is None:
-            children = psutil.Process(self.process.pid).children()
+            backends = {p: p.cmdline()[2:3] for p in psutil.Process(self.process.pid).children()}
             self.process.kill()
             self.process.wait()
-            until(lambda: all(map(is_gone, children)))
+            # An orphaned backend can hang as it exits, and leave its own shared memory behind.
+            for backend, regions in backends.items():
+                with suppress(psutil.NoSuchProcess):
+                    backend.kill()
+                for region in filter(lambda name: name.startswith("triton_"), regions):
+                    Path("/dev/shm", region).unlink(missing_ok=True)
 
     def scorer(self, threads=None, **options):
         return Scorer(
