@@ -7,7 +7,7 @@ import signal
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -66,10 +66,11 @@ def test_an_upload_survives_a_restart(tmp_path, crop):
 )
 def test_a_slide_that_stops_its_worker_fails_alone(tmp_path, large_slide, crop, fault, cause):
     def strike(job):
-        if job.state == messages.JOB_STATE_RUNNING and job.tiles_total and not job.tiles_done:
+        if job.state == messages.JOB_STATE_RUNNING and job.tiles_total:
             for worker in server.workers():
-                if any("try-" in file.path for file in worker.open_files()):
-                    worker.send_signal(fault)
+                with suppress(psutil.Error):  # struck already
+                    if any("try-" in file.path for file in worker.open_files()):
+                        worker.send_signal(fault)
 
     with Server(tmp_path / "s", tries=2, stall_s=4) as server:
         client = server.warm().client()
