@@ -168,6 +168,11 @@ class StoredObjects:
         self._file.close(force=True)
 
 
+def rows_of_crop(columns: Columns, crop: int) -> slice:
+    """Objects are stored crop by crop."""
+    return slice(*np.searchsorted(columns["crop"], [crop, crop + 1]).tolist())
+
+
 def joined(parts: Iterator[Outlined]) -> Outlined:
     listed = list(parts)
     columns = {

@@ -64,6 +64,16 @@ def rasterised(
     return kernels.Shapes.concatenate(parts), np.concatenate(kept)
 
 
+def filled(
+    areas: Sequence[Any], pixel_px: tuple[float, float], shape: tuple[int, ...]
+) -> NDArray[np.bool_]:
+    """The pixels of such a grid whose centres lie in any of the areas."""
+    shapes, _ = rasterised(areas, pixel_px)
+    inside = np.zeros(shape, np.uint8)
+    kernels.paint(shapes, np.ones(len(shapes)), inside)
+    return inside.view(bool)
+
+
 def _enclosed_counts(areas: NDArray[np.object_]) -> NDArray[np.intp]:
     """How many clearly smaller outlines each one holds. A region holds many."""
     outer, inner = shapely.STRtree(shapely.centroid(areas)).query(areas, "contains")

@@ -9,7 +9,7 @@ from slidemeter.annotations.regions import Region
 from slidemeter.assays.cutoffs import Cutoffs
 from slidemeter.objects import StoredObjects
 from slidemeter.preparation.coarse_map import ClassMap
-from slidemeter.result import FAILED, Document, ImageRecord
+from slidemeter.result import FAILED, NOT_EVALUABLE, SCORED, Document, ImageRecord
 from slidemeter.tables import Parameter
 
 
@@ -26,30 +26,33 @@ class Subject:
     reader_points: ReaderPoints | None = None
     constants: Mapping[str, float] = field(default_factory=dict)
 
-    def failed_regions(self) -> list[Document]:
-        unknown: Document = {"classification": None, "area_mm2": None, "status": FAILED}
-        return [{"name": n, "reason": cause, "scores": {}} | unknown for n, cause in self.failed]
-
     def lost(self, regions: Sequence[Document]) -> list[Document]:
         """Of a pooled case: the crops that were not searched. An empty one loses nothing."""
         faults = {image.fault for image in self.images} - {None}
         return [r for r in regions if r["status"] == FAILED or r["reason"] in faults]
 
-    def parts(self) -> list[tuple[Document, ImageRecord]]:
-        """Each crop of a case, or each marked region, as `regions` begins to describe it."""
+    def scored_parts(self, scores: Sequence[Document], needed: str, lack: str) -> list[Document]:
+        """`regions`: each crop of a case or marked region with its scores, then the failed crops.
+
+        A part whose `needed` score is empty is not evaluable, because of `lack`.
+        """
+        listed = []
+        for (name, kind, area_mm2, image), own in zip(self._parts(), scores, strict=True):
+            reason = None if own[needed] else why_none([image], lack)
+            status = NOT_EVALUABLE if reason else SCORED
+            described = {"name": name, "classification": kind, "area_mm2": area_mm2}
+            listed.append(described | {"status": status, "reason": reason, "scores": own})
+        unknown: Document = {"classification": None, "area_mm2": None, "status": FAILED}
+        return listed + [
+            {"name": n, "reason": why, "scores": {}} | unknown for n, why in self.failed
+        ]
+
+    def _parts(self) -> list[tuple[str, str | None, float, ImageRecord]]:
         if self.scope == "case":
-            parts = [(i.name, None, i.analysed_area_mm2, i) for i in self.images]
-            return [({"name": n, "classification": c, "area_mm2": a}, i) for n, c, a, i in parts]
+            return [(image.name, None, image.analysed_area_mm2, image) for image in self.images]
         image = self.images[0]
         return [
-            (
-                {
-                    "name": r.name,
-                    "classification": r.classification,
-                    "area_mm2": r.area.area * image.mpp**2 / 1e6,
-                },
-                image,
-            )
+            (r.name, r.classification, r.area.area * image.mpp**2 / 1e6, image)
             for r in self.regions
         ]
 

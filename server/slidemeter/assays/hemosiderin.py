@@ -12,7 +12,7 @@ from slidemeter.annotations.regions import holds, members, united
 from slidemeter.assays.assay import Assay, Subject, case_notes, why_none
 from slidemeter.assays.pairing import paired
 from slidemeter.assays.squares import Squares
-from slidemeter.objects import MACROPHAGE_SCHEMA, Columns, StoredObjects
+from slidemeter.objects import MACROPHAGE_SCHEMA, Columns, StoredObjects, rows_of_crop
 from slidemeter.preparation.stain import IRON
 from slidemeter.result import NOT_EVALUABLE, SCORED, Document
 from slidemeter.tables import Parameter
@@ -33,22 +33,17 @@ _NONE_FOUND = "no macrophage was found"
 
 def assess(objects: StoredObjects, subject: Subject) -> Document:
     cells, error = objects.columns(("x", "y", "grade", "crop")), subject.constants["ths_error"]
-    grades, regions = cells["grade"], []
+    grades = cells["grade"]
     if subject.scope == "case":
         held = list(kernels.tally(cells["crop"], grades, len(subject.images), GRADES))
     else:
         held = [_counts(grades[i]) for i in members(subject.regions, cells["x"], cells["y"])]
-    for (region, image), counts in zip(subject.parts(), held, strict=True):
-        reason = None if counts.any() else why_none([image], _NONE_FOUND)
-        status = NOT_EVALUABLE if reason else SCORED
-        regions.append(region | {"status": status, "reason": reason, "scores": ths_scores(counts)})
-    regions += subject.failed_regions()
-    is_complete = not (subject.scope == "case" and subject.lost(regions))
-    scores = ths_scores(_counts(grades))
-    scores |= {"ths_model_error": error if len(grades) else None} | _call(
-        scores, error, is_complete
-    )
-    notes, assisted = case_notes(subject, subject.lost(regions)), None
+    regions = subject.scored_parts(list(map(ths_scores, held)), "count", _NONE_FOUND)
+    lost, scores = subject.lost(regions), ths_scores(_counts(grades))
+    is_complete = not (subject.scope == "case" and lost)
+    flaw = _too_few(scores) if is_complete else "the case is incomplete"
+    scores |= {"ths_model_error": error if len(grades) else None} | _call(scores, error, flaw)
+    notes, assisted = case_notes(subject, lost), None
     if subject.reader_points and len(grades):
         assisted = _assisted(subject.reader_points, cells, subject, error)
         notes += subject.reader_points.notes
@@ -98,20 +93,16 @@ def _counts(grades: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(kernels.tally(np.zeros(len(grades)), grades, 1, GRADES)[0])
 
 
-def _call(
-    scores: Document, error: float, is_complete: bool = True, flaw: str | None = None
-) -> Document:
-    ths, count = scores["ths"], scores["count"]
-    if count < LEAST_CELLS:
-        flaw = f"{count} macrophages were graded, and a call needs {LEAST_CELLS}"
-    if flaw or not is_complete:
-        reason = flaw if is_complete else "the case is incomplete"
-        return {
-            "call": None,
-            "borderline": None,
-            "readers_disagree": None,
-            "no_call_reason": reason,
-        }
+def _too_few(scores: Document) -> str | None:
+    if (count := scores["count"]) < LEAST_CELLS:
+        return f"{count} macrophages were graded, and a call needs {LEAST_CELLS}"
+    return None
+
+
+def _call(scores: Document, error: float, flaw: str | None) -> Document:
+    if flaw:
+        return {"call": None, "borderline": None, "readers_disagree": None, "no_call_reason": flaw}
+    ths = scores["ths"]
     is_in_interval = scores["ths_lower_95"] <= CUTOFF <= scores["ths_upper_95"]
     return {
         "call": f"at or above {CUTOFF}" if ths >= CUTOFF else f"below {CUTOFF}",
@@ -124,7 +115,7 @@ def _call(
 def _fields(cells: Columns, subject: Subject) -> list[Document]:
     fields = []
     for crop, image in enumerate(subject.images):
-        rows, squares = slice(*np.searchsorted(cells["crop"], [crop, crop + 1])), Squares(image)
+        rows, squares = rows_of_crop(cells, crop), Squares(image)
         places = squares.at(cells["x"][rows] * image.mpp_x, cells["y"][rows] * image.mpp_y)
         counts = kernels.tally(places, cells["grade"][rows], squares.count, GRADES)
         for index in np.flatnonzero(counts.sum(axis=1) >= LEAST_CELLS_MAPPED).tolist():
@@ -146,18 +137,17 @@ def _assisted(reader: ReaderPoints, cells: Columns, subject: Subject, error: flo
     unmatched = 100 * (1 - len(ours) / len(points)) if len(points) else None
     own = ths_scores(_counts(grades[grades != UNGRADED]))
     standardised = ths_scores(_counts(cells["grade"][ours]))
+    # The minimum is on the reader's points, not on those that match.
     flaw = None
     if len(points) < LEAST_CELLS:
         flaw = f"the reader marked {len(points)} cells, and a call needs {LEAST_CELLS}"
     elif (unmatched or 0) > MOST_UNMATCHED_PERCENT:
         flaw = "most of the reader's points match no macrophage; are they from this image?"
-    # The minimum is on the reader's points, not on those that match.
-    as_marked = standardised | {"count": max(len(points), LEAST_CELLS)}
     return {
         "point_count": len(points),
         "unmatched_percent": unmatched,
-        "reader": own | _call(own, 0),
-        "standardised": standardised | _call(as_marked, error, flaw=flaw),
+        "reader": own | _call(own, 0, _too_few(own)),
+        "standardised": standardised | _call(standardised, error, flaw),
         "confusion": kernels.tally(grades[theirs], cells["grade"][ours], GRADES, GRADES).tolist(),
     }
 

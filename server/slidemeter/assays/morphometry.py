@@ -18,7 +18,7 @@ from slidemeter.assays.nuclear_statistics import (
     shape_scores,
     size_scores,
 )
-from slidemeter.objects import NUCLEUS_SCHEMA, Columns, StoredObjects
+from slidemeter.objects import NUCLEUS_SCHEMA, Columns, StoredObjects, rows_of_crop
 from slidemeter.preparation.stain import H_AND_E
 from slidemeter.result import NOT_EVALUABLE, SCORED, Document
 
@@ -110,24 +110,12 @@ def _scored_regions(
 ) -> tuple[list[Document], list[NDArray[np.intp]]]:
     """Each region or crop alone, and the indices of its nuclei."""
     if subject.scope == "case":
-        held = [np.arange(*_rows_of(nuclei, crop)) for crop in range(len(subject.images))]
+        crops = (rows_of_crop(nuclei, crop) for crop in range(len(subject.images)))
+        held = [np.arange(rows.start, rows.stop) for rows in crops]
     else:
         held = list(members(subject.regions, nuclei["x"], nuclei["y"]))
-    regions = [
-        region
-        | {
-            "status": SCORED if len(indices) else NOT_EVALUABLE,
-            "reason": None if len(indices) else why_none([image], _NONE_FOUND),
-            "scores": _scores(nuclei, indices, withheld),
-        }
-        for (region, image), indices in zip(subject.parts(), held, strict=True)
-    ]
-    return regions + subject.failed_regions(), held
-
-
-def _rows_of(nuclei: Columns, crop: int) -> tuple[int, int]:
-    start, stop = np.searchsorted(nuclei["crop"], [crop, crop + 1])
-    return int(start), int(stop)
+    scores = [_scores(nuclei, indices, withheld) for indices in held]
+    return subject.scored_parts(scores, "count", _NONE_FOUND), held
 
 
 def _mean_over(parts: Sequence[Scores]) -> Scores:
@@ -141,7 +129,7 @@ def _mean_over(parts: Sequence[Scores]) -> Scores:
 def _fields(nuclei: Columns, subject: Subject) -> tuple[list[Document], list[Scores]]:
     listed, all_scores = [], []
     for crop, image in enumerate(subject.images if subject.scope != "stratified" else ()):
-        rows = slice(*_rows_of(nuclei, crop))
+        rows = rows_of_crop(nuclei, crop)
         x, y, area = (nuclei[name][rows] for name in ("x", "y", "area_um2"))
         for place, scores in scored_fields(image, x, y, area):
             main = {key: scores[key] for key in ("area_mean_um2", "area_sd_um2")}

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import slidemeter_kernels as kernels
-from slidemeter.annotations.outlines import rasterised
+from slidemeter.annotations.outlines import filled, rasterised
 from slidemeter.annotations.regions import Region
 from slidemeter.assays.assay import Assay, Subject, case_notes, why_none
 from slidemeter.assays.squares import SIDE_UM, Squares
-from slidemeter.objects import CLASSED_CELL_SCHEMA, StoredObjects
+from slidemeter.objects import CLASSED_CELL_SCHEMA, StoredObjects, rows_of_crop
 from slidemeter.preparation.coarse_map import ClassMap, Mask
 from slidemeter.preparation.stain import H_AND_E
 from slidemeter.result import NOT_EVALUABLE, SCORED, Document, ImageRecord
@@ -43,11 +43,10 @@ def associated_stroma(classes: ClassMap) -> Mask:
 
 def region_cells(regions: Sequence[Region], image: ImageRecord, classes: ClassMap) -> Mask:
     """The map's cells whose centres lie in any of the regions, or all if there are none."""
-    inside = np.full(classes.cells.shape, not regions, np.uint8)
-    if regions:
-        shapes, _ = rasterised([region.area for region in regions], _cell_px(image, classes))
-        kernels.paint(shapes, np.ones(len(shapes)), inside)
-    return inside.view(bool)
+    if not regions:
+        return np.ones(classes.cells.shape, bool)
+    areas = [region.area for region in regions]
+    return filled(areas, _cell_px(image, classes), classes.cells.shape)
 
 
 def assess(objects: StoredObjects, subject: Subject) -> Document:
@@ -56,7 +55,7 @@ def assess(objects: StoredObjects, subject: Subject) -> Document:
     cell_um2, by_image, by_region, fields = subject.constants["lymphocyte_um2"], [], [], []
     for crop, (image, classes) in enumerate(zip(subject.images, subject.class_maps, strict=True)):
         assert classes is not None
-        rows = slice(*np.searchsorted(cells["crop"], [crop, crop + 1]))
+        rows = rows_of_crop(cells, crop)
         census = _Census(image, classes, subject.regions, cells["x"][rows], cells["y"][rows])
         by_square = census.by_square()
         by_image.append(by_square.sum(axis=0))
@@ -65,13 +64,10 @@ def assess(objects: StoredObjects, subject: Subject) -> Document:
             scores = stils_scores(by_square[index], cell_um2)
             fields.append({"crop": crop, **Squares(image).place(index), **scores})
 
-    regions, parts = [], by_image if subject.scope == "case" else by_region
-    for (region, image), amounts in zip(subject.parts(), parts, strict=True):
-        scores = stils_scores(amounts, cell_um2)
-        reason = why_none([image], NO_STROMA) if scores["band"] is None else None
-        status = NOT_EVALUABLE if reason else SCORED
-        regions.append(region | {"status": status, "reason": reason, "scores": scores})
-    regions += subject.failed_regions()
+    parts = by_image if subject.scope == "case" else by_region
+    regions = subject.scored_parts(
+        [stils_scores(each, cell_um2) for each in parts], "band", NO_STROMA
+    )
     lost = subject.lost(regions)
     scores = stils_scores(np.sum(by_image, axis=0), cell_um2)
     is_scored = scores["band"] is not None

@@ -82,9 +82,9 @@ def write_summary(out: Path, rows: Sequence[Document]) -> None:
         assays=ASSAYS,
         link=lambda folder: f"./{quote(folder, errors='replace')}/{REPORT_FILE}",
     )
-    # The byte-order mark tells a spreadsheet that the text is UTF-8.
     unused = {*_PARAMETERS}.difference(*rows)
     columns = [column for column in COLUMNS if column not in unused]
+    # The byte-order mark tells a spreadsheet that the text is UTF-8.
     replace_file(out / SUMMARY_FILE, csv_text(columns, rows).encode("utf-8-sig", "replace"))
     replace_file(out / INDEX_FILE, page.encode(errors="replace"))
 

@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
 import shapely
 
-import slidemeter_kernels as kernels
-from slidemeter.annotations.outlines import rasterised
+from slidemeter.annotations.outlines import filled
 from slidemeter.annotations.regions import Marking, holds, united
 from slidemeter.objects import Columns
 from slidemeter.preparation.coarse_map import CoarseMap, Mask
@@ -44,8 +42,5 @@ class Coverage:
         return covered if self._marked is None else covered & holds(self._marked, x, y)
 
     def _inside(self, area: object, cells: CoarseMap) -> CoarseMap:
-        cell_um = self._tissue.cell_um
-        shapes, _ = rasterised([area], (cell_um / self._scale.x, cell_um / self._scale.y))
-        inside = np.zeros(self._tissue.cells.shape, np.uint8)
-        kernels.paint(shapes, np.ones(len(shapes)), inside)
-        return replace(cells, cells=cells.cells & inside.view(bool))
+        cell_px = cells.cell_um / self._scale.x, cells.cell_um / self._scale.y
+        return replace(cells, cells=cells.cells & filled([area], cell_px, cells.cells.shape))

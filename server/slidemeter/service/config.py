@@ -89,14 +89,10 @@ def load_config(data: Path, file: Path | None, options: Mapping[str, Any]) -> Co
 
 def _by_assay(folders: list[Path]) -> dict[str, tuple[Path, ...]]:
     """Each model goes to the assays that can use it."""
-    by_assay = {
-        name: tuple(
-            f
-            for f in folders
-            if any(load_model(f).can_replace(load_model(m)) for m in assay.models)
-        )
-        for name, assay in ASSAYS.items()
-    }
+    given, by_assay = [(folder, load_model(folder)) for folder in folders], {}
+    for name, assay in ASSAYS.items() if given else ():
+        shipped = list(map(load_model, assay.models))
+        by_assay[name] = tuple(f for f, model in given if any(map(model.can_replace, shipped)))
     if unused := {*folders}.difference(*by_assay.values()):
         raise UsageError(f"no assay has a use for the model {unused.pop()}")
     return by_assay

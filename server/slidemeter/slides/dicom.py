@@ -13,29 +13,23 @@ from slidemeter.errors import InputError
 from slidemeter.slides import jpeg
 from slidemeter.slides.slide import Slide
 from slidemeter.slides.vendor import open_vendor
-from slidemeter_client.slides import read_instance
+from slidemeter_client.slides import Instance, read_instance
 
 _PIXEL_DATA_HEADER_BYTES = 12
 
 
 def series_in(folder: Path) -> list[list[Path]]:
     """The slide images of a folder, by series. Label and overview images are left out."""
-    series = defaultdict(list)
-    for path in sorted(filter(is_dicom, folder.iterdir())):
-        with _named_failures(path), path.open("rb") as file:
-            if (instance := read_instance(file)).is_level:
-                series[instance.series].append(path)
-    return list(series.values())
+    return list(_by_series(folder).values())
 
 
 def series_of(path: Path) -> list[Path]:
     """The slide images in the series of one of its files."""
     with _named_failures(path):
-        wanted = _series_uid(path)
-        for files in series_in(path.parent):
-            if _series_uid(files[0]) == wanted:
-                return files
-    raise InputError("this DICOM file is not part of a whole-slide image")
+        wanted, found = _instance(path).series, _by_series(path.parent)
+    if wanted not in found:
+        raise InputError("this DICOM file is not part of a whole-slide image")
+    return found[wanted]
 
 
 def is_dicom(path: Path) -> bool:
@@ -52,10 +46,17 @@ def open_dicom(path: Path) -> Slide:
     return open_vendor(files[0], files)
 
 
-def _series_uid(path: Path) -> str | None:
-    header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["SeriesInstanceUID"])
-    series: str | None = header.get("SeriesInstanceUID")
+def _by_series(folder: Path) -> dict[str | None, list[Path]]:
+    series = defaultdict(list)
+    for path in sorted(filter(is_dicom, folder.iterdir())):
+        if (instance := _instance(path)).is_level:
+            series[instance.series].append(path)
     return series
+
+
+def _instance(path: Path) -> Instance:
+    with _named_failures(path), path.open("rb") as file:
+        return read_instance(file)
 
 
 def _check_colour_space(path: Path) -> None:

@@ -23,7 +23,7 @@ _FIELD = "THS: {ths:.0f}, {count:,} macrophages"
 def content(
     document: Document, objects: StoredObjects, subject: Subject
 ) -> tuple[Document, list[View]]:
-    cells = objects.columns(("id", "x", "y", "grade", "grade_continuous", "on_edge", "crop"))
+    cells = objects.columns(("id", "x", "y", "grade", "grade_continuous", "crop"))
     fields = list(
         field_views(
             document["fields"], "ths", _FIELD, subject.images, cells, (SIDE_UM, SIDE_UM), 0.5
