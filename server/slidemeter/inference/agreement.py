@@ -1,9 +1,9 @@
 """Whether a loaded network is what its manifest says. A refusal names the field."""
 
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from slidemeter.errors import ModelError

@@ -1,27 +1,48 @@
 """Other people's networks: the `[network]` table, and the graph that gives them our interface."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from msgspec import Meta
+from msgspec.structs import force_setattr
 
-INPUT, OUTPUT = "image", "maps"
+from slidemeter.inference.typed_input import Count, Section
+
+INPUT = "image"
+OUTPUT = "maps"
+MAX_TILE_PX = 4096
+
+_Share = Annotated[float, Meta(ge=0, le=1, description="on the scale where white is 1")]
+_Rgb = Annotated[
+    tuple[_Share, ...],
+    Meta(min_length=3, max_length=3, description="three numbers, for red, green and blue"),
+]
 
 
-@dataclass(frozen=True)
-class ForeignNetwork:
-    """A float NCHW network that gives a mask or classes. docs/models.md defines the fields."""
+class ForeignNetwork(Section, frozen=True):
+    """Describes a float NCHW network that gives a mask or classes. docs/models.md has the keys."""
 
-    file: str
-    input_px: int
-    output_px: int
-    output_covers: str
-    mean: tuple[float, ...]
-    sd: tuple[float, ...]
-    output: str
-    channel: int
-    boundary_channel: int
+    input_px: Annotated[int, Meta(ge=64, le=MAX_TILE_PX, description=f"from 64 to {MAX_TILE_PX}")]
+    mean: _Rgb
+    sd: _Rgb
+    output: Literal["logits", "probabilities"]
+    file: str = "1/model.onnx"
+    output_px: Count = 0  # where it is not given, `input_px`
+    output_covers: Literal["centre", "whole"] | None = None
+    channel: int = -1
+    boundary_channel: int = -1
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "output_px", self.output_px or self.input_px)
+        if self.output_px > self.input_px:
+            raise ValueError("`network.output_px` must be from 1 to `input_px`")
+        if self.output_covers is None and self.output_px not in (1, self.input_px):
+            raise ValueError("`network.output_covers` must be given, as centre or whole")
+        if self.output_covers == "centre" and (self.input_px - self.output_px) % 2:
+            raise ValueError("`network.output_px` must be less than `input_px` by an even number")
+        if not all(self.sd):
+            raise ValueError("`network.sd` must be above 0")
 
     @property
     def margin_px(self) -> int:
@@ -35,7 +56,7 @@ class ForeignNetwork:
     def placement(self, map_px: int) -> Any:
         """The matrix that takes one axis of the output to a map of the whole input."""
         places = np.arange(self.input_px) - float(self.margin_px)
-        if self.output_covers == "whole":
+        if self.output_covers != "centre":
             places = (places + 0.5) * self.output_px / self.input_px - 0.5
         distances = np.abs(places.clip(0, self.output_px - 1)[:, None] - np.arange(self.output_px))
         return np.maximum(1 - distances, 0).reshape(-1, map_px, self.output_px).mean(axis=1)
@@ -53,7 +74,7 @@ class ForeignNetwork:
 
 
 def read_graph(path: Path) -> bytes:
-    """With any weights that lie in files beside it, as PyTorch now writes them."""
+    """Read an ONNX model, with any weights that lie in files beside it."""
     import onnx
 
     try:
@@ -67,7 +88,7 @@ def read_graph(path: Path) -> bytes:
 def wrapped(
     graph: bytes, network: ForeignNetwork, channels: int, classes: int | None, map_px: int
 ) -> bytes:
-    """uint8 NHWC in, and uint8 maps out; `classes` is for a class map."""
+    """Wrap a network to take uint8 NHWC and give uint8 maps. A class map has `classes`."""
     import onnx
     from onnx import TensorProto, helper, numpy_helper
 

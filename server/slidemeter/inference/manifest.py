@@ -4,12 +4,16 @@ import hashlib
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
+
+import msgspec
 
 import slidemeter_kernels as kernels
 from slidemeter.inference.foreign import ForeignNetwork
+from slidemeter.inference.typed_input import NotNegative, Section
 
-NETWORK_FILE, INT8_FILE = "1/model.onnx", "1/model.int8.onnx"
+NETWORK_FILE = "1/model.onnx"
+INT8_FILE = "1/model.int8.onnx"
 # The scale at which shapes are measured, whatever the network works at.
 SHAPE_MPP = 0.25
 
@@ -17,10 +21,18 @@ _PACKAGED = Path(__file__).parents[1] / "model_repository"
 REPOSITORY = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "model_repository"
 
 
-class CleanupStep(NamedTuple):
-    name: str
-    size_um: float
-    of_class: str
+class CleanupStep(Section, frozen=True):
+    """One `[[cleanup]]` table: a change to the mask of one class."""
+
+    name: str = msgspec.field(name="step")
+    size_um: NotNegative = msgspec.field(name="um", default=0.0)
+    of_class: str = msgspec.field(name="class", default="foreground")
+
+    def __post_init__(self) -> None:
+        if self.name not in kernels.CLEANUP_STEPS:
+            raise ValueError(f"`step` must be one of: {', '.join(kernels.CLEANUP_STEPS)}")
+        if self.name != "separate" and not self.size_um:
+            raise ValueError("`um` must be given, as a size above 0")
 
 
 @dataclass(frozen=True)
@@ -57,7 +69,7 @@ class Model:
 
     @property
     def engine_name(self) -> str:
-        """Whatever changes a compiled engine changes this."""
+        """Names the cache of a compiled engine. Whatever changes the engine changes the name."""
         described = f"{self.sha256} {self.foreign} {self.window_bounds_px}"
         return hashlib.sha256(described.encode()).hexdigest()[:16]
 
@@ -74,7 +86,7 @@ class Model:
         return list(self.classes[:2])
 
     def can_replace(self, other: "Model") -> bool:
-        """A class map may have further classes, in any order."""
+        """Whether this model can do the other's job. A class map may have further classes."""
         needed, is_map = other.needed_classes, self.task == "regions"
         own = ["core" if name == "boundary" else name for name in self.classes]
         has_classes = {*needed} <= {*self.classes} if is_map else needed == own
@@ -112,7 +124,7 @@ class Model:
 
     @property
     def cleanup_reach_px(self) -> int:
-        """A class map is cleaned up whole, and needs none."""
+        """The halo that the clean-up needs. A class map is cleaned up whole, and needs none."""
         return kernels.cleanup_reach(self.cleanup_in_px()) if self.task == "instances" else 0
 
     def cleanup_in_px(self) -> list[tuple[str, float]]:
@@ -120,6 +132,6 @@ class Model:
 
     @property
     def separation_thresholds(self) -> tuple[float, float]:
-        """Of the foreground, and of the core, which is where there is no boundary."""
+        """The thresholds of the foreground and the core, which is where there is no boundary."""
         foreground, second = self.thresholds
         return foreground, 1 - second if self.classes[1] == "boundary" else second

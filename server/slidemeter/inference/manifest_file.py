@@ -1,221 +1,182 @@
-"""Reading and writing `model.toml`. Every refusal names the field."""
+"""Reading and writing `model.toml`. docs/models.md defines its keys."""
 
-import dataclasses
 import hashlib
-import json
 import math
 import os
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+
+import msgspec
+import tomli_w
+from msgspec.structs import asdict
 
 import slidemeter_kernels as kernels
 from slidemeter.errors import ModelError
-from slidemeter.inference.foreign import ForeignNetwork, read_graph
+from slidemeter.inference.foreign import MAX_TILE_PX, ForeignNetwork, read_graph
 from slidemeter.inference.manifest import INT8_FILE, NETWORK_FILE, REPOSITORY, CleanupStep, Model
+from slidemeter.inference.typed_input import (
+    Count,
+    NotNegative,
+    Positive,
+    Section,
+    convert,
+    load_toml,
+)
 
 FORMAT = 1
 MANIFEST_FILE = "model.toml"
-MAX_TILE_PX = 4096
 # What a foreign network sees beyond a tile, besides the rim that it cuts off.
 FOREIGN_CONTEXT_PX = 32
-BOUNDARY_GROWTH_UM, FINEST_MAP_UM, MOST_RADIUS_PX = 2.0, 4.0, 32
+BOUNDARY_GROWTH_UM = 2.0
+FINEST_MAP_UM = 4.0
+MAX_RADIUS_PX = 32
+_STEPS_WITH_A_RADIUS = ("erode", "dilate", "open", "close")
 
-_TASK_FIELDS: dict[object, dict[str, type]] = {
-    "instances": {"growth_um": float},
-    "points": {"map_px": int, "suppression_um": float},
-    "regions": {"map_px": int},
+
+class _Manifest(Section, frozen=True, kw_only=True, tag_field="task"):
+    """The keys of every task. All but the last three are also fields of `Model`."""
+
+    stain: str
+    limits: str
+    mpp: Positive
+    finest_mpp: Positive
+    coarsest_mpp: float
+    tile_px: int
+    halo_px: int
+    stride_px: Count
+    classes: tuple[str, ...]
+    thresholds: tuple[float, ...]
+    fixed_size: bool = False
+    constants: dict[str, int | float] = msgspec.field(default_factory=dict)
+    cleanup: tuple[CleanupStep, ...] = ()
+    format: int
+    int8_of_sha256: str = ""
+    network: ForeignNetwork | None = None
+
+
+class _Instances(_Manifest, frozen=True, tag="instances"):
+    growth_um: float
+
+
+class _Points(_Manifest, frozen=True, tag="points"):
+    map_px: Count
+    suppression_um: float
+
+
+class _Regions(_Manifest, frozen=True, tag="regions"):
+    map_px: Count
+
+
+_TASKS: dict[str, type[_Manifest]] = {
+    "instances": _Instances,
+    "points": _Points,
+    "regions": _Regions,
 }
-_FIELDS = {
-    **dict.fromkeys(("task", "stain", "limits"), str),
-    **dict.fromkeys(("mpp", "finest_mpp", "coarsest_mpp"), float),
-    **dict.fromkeys(("tile_px", "halo_px", "stride_px"), int),
-}
+_ANY_MANIFEST = cast(type[_Manifest], _Instances | _Points | _Regions)
+_FILE_ONLY_KEYS = ("format", "int8_of_sha256", "network")
+
+
+class _ForeignManifest(msgspec.Struct):
+    """The keys from which a manifest with a `[network]` table gets its defaults."""
+
+    network: ForeignNetwork
+    mpp: Positive
+    task: str = "instances"
+    threshold: float = 0.5
+    map_px: Count | None = None
+    growth_um: NotNegative | None = None
+    halo_px: int | None = None
+    cleanup: tuple[CleanupStep, ...] = ()
 
 
 def load_model(name_or_folder: str | Path) -> Model:
-    """A path is a model's folder, and a string is the name of a shipped model."""
+    """Read and check a model. A path is its folder, and a string names a shipped one."""
     folder = name_or_folder if isinstance(name_or_folder, Path) else REPOSITORY / name_or_folder
+    path = folder / MANIFEST_FILE
+    stored = load_toml(path, dict[str, Any], ModelError)
+    if isinstance(version := stored.get("format"), int) and version > FORMAT:
+        raise ModelError(f"{path} is in model format {version}; upgrade Slidemeter to use it")
+    if "network" in stored:
+        foreign = convert(stored, _ForeignManifest, path, ModelError)
+        if foreign.task == "points":
+            raise ModelError(f"{path}: with `network`, `task` must be instances or regions")
+        if foreign.task == "instances":
+            stored.pop("threshold", None)
+        stored = _foreign_defaults(foreign) | stored
+    manifest = convert(stored, _ANY_MANIFEST, path, ModelError)
     try:
-        stored = tomllib.loads((folder / MANIFEST_FILE).read_text("utf-8-sig"))
-        model = _parsed(folder.resolve(), _Table(stored))
+        model = _model_of(folder.resolve(), stored["task"], manifest)
         _check(model)
     except OSError as error:
-        raise ModelError(
-            f"the model's {error.filename} cannot be read: {error.strerror}"
-        ) from error
+        message = f"the model's {error.filename} cannot be read: {error.strerror}"
+        raise ModelError(message) from error
     except ValueError as error:
-        raise ModelError(f"{folder / MANIFEST_FILE}: {error}") from error
+        raise ModelError(f"{path}: {error}") from error
     return model
 
 
 def model_folder(given: str | os.PathLike[str]) -> Path:
-    """A bare word that names a shipped model means that one. `./nuclei` is a folder."""
+    """The folder that `--model` means: `nuclei` is the shipped model, and `./nuclei` a folder."""
     is_shipped = isinstance(given, str) and given in {each.name for each in REPOSITORY.iterdir()}
     return REPOSITORY / given if is_shipped else Path(given)
 
 
 def fields_of(model: Model) -> dict[str, Any]:
-    """What `manifest_text` takes, for a network in our own form."""
-    names = [*_FIELDS, "classes", "thresholds", *_TASK_FIELDS[model.task], "constants", "cleanup"]
-    return {name: getattr(model, name) for name in names + ["fixed_size"] * model.fixed_size}
+    """The arguments with which `manifest_text` describes this model's network in our own form."""
+    keys = [key for key in _TASKS[model.task].__struct_fields__ if key not in _FILE_ONLY_KEYS]
+    return {key: getattr(model, key) for key in ["task", *keys]}
 
 
 def manifest_text(
     constants: dict[str, float] | None = None, cleanup: Sequence[CleanupStep] = (), **fields: Any
 ) -> str:
-    def lines(table: dict[str, Any]) -> list[str]:
-        return [
-            f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in table.items()
-        ]
-
-    tables = ["", "[constants]", *lines(constants)] if constants else []
-    for name, size_um, of_class in cleanup:
-        tables += ["", "[[cleanup]]", *lines({"step": name, "um": size_um, "class": of_class})]
-    return "\n".join([*lines({"format": FORMAT, **fields}), *tables, ""])
+    """The text of a `model.toml` with these keys."""
+    stored = {"format": FORMAT, **fields}
+    if constants:
+        stored["constants"] = constants
+    if cleanup:
+        stored["cleanup"] = msgspec.to_builtins(list(cleanup))
+    return tomli_w.dumps(stored)
 
 
-@dataclasses.dataclass
-class _Table:
-    left: dict[str, Any]
-    prefix: str = ""
-
-    def take(self, field: str, kind: type, default: Any = None, is_list: bool = False) -> Any:
-        value = self.left.pop(field, default)
-        items = value if isinstance(value, list) else [value]
-        allowed = (int, float) if kind is float else (kind,)
-        if isinstance(value, list) != is_list or any(type(item) not in allowed for item in items):
-            wanted = f"{'a list of ' * is_list}{kind.__name__}"
-            raise ValueError(f"`{self.prefix}{field}` must be given, as {wanted}")
-        return tuple(map(kind, items)) if is_list else kind(value)
-
-    def finish(self) -> None:
-        if self.left:
-            raise ValueError(f"`{self.prefix}{next(iter(self.left))}` is not a field of a model")
-
-
-def _parsed(folder: Path, table: _Table) -> Model:
-    if (version := table.take("format", int)) > FORMAT:
-        raise ValueError(f"it is in model format {version}; upgrade Slidemeter to use it")
-    foreign, steps = None, table.take("cleanup", dict, [], is_list=True)
-    cleanup = tuple(_cleanup_step(_Table(step, "cleanup.")) for step in steps)
-    if "network" in table.left:
-        foreign = _foreign(_Table(table.take("network", dict), "network."))
-        table.left = _foreign_defaults(foreign, table.left, cleanup) | table.left
-    task, constants = str(table.left.get("task")), table.take("constants", dict, {})
-    if task not in _TASK_FIELDS or (foreign and task == "points"):
-        raise ValueError(
-            f"`task` must be one of {[t for t in _TASK_FIELDS if not foreign or t != 'points']}"
-        )
-    if not all(isinstance(v, int | float) and 0 <= v < math.inf for v in constants.values()):
-        raise ValueError("`constants` must be a table of numbers, from 0 up")
-    model = Model(
-        folder=folder,
-        sha256=_hash(
-            read_graph(folder / foreign.file) if foreign else (folder / NETWORK_FILE).read_bytes()
-        ),
-        constants=constants,
-        foreign=foreign,
-        cleanup=cleanup,
-        **{
-            field: table.take(field, kind) for field, kind in (_FIELDS | _TASK_FIELDS[task]).items()
-        },
-        classes=table.take("classes", str, is_list=True),
-        thresholds=table.take("thresholds", float, is_list=True),
-        fixed_size=table.take("fixed_size", bool, False),
-    )
+def _model_of(folder: Path, task: str, manifest: _Manifest) -> Model:
+    foreign, int8 = manifest.network, folder / INT8_FILE
+    graph = read_graph(folder / foreign.file) if foreign else (folder / NETWORK_FILE).read_bytes()
+    sha256 = hashlib.sha256(graph).hexdigest()
     # The int8 form is used only beside the very network that it was made from.
-    made_from, int8 = table.take("int8_of_sha256", str, ""), folder / INT8_FILE
-    table.finish()
-    if made_from == model.sha256 and int8.exists():
-        return dataclasses.replace(model, int8_sha256=_hash(int8.read_bytes()))
-    return model
+    has_int8 = manifest.int8_of_sha256 == sha256 and int8.exists()
+    int8_sha256 = hashlib.sha256(int8.read_bytes()).hexdigest() if has_int8 else None
+    fields = {key: value for key, value in asdict(manifest).items() if key not in _FILE_ONLY_KEYS}
+    return Model(folder, sha256, task, foreign=foreign, int8_sha256=int8_sha256, **fields)
 
 
-def _cleanup_step(table: _Table) -> CleanupStep:
-    if (name := table.take("step", str)) not in kernels.CLEANUP_STEPS:
-        raise ValueError(f"`cleanup.step` must be one of {', '.join(kernels.CLEANUP_STEPS)}")
-    size_um = table.take("um", float, 0 if name == "separate" else None)
-    step = CleanupStep(name, size_um, table.take("class", str, "foreground"))
-    table.finish()
-    if not 0 <= size_um < math.inf:
-        raise ValueError(f"`cleanup.um` is {size_um}, and must be a size")
-    return step
-
-
-def _hash(graph: bytes) -> str:
-    return hashlib.sha256(graph).hexdigest()
-
-
-def _foreign(table: _Table) -> ForeignNetwork:
-    input_px = table.take("input_px", int)
-    output_px = table.take("output_px", int, input_px)
-    network = ForeignNetwork(
-        file=table.take("file", str, NETWORK_FILE),
-        input_px=input_px,
-        output_px=output_px,
-        output_covers=table.take(
-            "output_covers", str, "whole" if output_px in (1, input_px) else None
-        ),
-        mean=table.take("mean", float, is_list=True),
-        sd=table.take("sd", float, is_list=True),
-        output=table.take("output", str),
-        channel=table.take("channel", int, -1),
-        boundary_channel=table.take("boundary_channel", int, -1),
-    )
-    table.finish()
-    is_uneven = network.output_covers == "centre" and (input_px - output_px) % 2
-    for field, holds, rule in (
-        ("input_px", 64 <= input_px <= MAX_TILE_PX, f"from 64 to {MAX_TILE_PX}"),
-        ("output_px", 1 <= output_px <= input_px, "from 1 to `input_px`"),
-        ("output_px", not is_uneven, "less than `input_px` by an even number"),
-        ("output_covers", network.output_covers in ("centre", "whole"), "centre or whole"),
-        ("mean", len(network.mean) == 3, "three numbers, for red, green and blue"),
-        ("mean", all(0 <= each <= 1 for each in network.mean), "on the scale where white is 1"),
-        ("sd", len(network.sd) == 3, "three numbers, for red, green and blue"),
-        ("sd", all(0 < each <= 1 for each in network.sd), "above 0, on the scale where white is 1"),
-        ("output", network.output in ("logits", "probabilities"), "logits or probabilities"),
-    ):
-        if not holds:
-            raise ValueError(
-                f"`network.{field}` is {getattr(network, field)!r}, and must be {rule}"
-            )
-    return network
-
-
-def _foreign_defaults(
-    network: ForeignNetwork, given: dict[str, Any], cleanup: Sequence[CleanupStep]
-) -> dict[str, Any]:
-    """Takes `threshold` out of `given`."""
-    peek = _Table(dict(given))
-    if not 0 < (mpp := peek.take("mpp", float)) < math.inf:
-        raise ValueError(f"`mpp` is {mpp}, and must be above 0")
+def _foreign_defaults(given: _ForeignManifest) -> dict[str, Any]:
+    network, mpp = given.network, given.mpp
     context_px = min(FOREIGN_CONTEXT_PX, (network.input_px - 2 * network.margin_px) // 8)
-    if given.get("task") == "regions":
+    halo_px = network.margin_px + context_px
+    if given.task == "regions":
         is_classifier = network.output_px == 1
-        stride_px = network.input_px if is_classifier else math.ceil(FINEST_MAP_UM / mpp)
-        stride_px = max(peek.take("map_px", int, stride_px), 1)
-        halo_px = (
-            0 if is_classifier else -(-(network.margin_px + context_px) // stride_px) * stride_px
-        )
-        own: dict[str, Any] = {"map_px": stride_px, "thresholds": []}
+        usual_map_px = network.input_px if is_classifier else math.ceil(FINEST_MAP_UM / mpp)
+        stride_px = given.map_px or usual_map_px
+        halo_px = 0 if is_classifier else math.ceil(halo_px / stride_px) * stride_px
+        of_task: dict[str, Any] = {"map_px": stride_px, "thresholds": []}
     else:
-        is_parted = network.boundary_channel >= 0
-        growth_um = peek.take("growth_um", float, BOUNDARY_GROWTH_UM * is_parted)
-        reach_px = kernels.cleanup_reach([(step.name, step.size_um / mpp) for step in cleanup])
-        stride_px, halo_px = (
-            1,
-            network.margin_px + context_px + reach_px + math.ceil(growth_um / mpp),
-        )
-        own = {
+        has_boundary = network.boundary_channel >= 0
+        usual_growth_um = BOUNDARY_GROWTH_UM if has_boundary else 0.0
+        growth_um = usual_growth_um if given.growth_um is None else given.growth_um
+        stride_px = 1
+        halo_px += kernels.cleanup_reach([(s.name, s.size_um / mpp) for s in given.cleanup])
+        halo_px += math.ceil(growth_um / mpp)
+        of_task = {
             "task": "instances",
-            "classes": ["foreground", "boundary" if is_parted else "core"],
-            "thresholds": [_Table(given).take("threshold", float, 0.5)] * 2,
+            "classes": ["foreground", "boundary" if has_boundary else "core"],
+            "thresholds": [given.threshold, given.threshold],
             "growth_um": growth_um,
         }
-    halo_px = peek.take("halo_px", int, halo_px)
-    return own | {
+    if given.halo_px is not None:
+        halo_px = given.halo_px
+    return of_task | {
         "stain": "H&E",
         "limits": "Slidemeter's makers have not tested this model.",
         "finest_mpp": 0.05,
@@ -228,22 +189,20 @@ def _foreign_defaults(
 
 
 def _check(model: Model) -> None:
+    """Apply the rules that span several keys."""
+
     def require(field: str, holds: bool, rule: str) -> None:
         if not holds:
             raise ValueError(f"`{field}` is {getattr(model, field)!r}, and must be {rule}")
 
     scales = (0.25, 0.5, 0.75, 1.0) if model.task == "instances" else (0.25, 0.5, 1.0, 2.0, 4.0)
     require("mpp", model.mpp in scales, f"one of {scales}")
-    require("finest_mpp", 0 < model.finest_mpp <= model.coarsest_mpp, "within `coarsest_mpp`")
+    require("finest_mpp", model.finest_mpp <= model.coarsest_mpp, "within `coarsest_mpp`")
     count = 0 if model.task == "regions" else 1 if "grade" in model.classes else 2
     shares = all(0 < threshold < 1 for threshold in model.thresholds)
     require("thresholds", len(model.thresholds) == count and shares, f"{count} between 0 and 1")
     require("classes", 2 <= len(model.classes) < 255, "from 2 to 254 names")
-    require(
-        "map_px",
-        model.map_px > 0 and model.stride_px % model.map_px == 0,
-        "a factor of `stride_px`",
-    )
+    require("map_px", model.stride_px % model.map_px == 0, "a factor of `stride_px`")
     require("classes", len({*model.classes}) == len(model.classes), "distinct")
     cleanable = model.classes if model.task == "regions" else ("foreground",)
     for step, (_, size_px) in zip(model.cleanup, model.cleanup_in_px(), strict=True):
@@ -251,21 +210,17 @@ def _check(model: Model) -> None:
         require("cleanup", step.of_class in cleanable, f"given a `class` among {cleanable}")
         is_possible = step.name != "separate" or "boundary" in model.classes
         require("cleanup", is_possible, "without `separate`, as there is no class `boundary`")
-        least_um, most_um = model.map_um, MOST_RADIUS_PX * model.map_um
+        least_um, most_um = model.map_um, MAX_RADIUS_PX * model.map_um
         require("cleanup", size_px >= 1 or step.name == "separate", f"of {least_um:g} µm or more")
-        is_quick = size_px <= MOST_RADIUS_PX or step.name not in (
-            "erode",
-            "dilate",
-            "open",
-            "close",
-        )
+        is_quick = size_px <= MAX_RADIUS_PX or step.name not in _STEPS_WITH_A_RADIUS
         require("cleanup", is_quick, f"of radii up to {most_um:g} µm")
     require("growth_um", 0 <= model.growth_um <= 20, "from 0 to 20")
     require("suppression_um", 0 <= model.suppression_um <= 50, "from 0 to 50")
     require("map_px", model.task != "regions" or model.map_um >= FINEST_MAP_UM, "4 µm or more")
-    require("stride_px", model.stride_px > 0, "positive")
-    margin_px = model.foreign.margin_px if model.foreign else 0
-    least_halo_px = margin_px + (model.growth_margin_px + 1) * (model.task != "regions")
+    require("constants", all(0 <= c < math.inf for c in model.constants.values()), "from 0 up")
+    least_halo_px = model.foreign.margin_px if model.foreign else 0
+    if model.task != "regions":
+        least_halo_px += model.growth_margin_px + 1
     for field, least in (("tile_px", 32), ("halo_px", least_halo_px)):
         size = getattr(model, field)
         fits = least <= size <= MAX_TILE_PX and size % model.stride_px == 0

@@ -14,7 +14,7 @@ from slidemeter.inference.triton.config import triton_configs
 
 
 def write_model(folder: Path, graph: bytes, int8: bytes | None = None, **fields: Any) -> Path:
-    """`fields` are those of `model.toml`."""
+    """Write a network, its manifest and Triton's configuration. `fields` are the manifest's."""
     files = {NETWORK_FILE: graph}
     if int8:
         files[INT8_FILE], fields["int8_of_sha256"] = int8, hashlib.sha256(graph).hexdigest()
@@ -32,7 +32,7 @@ def require_unused(folder: Path) -> None:
 
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
-    """Filled out of sight. It never replaces anything."""
+    """A hidden folder to fill, which then becomes `folder`. It never replaces anything."""
     folder = folder.resolve()
     require_unused(folder)
     with staging_in(folder.parent) as staging:
