@@ -150,7 +150,7 @@ class Client:
         listed = self._call(self._stub.GetResult, messages.JobName(job_id=job_id)).files
         with saving.staged(Path(out)) as folder:
             for file in listed:
-                self._download(job_id, file, saving.place_of(file.path, folder))
+                self._download(job_id, file, saving.path_of(file.path, folder))
             return saving.publish(folder, name)
 
     def jobs(self, state: str | None = None, accession: str | None = None) -> Iterator[Job]:

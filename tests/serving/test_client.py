@@ -63,6 +63,17 @@ def test_a_case_name_is_not_a_path(client, crop, tmp_path):
     assert client.download(job.job_id, tmp_path / "out").parent == tmp_path / "out"
 
 
+@pytest.mark.parametrize("case", ["dog", "dog: 17"])
+def test_a_case_that_gains_a_crop_replaces_its_folder(client, crop, tmp_path, case):
+    crops, out = [crop("a.tif"), crop("b.tif", 1)], tmp_path / "out"
+    local = slidemeter.score(crops[:1], case=case, out=tmp_path / "local").folder
+    for count in (1, 2):
+        job = client.wait(client.submit(crops[:count], case=case).job_id)
+        folder = client.download(job.job_id, out)
+        assert names_in(out) == [local.name]
+    assert slidemeter.load_result(folder).scores == slidemeter.score(crops, case=case).scores
+
+
 def test_an_interrupted_run_gets_its_key_again():
     with pytest.raises(KeyboardInterrupt), lasting_key("a") as first:
         raise KeyboardInterrupt

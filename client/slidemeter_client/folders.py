@@ -1,0 +1,117 @@
+"""Which folder a result gets, whether it is scored locally or fetched from a server.
+
+A result replaces its own earlier result, and nothing else. The rule is in the client because the
+client installs alone, and the server imports it.
+"""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from itertools import count
+from os.path import realpath
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+RESULT_FILE = "result.json"
+MAX_NAME_BYTES = 200
+# What a batch writes beside its result folders.
+_BATCH_FILES = ("summary.csv", "regions.csv", "index.html")
+# Control characters, a name's bytes that are not UTF-8, and what Windows forbids.
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffd/\\:*?"<>|]')
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+
+
+class ResultIdentity(NamedTuple):
+    """What a result is of. `hashes` are the SHA-256 of its slide, or of a case's crops."""
+
+    assay: str
+    method: str
+    is_case: bool
+    hashes: frozenset[str]
+
+    @classmethod
+    def of(cls, result: Mapping[str, Any]) -> Self:
+        """From the content of a `result.json`."""
+        images = result["slide"].get("crops", [result["slide"]])
+        hashes = frozenset(image["sha256"] for image in images)
+        method, is_case = result["provenance"]["method"], result["scope"] == "case"
+        return cls(result["assay"], method, is_case, hashes)
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> Self | None:
+        """None unless the folder holds a readable result."""
+        try:
+            return cls.of(json.loads((folder / RESULT_FILE).read_bytes()))
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            return None
+
+    def replaces(self, earlier: Self) -> bool:
+        """A case that has gained or lost a crop is still that case."""
+        is_same_kind = self._replace(hashes=earlier.hashes) == earlier
+        return is_same_kind and not self.hashes.isdisjoint(earlier.hashes)
+
+
+def choose_folder(
+    parent: Path,
+    name: str,
+    identity: ResultIdentity,
+    *,
+    inputs: Sequence[Path] = (),
+    is_shared: bool = False,
+    keep: Sequence[Path] = (),
+) -> str:
+    """The name of a result's folder in `parent`: its earlier result's, or else a free one.
+
+    `is_shared` says that another input of the batch has this name too, so that the paths of
+    `inputs` must tell them apart. No folder that holds one of `inputs` or `keep` is chosen.
+    """
+    stem = safe_name(name)
+    facts = [name, identity.assay, identity.method, identity.is_case, *sorted(identity.hashes)]
+    by_path = f"{stem}-{_suffix(facts + sorted(map(realpath, inputs)))}"
+    candidates = [by_path]
+    if not is_shared:
+        candidates.insert(0, f"{stem}-{_suffix(facts)}")
+        if is_plain_name(name):
+            candidates.insert(0, name)
+    # A case's suffix follows its crops, so its earlier result may have any.
+    suffixed = _suffixed_folders(parent, stem) if identity.is_case else []
+
+    def is_own(candidate: str) -> bool:
+        folder = realpath(parent / candidate)
+        earlier = ResultIdentity.in_folder(Path(folder))
+        if earlier is None or not identity.replaces(earlier):
+            return False
+        return not any(Path(realpath(path)).is_relative_to(folder) for path in (*inputs, *keep))
+
+    def is_free(candidate: str) -> bool:
+        return not os.path.lexists(parent / candidate)
+
+    numbered = (f"{by_path}-{number}" for number in count(2))
+    return (
+        next(filter(is_own, candidates + suffixed), None)
+        or next(filter(is_free, candidates), None)
+        or next(each for each in numbered if is_own(each) or is_free(each))
+    )
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a result folder can have this name without a suffix."""
+    return name == safe_name(name) and name.lower() not in _BATCH_FILES
+
+
+def safe_name(name: str) -> str:
+    """The nearest name that a file can have on every system."""
+    shortened = _UNSAFE.sub("_", name).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
+    safe = shortened.strip(". ") or "slide"
+    return f"_{safe}" if _WINDOWS_DEVICE.match(safe) else safe
+
+
+def _suffix(facts: Sequence[object]) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:8]
+
+
+def _suffixed_folders(parent: Path, stem: str) -> list[str]:
+    form = re.compile(re.escape(stem) + r"-[0-9a-f]{8}(-\d+)?")
+    return sorted(path.name for path in parent.glob("*-*") if form.fullmatch(path.name))
