@@ -1,0 +1,1 @@
+"""What several tests share: writers of inputs, references, and servers on loopback."""
