@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,20 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / os.environ.get("SLIDEMETER_DATA", "../shared/data")
+# By marker. Other tests have the limit in pyproject.toml.
+TIME_LIMITS_S = {"long": 3600, "cuda": 1800, "integration": 900}
+
+
+def pytest_configure():
+    """A background job starts with SIGINT ignored, and so would all that the tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for marker, seconds in TIME_LIMITS_S.items():
+            if item.get_closest_marker(marker) and not item.get_closest_marker("timeout"):
+                item.add_marker(pytest.mark.timeout(seconds))
 
 
 @pytest.fixture(scope="session")

@@ -136,8 +136,12 @@ def test_an_interrupted_run_leaves_no_job(server, large_slide, tmp_path, stop):
         subprocess.Popen([*SLIDEMETER, "bench", large_slide, *options]) as bench,
         server.client() as client,
     ):
-        jobs = until(lambda: [job for job in client.jobs() if job.name == large_slide.stem])
-        bench.send_signal(stop)
+        try:
+            jobs = until(lambda: [job for job in client.jobs() if job.name == large_slide.stem])
+            bench.send_signal(stop)
+            bench.wait(120)
+        finally:
+            bench.kill()
     assert (bench.returncode, jobs[0].options.accession) == (130, "")
     assert is_empty(server)
 
