@@ -6,13 +6,13 @@ from collections import defaultdict
 import numpy as np
 from scipy import stats
 
-from slidemeter.study import roc
-from slidemeter.study.categories import cross_table, kappas, pair_agreement
-from slidemeter.study.comparison import compare
-from slidemeter.study.readings import pairs_in
-from slidemeter.study.resampling import Resampler
-from slidemeter.study.survival import hazard_ratio
-from slidemeter.study.variance import crossed_model
+from slidemeter.study.inputs.readings import pairs_in
+from slidemeter.study.statistics import roc
+from slidemeter.study.statistics.categories import cross_table, kappas, pair_agreement
+from slidemeter.study.statistics.limits import compare
+from slidemeter.study.statistics.resampling import Resampler
+from slidemeter.study.statistics.survival import hazard_ratio
+from slidemeter.study.statistics.variance import crossed_model
 
 
 def coverage_percent(study, runs, **design):

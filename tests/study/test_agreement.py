@@ -10,9 +10,9 @@ from sklearn.metrics import cohen_kappa_score
 import simulated_studies as simulated
 from slidemeter.errors import InputError
 from slidemeter.study import Readings, assess_agreement
-from slidemeter.study.readings import pairs_in
-from slidemeter.study.resampling import Pool, Resampler
-from slidemeter.study.variance import crossed_model
+from slidemeter.study.inputs.readings import pairs_in
+from slidemeter.study.statistics.resampling import PairPool, Resampler
+from slidemeter.study.statistics.variance import crossed_model
 
 
 def drawn(seed, cases=40, readers=6, missing=0.25):
@@ -50,7 +50,7 @@ def test_the_two_estimators_agree_when_nothing_is_missing():
 def test_a_resample_equals_the_study_with_its_slides_or_readers_repeated():
     scores, slide_of = drawn(3), np.arange(40) // 4
     pairs, resampler = pairs_in(np.isfinite(scores)), Resampler(slide_of, 6, 100, 0)
-    msd = Pool(resampler, pairs).mean(np.subtract(*pairs.of(scores)) ** 2)
+    msd = PairPool(resampler, pairs).mean(np.subtract(*pairs.of(scores)) ** 2)
     repeated = np.repeat(scores, resampler.slide_draws[0].astype(int)[slide_of], axis=0)
     assert 2 * np.sqrt(msd[1]) == pytest.approx(limit_by_hand(repeated))
     readers = np.repeat(range(6), resampler.reader_draws[0].astype(int))

@@ -4,13 +4,13 @@ import tomllib
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import roc_auc_score, roc_curve
 
 import slidemeter
 from inputs import rectangle, run, write_features
 from slidemeter.assays.morphometry import LEAST_NUCLEI_FOR_CALL
-from slidemeter.study import roc
-from slidemeter.study.survival import compare_survival
+from slidemeter.study.statistics import roc
+from slidemeter.study.statistics.survival import compare_survival
 
 COLUMNS = "--case dog --time months --event died"
 DOGS = """dog,months,died,cause,sd,grade
@@ -246,3 +246,13 @@ def test_a_result_with_too_few_nuclei_for_a_call_is_named(outlined, table, study
     options = f"{COLUMNS} --marker area_sd_um2"
     found = study("prognosis", table(follow_up(range(8))), options, "--results", out)
     assert "Warning: used, but with under 100 nuclei, too few for a call: Dog3." in found["notes"]
+
+
+@pytest.mark.parametrize("levels", [1, 2, 5, 1000])
+def test_the_roc_curve_is_scikit_learns(levels):
+    random = np.random.default_rng(levels)
+    values, event = random.integers(levels, size=80).astype(float), random.random(80) < 0.3
+    false, true, _ = roc_curve(event, values)
+    curve = roc.curve(values, event)
+    assert curve["sensitivity_percent"] == pytest.approx(100 * true)
+    assert curve["specificity_percent"] == pytest.approx(100 - 100 * false)

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from slidemeter.study import Readings, assess_agreement
-from slidemeter.study.categories import kappas
-from slidemeter.study.roc import auc
-from slidemeter.study.survival import compare_survival
+from slidemeter.study.statistics.categories import kappas
+from slidemeter.study.statistics.roc import auc
+from slidemeter.study.statistics.survival import compare_survival
 
 HTT = "--case caseID --reader readerID,modalityID --score score --slide WSI --bins 10,40"
 TALK = "--where createDate<2021-04-28 --bins-from modalityID=camic"

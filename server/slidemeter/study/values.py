@@ -1,4 +1,4 @@
-"""What the statistics share. Within them an undefined figure is NaN, and in a document null."""
+"""What all of a study shares. An undefined figure is NaN, until `with_nulls` makes it None."""
 
 import math
 from collections.abc import Sequence
@@ -10,20 +10,21 @@ from numpy.typing import NDArray
 
 from slidemeter.errors import UsageError
 
-Document = dict[str, Any]
+Figures = dict[str, Any]
+Document = Figures
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 TAILS = (0.025, 0.975)
 
 
-def estimate(value: float, lower: float = math.nan, upper: float = math.nan) -> Document:
+def estimate(value: float, lower: float = math.nan, upper: float = math.nan) -> Figures:
     """A figure and its 95% interval."""
     return {"value": float(value), "lower": float(lower), "upper": float(upper)}
 
 
-def percent(count: int, total: int) -> Document:
-    """With Wilson's interval."""
+def percent(count: int, total: int) -> Figures:
+    """A share in percent, with Wilson's interval."""
     from statsmodels.stats.proportion import proportion_confint
 
     if not total:
@@ -32,7 +33,7 @@ def percent(count: int, total: int) -> Document:
     return estimate(100 * count / total, 100 * lower, 100 * upper)
 
 
-def with_nulls(document: Document) -> Document:
+def with_nulls(figures: Figures) -> Figures:
     def plain(value: Any) -> Any:
         if isinstance(value, dict):
             return with_nulls(value)
@@ -41,17 +42,17 @@ def with_nulls(document: Document) -> Document:
         value = value.item() if isinstance(value, np.generic) else value
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    return {key: plain(value) for key, value in document.items()}
+    return {key: plain(value) for key, value in figures.items()}
 
 
 def row_means(scores: Floats, least: int = 1) -> Floats:
-    """NaN for a row with fewer than `least` scores."""
+    """Each row's mean, or NaN where it has fewer than `least` scores."""
     counts = np.isfinite(scores).sum(axis=1)
     return np.where(counts >= least, np.nansum(scores, axis=1) / np.maximum(counts, 1), np.nan)
 
 
 def bin_of(values: Floats, edges: Sequence[float]) -> Floats:
-    """A bin holds its upper edge. Rounding keeps a mean that lies on an edge from crossing it."""
+    """Each value's bin, which holds its upper edge. Rounding keeps a mean on an edge in its bin."""
     found = np.searchsorted(np.round(edges, 9), np.round(values, 9))
     return np.where(np.isnan(values), np.nan, found)
 

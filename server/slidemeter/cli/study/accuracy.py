@@ -2,7 +2,7 @@
 
 import argparse
 
-from slidemeter.cli.study.shared import add_list, names, show
+from slidemeter.cli.study.shared import add_list, names, numbers, show
 from slidemeter.errors import UsageError
 
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--case", metavar="COL", help="names the case; without it, each row is one")
     add_list(parser, "--reader", "COL[,COL]", "who scored it, in a table with a row per reading")
     add("--cutoff", type=float, metavar="X", help="a score at or above this is positive")
-    add_list(parser, "--bins", "10,40", "upper edges of bands, for a confusion matrix")
+    add_list(parser, "--bins", "10,40", "upper edges of bands, for a confusion matrix", numbers)
     add("--by", metavar="COL", help="also give each subgroup")
 
 
@@ -24,12 +24,9 @@ def run(options: argparse.Namespace) -> None:
     case, reference, reader = options.case, options.reference, options.reader
     if (reader or options.results) and not case:
         raise UsageError("--reader and --results need --case")
-    needed = [
-        case,
-        options.by,
-        *(reader or [reference]),
-        *([] if options.results else options.score),
-    ]
+    needed = [case, options.by, *(reader or [reference])]
+    if not options.results:
+        needed += options.score
     table = study.read_table(options.file, *filter(None, needed)).where(*options.where)
     columns = [name for name in options.score if table.has(name)]
     keys = [name for name in options.score if name not in columns]
@@ -42,7 +39,7 @@ def run(options: argparse.Namespace) -> None:
     results = study.read_results(*options.results)
     for key in keys:
         readings = results.added_to(readings, key, key)
-    document = study.assess_accuracy(
+    figures = study.assess_accuracy(
         readings, reference, cutoff=options.cutoff, bins=options.bins, by_subgroup=bool(options.by)
     )
-    show(options, document, readings)
+    show(options, figures, readings)

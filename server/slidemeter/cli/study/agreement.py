@@ -2,7 +2,7 @@
 
 import argparse
 
-from slidemeter.cli.study.shared import add_list, names, show
+from slidemeter.cli.study.shared import add_list, names, numbers, show
 from slidemeter.errors import UsageError
 
 
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reader", required=True, type=names, metavar="COL[,COL]", help=what)
     add("--score", metavar="COL", help="the score, in a table with a row per reading")
     add("--slide", metavar="COL", help="the slide or patient that several cases share")
-    add_list(parser, "--bins", "10,40", "upper edges of the bins of case means, and of score bands")
+    add_list(parser, "--bins", "10,40", "upper edges of bins of case means, and of bands", numbers)
     add("--bins-from", metavar="COL=A,B", help="bin cases by the mean of these rows")
     add_list(parser, "--only", "READER,...", "keep only these readers")
     add("--algorithm", metavar="NAME", help="the reader to judge; with --results, its score's key")
@@ -21,9 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cutoff", type=float, metavar="X", help="also compare calls of at or above this")
     add("--condition", metavar="COL[=A,B]", help="two rounds or methods, compared within readers")
     add("--slide-means", action="store_true", help="compare each reader's mean of each slide")
-    add(
-        "--scale", default="linear", metavar="linear|sqrt|log|log1p", help="applied to scores first"
-    )
+    add("--scale", default="linear", metavar="linear|sqrt|log|log1p", help="applied to the scores")
     add("--method", default="pooled", metavar="pooled|htt-2021", help="the limits' estimator")
     add("--resamples", type=int, default=2000, metavar="N", help="of the bootstrap (default: 2000)")
     add("--seed", type=int, default=0, metavar="N", help="of the bootstrap (default: 0)")
@@ -38,9 +36,8 @@ def run(options: argparse.Namespace) -> None:
         raise UsageError("--slide-means needs --slide, and scores that are numbers")
     needed = filter(None, [options.case, *options.reader, options.score, options.slide])
     table = study.read_table(options.file, *needed).where(*options.where)
-    columns = {
-        key: vars(options)[key] for key in ("case", "reader", "score", "slide", "categories")
-    }
+    named = ("case", "reader", "score", "slide", "categories")
+    columns = {key: vars(options)[key] for key in named}
     algorithm = options.algorithm
     if algorithm and not (options.score or options.results):
         columns["reader"] = [r for r in options.reader if r.casefold() != algorithm.casefold()]
@@ -62,7 +59,7 @@ def run(options: argparse.Namespace) -> None:
         bins_from = bins_from.slide_means() if bins_from else None
     passed = ("algorithm", "bins", "cutoff", "margin", "scale", "method", "resamples", "seed")
     settings = {key: vars(options)[key] for key in passed}
-    document = study.assess_agreement(conditions, bins_from=bins_from, **settings)
+    figures = study.assess_agreement(conditions, bins_from=bins_from, **settings)
     if options.slide_means:
-        document["notes"].append("Each case here is a slide: a reader's mean of what they scored.")
-    show(options, document, conditions[first])
+        figures["notes"].append("Each case here is a slide: a reader's mean of what they scored.")
+    show(options, figures, conditions[first])

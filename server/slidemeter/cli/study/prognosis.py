@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from slidemeter.cli.study.shared import add_list, show
+from slidemeter.cli.study.shared import add_list, numbers, show
 from slidemeter.errors import UsageError
 from slidemeter.tables import printable
 
@@ -19,14 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_list(parser, "--protective", "COL[,COL]", "the markers whose low values mean the event")
     add_list(parser, "--estimate", "COL[,COL]", "readers' categories, a column each")
     add_list(parser, "--regions", "COL,COL", "one score of each region; their mean is a marker")
-    add_list(parser, "--sensitivity", "76.9,53.8", "derive a cut-off for each percentage")
+    add_list(parser, "--sensitivity", "76.9,53.8", "derive a cut-off for each percentage", numbers)
     add_list(parser, "--cutoff", "[MARKER=]X,...", "test these; of the first marker, unless named")
     add("--write-cutoffs", type=Path, metavar="FILE", help="save the first marker's, for --cutoffs")
     add("--species", metavar="NAME", help="for --write-cutoffs")
     add("--tumour", metavar="NAME", help="for --write-cutoffs")
-    add(
-        "--validate", type=Path, metavar="FILE", help="test such a file here, and mark it validated"
-    )
+    add("--validate", type=Path, metavar="FILE", help="test such a file, and mark it validated")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -53,18 +51,18 @@ def run(options: argparse.Namespace) -> None:
         results=study.read_results(*options.results) if options.results else None,
     )
     if options.validate:
-        document = study.validate_cutoffs(options.validate, cohort)
+        figures = study.validate_cutoffs(options.validate, cohort)
     else:
-        document = study.assess_prognosis(
+        figures = study.assess_prognosis(
             cohort,
             sensitivities_percent=options.sensitivity,
             cutoffs=_by_marker(options.cutoff, next(iter(cohort.markers), "the marker")),
             protective=options.protective,
         )
     if path := options.write_cutoffs:
-        study.write_cutoffs(path, cohort, document, options.species, options.tumour)
-        document["notes"].append(printable(f"{path} holds the cut-offs, as derived."))
-    show(options, document)
+        study.write_cutoffs(path, cohort, figures, options.species, options.tumour)
+        figures["notes"].append(printable(f"{path} holds the cut-offs, as derived."))
+    show(options, figures)
 
 
 def _by_marker(given: list[str], marker: str) -> dict[str, list[float]]:

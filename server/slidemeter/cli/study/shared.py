@@ -19,8 +19,9 @@ def numbers(text: str) -> list[float]:
     return [float(each) for each in text.split(",")]
 
 
-def add_list(parser: argparse.ArgumentParser, option: str, metavar: str, help: str) -> None:
-    kind = numbers if metavar[0].isdigit() else names
+def add_list(
+    parser: argparse.ArgumentParser, option: str, metavar: str, help: str, kind: Any = names
+) -> None:
     parser.add_argument(option, type=kind, action="extend", default=[], metavar=metavar, help=help)
 
 
@@ -35,19 +36,11 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON, not tables")
 
 
-def show(options: argparse.Namespace, document: dict[str, Any], *plotted: Any) -> None:
-    """`plotted` is what the study's plots need besides its document."""
+def show(options: argparse.Namespace, figures: dict[str, Any], readings: Any = None) -> None:
+    """Print a study's figures, and with `--out` write its page, which plots the `readings`."""
     from slidemeter.study.report import as_text, write_page
 
     if options.out:
-        from slidemeter.study.report import plots
-
-        drawers: dict[str, Any] = {
-            "agreement": plots.agreement_plots,
-            "accuracy": plots.accuracy_plots,
-            "prognosis": plots.prognosis_plots,
-        }
-        drawn = drawers[document["study"]](document, *plotted)
-        page = write_page(document, drawn, printable(options.file.name), options.out)
+        page = write_page(figures, readings, options.file.name, options.out)
         print(printable(f"Page: {page}"), file=sys.stderr)
-    print(json.dumps(document, allow_nan=False) if options.json else as_text(document))
+    print(json.dumps(figures, allow_nan=False) if options.json else as_text(figures))

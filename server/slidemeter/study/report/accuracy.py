@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from slidemeter.study.report.cells import Section, figure, interval
-from slidemeter.study.values import Document
+from slidemeter.study.values import Figures
 from slidemeter.tables import number
 
 _SHARES = ("accuracy_percent", "sensitivity_percent", "specificity_percent")
 
 
-def sections(document: Document) -> Iterator[Section]:
-    reference, comparisons = document["reference"], document["comparisons"]
+def sections(figures: Figures) -> Iterator[Section]:
+    reference, comparisons = figures["reference"], figures["comparisons"]
     named = [(", ".join(filter(None, [c["score"], c["subgroup"]])), c) for c in comparisons]
     rows = [["Score", "Cases", "RMSE", "Bias", "Spearman", "Pearson"]]
     for name, own in named:
@@ -19,11 +19,11 @@ def sections(document: Document) -> Iterator[Section]:
             correlations = number(own["spearman"], 3), interval(own["pearson"], 3)
             rows.append([name, str(own["cases"]), *errors, *correlations])
     yield f"Against {reference}", rows
-    for way, first in comparisons[0]["categories"].items():
+    for grouping, first in comparisons[0]["categories"].items():
         rows = [["Score", "Cases", "Accuracy (%)", "Sensitivity (%)", "Specificity (%)", "Kappa"]]
         matrix = [["Score", "Reference", *first["names"]]]
         for name, own in named:
-            calls = own["categories"][way]
+            calls = own["categories"][grouping]
             shares = (interval(calls.get(key)) for key in _SHARES)
             rows.append([name, str(own["cases"]), *shares, interval(calls["kappa"]["cohen"], 3)])
             for truth, counts in zip(calls["names"], calls["confusion"], strict=True):

@@ -2,13 +2,13 @@
 
 import math
 
-from slidemeter.study.values import Document
+from slidemeter.study.values import Figures
 from slidemeter.tables import number
 
 Section = tuple[str, list[list[str]]]
 
 
-def interval(figure: Document | None, decimals: int = 1) -> str:
+def interval(figure: Figures | None, decimals: int = 1) -> str:
     if figure is None:
         return number(None)
     value, lower, upper = (number(figure[key], decimals) for key in ("value", "lower", "upper"))
@@ -16,7 +16,7 @@ def interval(figure: Document | None, decimals: int = 1) -> str:
 
 
 def decimals_for(value: float | None) -> int:
-    """Enough for three digits of a typical value, and at least one."""
+    """The decimals that show three digits of a typical value, and at least one."""
     return min(max(1, 2 - math.floor(math.log10(abs(value)))), 12) if value else 1
 
 

@@ -12,9 +12,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from slidemeter.study.readings import Readings, pairs_in
+from slidemeter.study.inputs.readings import Readings, pairs_in
 from slidemeter.study.report.prognosis import named_tests, p_text
-from slidemeter.study.values import Document, Floats, row_means
+from slidemeter.study.values import Figures, Floats, row_means
 from slidemeter.tables import printable
 
 Plots = list[tuple[str, str]]
@@ -28,14 +28,22 @@ _STYLE: Any = {
 }
 _GUIDE: Any = {"color": "#7a8494", "linewidth": 0.8, "linestyle": "--"}
 _LIMIT = "#c0271d"
-_MOST_PLOTS, _MOST_PLACES = 24, 150
+_MOST_PLOTS = 24
+_MOST_PLACES = 150
 
 
-def agreement_plots(document: Document, readings: Readings) -> Plots:
+def plots_of(figures: Figures, readings: Readings | None) -> Plots:
+    if readings is None:
+        return _prognosis_plots(figures)
+    draw = _agreement_plots if figures["study"] == "agreement" else _accuracy_plots
+    return draw(figures, readings)
+
+
+def _agreement_plots(figures: Figures, readings: Readings) -> Plots:
     plots: Plots = []
-    settings, own = document["settings"], None
+    settings, own = figures["settings"], None
     scale, edges = settings["scale"], settings["bins"]
-    if algorithm := document["algorithm"]:
+    if algorithm := figures["algorithm"]:
         column = readings.reader(algorithm["name"])
         own, readings = readings.on_scale(scale)[:, column], readings.without(column)
     scores, unit = readings.on_scale(scale), "" if scale == "linear" else f" ({scale})"
@@ -53,7 +61,7 @@ def agreement_plots(document: Document, readings: Readings) -> Plots:
     caption = "Bland-Altman, between readers, with each bin's limits of agreement."
     with _plot(plots, caption, "Case mean", f"Difference{unit}") as axes:
         _scatter(axes, np.tile(means[pairs.case], 2), x - y)
-        _limits(axes, means, edges, document["limits_of_agreement"])
+        _limits(axes, means, edges, figures["limits_of_agreement"])
     if own is not None:
         name = algorithm["name"]
         with _plot(plots, f"{name} against every reading.", f"Reader{unit}", name + unit) as axes:
@@ -76,9 +84,9 @@ def agreement_plots(document: Document, readings: Readings) -> Plots:
     return plots
 
 
-def accuracy_plots(document: Document, readings: Readings) -> Plots:
+def _accuracy_plots(figures: Figures, readings: Readings) -> Plots:
     plots: Plots = []
-    reference, cutoff = document["reference"], document["cutoff"]
+    reference, cutoff = figures["reference"], figures["cutoff"]
     column = readings.reader(reference)
     truth, others = readings.scores[:, column], readings.without(column)
     for name, scores in list(zip(others.readers, others.scores.T, strict=True))[:_MOST_PLOTS]:
@@ -93,13 +101,11 @@ def accuracy_plots(document: Document, readings: Readings) -> Plots:
     return plots
 
 
-def prognosis_plots(document: Document) -> Plots:
+def _prognosis_plots(figures: Figures) -> Plots:
     plots: Plots = []
 
-    def place(test: Document) -> tuple[Floats, Floats]:
-        specificity, sensitivity = (
-            test[f"{key}_percent"] for key in ("specificity", "sensitivity")
-        )
+    def place(test: Figures) -> tuple[Floats, Floats]:
+        specificity, sensitivity = test["specificity_percent"], test["sensitivity_percent"]
         if isinstance(specificity, dict):
             specificity, sensitivity = specificity["value"], sensitivity["value"]
         return 100 - np.array(specificity, float), np.array(sensitivity, float)
@@ -108,17 +114,17 @@ def prognosis_plots(document: Document) -> Plots:
     with _plot(plots, caption, "100 − specificity (%)", "Sensitivity (%)") as axes:
         axes.plot([0, 100], [0, 100], **_GUIDE)
         legend = []
-        for marker in document["markers"]:
+        for marker in figures["markers"]:
             (line,) = axes.plot(*place(marker["roc"]))
             legend.append((line, f"{marker['name']}, AUC {marker['auc']['value']:.3f}"))
             for cutoff in marker["cutoffs"]:
                 axes.plot(*place(cutoff), "o", color=line.get_color())
-        names = dict.fromkeys(each["name"] for each in document["estimates"])
+        names = dict.fromkeys(each["name"] for each in figures["estimates"])
         for name, shape in zip(names, cycle("^sDvPX*")):
-            points = [place(each) for each in document["estimates"] if each["name"] == name]
+            points = [place(each) for each in figures["estimates"] if each["name"] == name]
             legend.append((axes.plot(*np.transpose(points), shape)[0], name))
         _legend(axes, legend, "lower right")
-    if regions := document["regions"]:
+    if regions := figures["regions"]:
         caption = f"AUC of {regions['marker']} by the number of regions, with 95% intervals."
         with _plot(plots, caption, "Regions", "AUC") as axes:
             rows = [[each["regions"], *each["auc"].values()] for each in regions["auc_by_count"]]
@@ -126,7 +132,7 @@ def prognosis_plots(document: Document) -> Plots:
             axes.plot(count, value, "o-")
             axes.vlines(count, lower, upper)
             axes.locator_params("x", integer=True)
-    for name, test in named_tests(document)[:_MOST_PLOTS]:
+    for name, test in named_tests(figures)[:_MOST_PLOTS]:
         caption = f"Kaplan-Meier, {name}; log-rank p {p_text(test['log_rank']['p'])}."
         with _plot(plots, f"{caption} Ticks are censored cases.", "Time", "Survival") as axes:
             legend = []
@@ -156,21 +162,23 @@ def _plot(plots: Plots, caption: str, x_label: str, y_label: str) -> Iterator[An
 
 
 def _scatter(axes: Any, x: Floats, y: Floats, has_diagonal: bool = False) -> None:
-    """Points that nearly coincide are drawn as one larger dot, at their mean."""
+    """Draw points. Those that nearly coincide become one larger dot, at their mean."""
     points = np.stack([each.ravel() for each in np.broadcast_arrays(x, y)])
     if not (points := points[:, np.isfinite(points).all(axis=0)]).size:
         return
     low, span = points.min(axis=1, keepdims=True), np.ptp(points, axis=1, keepdims=True)
     across, up = np.rint((points - low) / np.where(span > 0, span, 1) * _MOST_PLACES)
-    _, dot, counts = np.unique(across * (_MOST_PLACES + 1) + up, False, True, True)
+    place = across * (_MOST_PLACES + 1) + up
+    _, dot, counts = np.unique(place, return_inverse=True, return_counts=True)
     middles = (np.bincount(dot, each) / counts for each in points)
     sizes = 12 + min(12, 250 / counts.max()) * (counts - 1)
     axes.scatter(*middles, sizes, "#1b56b8", alpha=0.45, linewidths=0, rasterized=True)
     if has_diagonal:
-        axes.plot(*[[points.min(), points.max()]] * 2, **_GUIDE)
+        ends = points.min(), points.max()
+        axes.plot(ends, ends, **_GUIDE)
 
 
-def _limits(axes: Any, means: Floats, edges: list[float], limits: list[Document]) -> None:
+def _limits(axes: Any, means: Floats, edges: list[float], limits: list[Figures]) -> None:
     ends = np.clip([-np.inf, *edges, np.inf], np.nanmin(means), np.nanmax(means))
     values = np.array([limit["value"] for limit in limits], float)
     axes.axhline(0, **_GUIDE)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from slidemeter.study.report.cells import Section, interval
-from slidemeter.study.values import Document
+from slidemeter.study.values import Figures
 from slidemeter.tables import number
 
 _SHARES = {
@@ -14,33 +14,32 @@ _SHARES = {
 }
 
 
-def named_tests(document: Document) -> list[tuple[str, Document]]:
+def named_tests(figures: Figures) -> list[tuple[str, Figures]]:
     """Each marker at each of its cut-offs, then each estimate at each of its levels."""
     return [
         (f"{marker['name']} {'≤' if marker['protective'] else '≥'} {cutoff['value']:g}", cutoff)
-        for marker in document["markers"]
+        for marker in figures["markers"]
         for cutoff in marker["cutoffs"]
-    ] + [(f"{each['name']} ≥ {each['at_least']}", each) for each in document["estimates"]]
+    ] + [(f"{each['name']} ≥ {each['at_least']}", each) for each in figures["estimates"]]
 
 
 def p_text(p: float | None) -> str:
     return "< 0.001" if p is not None and p < 0.001 else number(p, 3)
 
 
-def sections(document: Document) -> Iterator[Section]:
+def sections(figures: Figures) -> Iterator[Section]:
     rows = [["Marker", "Cases", "Events", "AUC"]]
-    for each in document["markers"]:
-        rows.append(
-            [each["name"], str(each["cases"]), str(each["events"]), interval(each["auc"], 3)]
-        )
-    yield f"Outcome: {document['outcome']}", rows
+    for each in figures["markers"]:
+        counts = str(each["cases"]), str(each["events"])
+        rows.append([each["name"], *counts, interval(each["auc"], 3)])
+    yield f"Outcome: {figures['outcome']}", rows
     rows = [["Markers", "Cases", "Difference"]]
-    for each in document["auc_differences"]:
+    for each in figures["auc_differences"]:
         rows.append([" less ".join(each["markers"]), str(each["cases"]), interval(each, 3)])
     yield "Differences in AUC", rows
     calls = [["Positive", *_SHARES.values()]]
     survival = [["Positive", "Events, positive", "Events, negative", "Log-rank p", "Hazard ratio"]]
-    for name, test in named_tests(document):
+    for name, test in named_tests(figures):
         calls.append([name, *(interval(test[key]) for key in _SHARES)])
         groups = (test["kaplan_meier"][group] for group in ("positive", "negative"))
         why_not = test["no_hazard_ratio_reason"]
@@ -49,11 +48,11 @@ def sections(document: Document) -> Iterator[Section]:
         survival.append([name, *events, p_text(test["log_rank"]["p"]), ratio])
     yield "Cut-offs and estimates", calls
     yield "Survival", survival
-    if document["regions"]:
-        yield from _regions(document["regions"])
+    if figures["regions"]:
+        yield from _regions(figures["regions"])
 
 
-def _regions(regions: Document) -> Iterator[Section]:
+def _regions(regions: Figures) -> Iterator[Section]:
     rows = [["Regions", "Cases with as many", "AUC"]]
     for each in regions["auc_by_count"]:
         count = str(each["cases_with_as_many"])

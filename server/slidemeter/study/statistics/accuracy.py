@@ -7,10 +7,10 @@ import numpy as np
 from scipy import stats
 
 from slidemeter.errors import InputError
-from slidemeter.study.categories import categorised, cross_table, kappas
-from slidemeter.study.ranks import can_correlate, spearman
-from slidemeter.study.readings import Readings
-from slidemeter.study.values import Document, Floats, estimate, percent, with_nulls
+from slidemeter.study.inputs.readings import Readings
+from slidemeter.study.statistics.categories import cross_table, groupings_of, kappas
+from slidemeter.study.statistics.ranks import can_correlate, spearman
+from slidemeter.study.values import Figures, Flags, Floats, estimate, percent, with_nulls
 
 
 def assess_accuracy(
@@ -20,12 +20,17 @@ def assess_accuracy(
     cutoff: float | None = None,
     bins: Sequence[float] = (),
     by_subgroup: bool = False,
-) -> Document:
-    """Each other reader against the `reference`. The subgroups are the readings' `slides`."""
+) -> Figures:
+    """Compare each other reader of `readings` with the `reference`, as `study accuracy` does.
+
+    A `cutoff`, or `bins` of upper edges, adds a confusion matrix. `by_subgroup` repeats the figures
+    for each of the readings' `slides`.
+    """
     column, scores = readings.reader(reference), readings.scores
-    ways = categorised(scores, readings, list(bins), cutoff)
-    groups = [(None, np.ones(len(scores), bool))]
-    named = [(name, readings.slide_of == i) for i, name in enumerate(readings.slides * by_subgroup)]
+    groupings = groupings_of(scores, readings, list(bins), cutoff)
+    groups: dict[str | None, Flags] = {None: np.ones(len(scores), bool)}
+    if by_subgroup:
+        groups |= {name: readings.slide_of == i for i, name in enumerate(readings.slides)}
     rows, notes = [], [*readings.notes, *readings.unit_notes(bins, cutoff)]
     for other, name in enumerate(readings.readers):
         if other == column:
@@ -33,14 +38,14 @@ def assess_accuracy(
         both = np.isfinite(scores[:, column] + scores[:, other])
         if not both.all():
             notes.append(f"{name}: cases left out for a missing score: {(~both).sum()}.")
-        for group, members in [*groups, *named]:
+        for group, members in groups.items():
             chosen = members & both
-            row: Document = {"score": name, "subgroup": group, "cases": chosen.sum()}
+            row: Figures = {"score": name, "subgroup": group, "cases": chosen.sum()}
             if not readings.categories:
                 row |= _errors(scores[chosen, column], scores[chosen, other])
             row["categories"] = {
-                way: _confusion(codes[chosen, column], codes[chosen, other], names)
-                for way, (names, codes) in ways.items()
+                grouping: _confusion(codes[chosen, column], codes[chosen, other], names)
+                for grouping, (names, codes) in groupings.items()
             }
             rows.append(row)
     if not any(row["cases"] for row in rows):
@@ -49,7 +54,7 @@ def assess_accuracy(
     return with_nulls(described | {"comparisons": rows, "notes": notes})
 
 
-def _errors(truth: Floats, scores: Floats) -> Document:
+def _errors(truth: Floats, scores: Floats) -> Figures:
     errors = scores - truth if len(truth) else np.array([math.nan])
     found = {"rmse": math.sqrt(np.mean(errors**2)), "bias": errors.mean()}
     if not can_correlate(truth, scores):
@@ -63,8 +68,8 @@ def _errors(truth: Floats, scores: Floats) -> Document:
     }
 
 
-def _confusion(truth: Floats, calls: Floats, names: list[str]) -> Document:
-    """The matrix has a row for each category of the reference. Of two, the second is positive."""
+def _confusion(truth: Floats, calls: Floats, names: list[str]) -> Figures:
+    """Agreement of calls with the reference, which is in the rows. Of two, the last is positive."""
     table = cross_table(truth, calls, len(names))
     found = {
         "names": names,

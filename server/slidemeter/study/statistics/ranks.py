@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import stats
 
-from slidemeter.study.values import Document, Floats
+from slidemeter.study.values import Figures, Floats
 
 LEAST_CASES = 3
 
@@ -19,8 +19,8 @@ def spearman(first: Floats, second: Floats) -> float:
     return float(np.corrcoef(stats.rankdata([first, second], axis=1))[0, 1])
 
 
-def rank_agreement(columns: Iterable[tuple[Floats, Floats]]) -> Document:
-    """Means over pairs of readers, each weighted by the cases that it shares."""
+def rank_agreement(columns: Iterable[tuple[Floats, Floats]]) -> Figures:
+    """Rank correlations, averaged over pairs of readers by the number of cases that they share."""
     values, weights = [], []
     for first, second in columns:
         shared = np.isfinite(first + second)

@@ -7,15 +7,15 @@ from itertools import combinations
 import numpy as np
 
 from slidemeter.errors import UsageError
-from slidemeter.study.readings import Pairs, Readings
-from slidemeter.study.resampling import Pool, Resampler
-from slidemeter.study.values import Document, Floats, Indices, bin_names, bin_of, estimate
+from slidemeter.study.inputs.readings import Pairs, Readings
+from slidemeter.study.statistics.resampling import PairPool, Resampler
+from slidemeter.study.values import Figures, Floats, Indices, bin_names, bin_of, estimate
 
 WEIGHTINGS = ("linear", "quadratic")
 _CONSENSUS_TENTHS = (10, 9, 8, 7, 6)
 
 
-def categorised(
+def groupings_of(
     scores: Floats, readings: Readings, bins: Sequence[float], cutoff: float | None
 ) -> dict[str, tuple[list[str], Floats]]:
     """Each way of putting scores into categories: their names, and each score's index."""
@@ -25,11 +25,11 @@ def categorised(
         if bins or cutoff is not None:
             raise UsageError("--categories cannot go with --bins or --cutoff")
         return {"categories": (list(readings.categories), scores)}
-    ways = {"bands": (bin_names(bins), bin_of(scores, bins))} if bins else {}
+    groupings = {"bands": (bin_names(bins), bin_of(scores, bins))} if bins else {}
     if cutoff is not None:
         calls = np.where(np.isnan(scores), np.nan, np.round(scores, 9) >= round(cutoff, 9))
-        ways["cutoff"] = [f"< {cutoff:g}", f"≥ {cutoff:g}"], calls
-    return ways
+        groupings["cutoff"] = [f"< {cutoff:g}", f"≥ {cutoff:g}"], calls
+    return groupings
 
 
 def cross_table(first: Floats, second: Floats, size: int) -> Indices:
@@ -38,11 +38,11 @@ def cross_table(first: Floats, second: Floats, size: int) -> Indices:
     return counts.reshape(size, size)
 
 
-def kappas(table: Indices) -> Document:
-    """Cohen's and the weighted ones. They are undefined where only one category is used."""
+def kappas(table: Indices) -> Figures:
+    """Cohen's kappa and the weighted ones. They are undefined where only one category is used."""
     from statsmodels.stats.inter_rater import cohens_kappa
 
-    found: Document = {"cases": int(table.sum()), "cohen": estimate(math.nan)}
+    found: Figures = {"cases": int(table.sum()), "cohen": estimate(math.nan)}
     if table.sum() < 2 or np.count_nonzero(table.sum(axis=0) + table.sum(axis=1)) < 2:
         return found | dict.fromkeys(WEIGHTINGS, math.nan)
     with np.errstate(all="ignore"):
@@ -54,7 +54,7 @@ def kappas(table: Indices) -> Document:
     return found | {"cohen": estimate(plain.kappa, *interval), **weighted}
 
 
-def mean_kappas(rows: list[Document]) -> Document:
+def mean_kappas(rows: list[Figures]) -> Figures:
     """Light's kappa is the mean of Cohen's over the pairs for which it is defined."""
     defined = [row for row in rows if math.isfinite(row["cohen"]["value"])]
     values = [[row["cohen"]["value"], *(row[wt] for wt in WEIGHTINGS)] for row in defined]
@@ -62,7 +62,7 @@ def mean_kappas(rows: list[Document]) -> Document:
     return dict(zip(("light", *WEIGHTINGS), means, strict=True)) | {"pairs": rows}
 
 
-def kappa_between(codes: Floats, readers: Sequence[str], size: int) -> Document:
+def kappa_between(codes: Floats, readers: Sequence[str], size: int) -> Figures:
     tables = (
         ([readers[a], readers[b]], cross_table(codes[:, a], codes[:, b], size))
         for a, b in combinations(range(len(readers)), 2)
@@ -70,7 +70,7 @@ def kappa_between(codes: Floats, readers: Sequence[str], size: int) -> Document:
     return mean_kappas([{"readers": who, **kappas(t)} for who, t in tables if t.any()])
 
 
-def kappa_by_reader(first: Floats, second: Floats, readers: Sequence[str], size: int) -> Document:
+def kappa_by_reader(first: Floats, second: Floats, readers: Sequence[str], size: int) -> Figures:
     """Each reader's column of `first` against the same column of `second`."""
     tables = [cross_table(a, b, size) for a, b in zip(first.T, second.T, strict=True)]
     rows = [{"readers": [who], **kappas(t)} for who, t in zip(readers, tables, strict=True)]
@@ -79,7 +79,7 @@ def kappa_by_reader(first: Floats, second: Floats, readers: Sequence[str], size:
     }
 
 
-def consensus(codes: Floats, size: int) -> list[Document]:
+def consensus(codes: Floats, size: int) -> list[Figures]:
     """The cases in which at least so many of their readers, two or more, choose one category."""
     votes = np.stack([(codes == category).sum(axis=1) for category in range(size)], axis=1)
     votes = votes[votes.sum(axis=1) > 1]
@@ -100,14 +100,14 @@ def pair_agreement(
     pairs: Pairs,
     resampler: Resampler,
     candidate: Floats | None = None,
-) -> Document:
+) -> Figures:
     """The share of pairs that agree, and for each category Dice's share of its uses that do.
 
     A `candidate` takes each reader's place in turn.
     """
     if candidate is not None:
         pairs = pairs.where(np.isfinite(candidate)[pairs.case])
-    pool, (first, second) = Pool(resampler, pairs), pairs.of(codes)
+    pool, (first, second) = PairPool(resampler, pairs), pairs.of(codes)
     one = np.stack([first, second])
     other = one[::-1] if candidate is None else candidate[pairs.case]
     specific = []

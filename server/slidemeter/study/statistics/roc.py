@@ -6,13 +6,13 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit, logit
 
-from slidemeter.study.values import TAILS, Document, Flags, Floats, estimate, percent
+from slidemeter.study.values import TAILS, Figures, Flags, Floats, estimate, percent
 
 CUTOFF_COUNT = 200
 
 
-def auc(values: Floats, event: Flags) -> Document:
-    """With DeLong's variance, on the logit scale. A perfect marker has no interval."""
+def auc(values: Floats, event: Flags) -> Figures:
+    """The area under the ROC curve, with DeLong's interval on the logit scale, unless perfect."""
     if event.all() or not event.any():
         return estimate(math.nan)
     placements = _placements(values, event)
@@ -21,7 +21,7 @@ def auc(values: Floats, event: Flags) -> Document:
     return estimate(area, *expit(logit(area) + np.array([-margin, margin])))
 
 
-def auc_difference(first: Floats, second: Floats, event: Flags) -> Document:
+def auc_difference(first: Floats, second: Floats, event: Flags) -> Figures:
     """The first marker's AUC less the second's, on the same cases."""
     if event.all() or not event.any():
         return estimate(math.nan)
@@ -30,10 +30,14 @@ def auc_difference(first: Floats, second: Floats, event: Flags) -> Document:
     return estimate(difference, max(difference - margin, -1), min(difference + margin, 1))
 
 
-def curve(values: Floats, event: Flags) -> Document:
-    from sklearn.metrics import roc_curve
-
-    false, true, _ = roc_curve(event, values)
+def curve(values: Floats, event: Flags) -> Figures:
+    """The ROC curve, from calling no case positive to calling all, without evenly spaced points."""
+    cutoffs = np.unique(values)[::-1]
+    groups = np.sort(values[event]), np.sort(values[~event])
+    positives = np.array([len(group) - np.searchsorted(group, cutoffs) for group in groups])
+    is_corner = np.ones(len(cutoffs), bool)
+    is_corner[1:-1] = np.diff(positives, 2).any(axis=0)
+    true, false = (np.r_[0, counts[is_corner]] / counts[-1] for counts in positives)
     return {"sensitivity_percent": 100 * true, "specificity_percent": 100 * (1 - false)}
 
 
@@ -50,7 +54,7 @@ def cutoff_for(values: Floats, event: Flags, sensitivity_percent: float) -> floa
     return float(steps[np.maximum(reached, reached.round(1)) >= sensitivity_percent].max())
 
 
-def performance(positive: Flags, event: Flags) -> Document:
+def performance(positive: Flags, event: Flags) -> Figures:
     true_positives, false_positives, false_negatives, true_negatives = (
         int(np.sum(call & truth)) for call in (positive, ~positive) for truth in (event, ~event)
     )

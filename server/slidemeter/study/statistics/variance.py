@@ -1,7 +1,7 @@
 """The crossed model, score = case + reader + residual, and its intraclass correlation (ICC).
 
 Mean squares come from Henderson's method III, which allows missing readings. With none missing they
-are those of the two-way analysis of variance, and positive variances equal REML's.
+are those of the two-grouping analysis of variance, and positive variances equal REML's.
 """
 
 import math
@@ -10,21 +10,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from slidemeter.study.values import TAILS, Document, Floats, estimate, row_means
+from slidemeter.study.values import TAILS, Figures, Floats, estimate, row_means
 
 _PIVOTS = 20_000
 
 
 class _Term(NamedTuple):
-    """The mean square's expectation is the residual variance plus `weight` times the term's."""
+    """A source of variation. Its mean square expects the residual variance plus `weight` of it."""
 
     mean_square: float
     freedom: int
     weight: float = 1.0
 
 
-def crossed_model(scores: Floats, seed: int = 0) -> Document | None:
-    """None where the readings are too few, or all alike."""
+def crossed_model(scores: Floats, seed: int = 0) -> Figures | None:
+    """The ICC and the variances, or None where the readings are too few or all alike."""
     if not (terms := _terms(scores)):
         return None
     cases, readers, residual = terms
@@ -46,13 +46,13 @@ def crossed_model(scores: Floats, seed: int = 0) -> Document | None:
     }
 
 
-def variance_reduction(first: Floats, second: Floats) -> Document | None:
-    """On the readings that both conditions have."""
+def variance_reduction(first: Floats, second: Floats) -> Figures | None:
+    """How far the variances fall between two conditions, on the readings that both have."""
     both = np.isfinite(first + second)
     before, after = (crossed_model(np.where(both, each, np.nan)) for each in (first, second))
     if not (before and after):
         return None
-    reduction: Document = {"readings": int(both.sum())}
+    reduction: Figures = {"readings": int(both.sum())}
     for kind in ("error", "systematic", "residual"):
         old, new = before[f"{kind}_variance"], after[f"{kind}_variance"]
         share = 100 * (1 - new / old) if old else math.nan
@@ -60,8 +60,8 @@ def variance_reduction(first: Floats, second: Floats) -> Document | None:
     return reduction
 
 
-def uncertainty_interval(scores: Floats, cutoff: float) -> Document:
-    """Bertram et al.: the cut-off plus the 10% and 90% quantiles of reading less case mean."""
+def uncertainty_interval(scores: Floats, cutoff: float) -> Figures:
+    """Bertram et al.'s interval: the cut-off plus the 10% and 90% quantiles of readers' errors."""
     errors = scores - row_means(scores, least=2)[:, None]
     lower, upper = cutoff + np.nanquantile(errors, [0.1, 0.9])
     return {"cutoff": cutoff, "lower": lower, "upper": upper}
@@ -104,7 +104,7 @@ def _pivotal_interval(terms: tuple[_Term, _Term, _Term], seed: int) -> Floats:
 
 
 def _f_interval(icc: float, cases: _Term, readers: _Term, residual: _Term) -> tuple[float, float]:
-    """Shrout and Fleiss's, as other programs print it."""
+    """Shrout and Fleiss's interval of the ICC, which other programs print."""
     k, n = cases.weight, readers.weight
     if not 0 < icc < 1:
         return math.nan, math.nan

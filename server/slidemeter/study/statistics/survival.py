@@ -5,10 +5,10 @@ import math
 import numpy as np
 from scipy import stats
 
-from slidemeter.study.values import Document, Flags, Floats, estimate
+from slidemeter.study.values import Figures, Flags, Floats, estimate
 
 
-def compare_survival(time: Floats, event: Flags, positive: Flags) -> Document:
+def compare_survival(time: Floats, event: Flags, positive: Flags) -> Figures:
     groups = {"negative": ~positive, "positive": positive}
     curves = {name: _kaplan_meier(time[own], event[own]) for name, own in groups.items()}
     why_not = _why_no_ratio(time, event, groups)
@@ -20,8 +20,8 @@ def compare_survival(time: Floats, event: Flags, positive: Flags) -> Document:
     }
 
 
-def hazard_ratio(time: Floats, event: Flags, positive: Flags) -> Document:
-    """Cox's, with Efron's handling of ties and Wald's interval."""
+def hazard_ratio(time: Floats, event: Flags, positive: Flags) -> Figures:
+    """Cox's hazard ratio, with Efron's handling of ties and Wald's interval."""
     from statsmodels.duration.hazard_regression import PHReg
 
     model = PHReg(time, positive[:, None].astype(float), status=event.astype(int), ties="efron")
@@ -30,8 +30,8 @@ def hazard_ratio(time: Floats, event: Flags, positive: Flags) -> Document:
     return estimate(*np.exp([fit.params[0], *fit.conf_int()[0]]))
 
 
-def _kaplan_meier(time: Floats, event: Flags) -> Document:
-    found: Document = {
+def _kaplan_meier(time: Floats, event: Flags) -> Figures:
+    found: Figures = {
         "cases": len(time),
         "events": event.sum(),
         "censored_times": np.sort(time[~event]),
@@ -42,7 +42,7 @@ def _kaplan_meier(time: Floats, event: Flags) -> Document:
     return found | {"times": survival.quantiles, "survival": survival.probabilities}
 
 
-def _log_rank(time: Floats, event: Flags, positive: Flags) -> Document:
+def _log_rank(time: Floats, event: Flags, positive: Flags) -> Figures:
     if positive.all() or not positive.any() or not event.any():
         return {"chi_square": math.nan, "p": math.nan}
     samples = (stats.CensoredData.right_censored(time[g], ~event[g]) for g in (positive, ~positive))
@@ -52,7 +52,7 @@ def _log_rank(time: Floats, event: Flags, positive: Flags) -> Document:
 
 
 def _why_no_ratio(time: Floats, event: Flags, groups: dict[str, Flags]) -> str | None:
-    """In each of these cases the likelihood has no maximum."""
+    """Why Cox's likelihood has no maximum, if it has none."""
     for name, own in groups.items():
         if not event[own].any():
             return f"the {name} group has no {'event' if own.any() else 'case'}"

@@ -2,7 +2,7 @@
 
 Drawing both at once counts the noise of single readings three times. So each is drawn alone, the
 variances are added, and the noise that both hold is taken off once (Cameron, Gelbach and Miller's
-rule for two-way clusters). Student's t allows for how few the slides or readers are.
+rule for two-grouping clusters). Student's t allows for how few the slides or readers are.
 """
 
 import math
@@ -12,14 +12,15 @@ import numpy as np
 from scipy.special import chdtri, expit, logit, stdtrit
 
 from slidemeter.errors import UsageError
-from slidemeter.study.readings import Pairs
-from slidemeter.study.values import TAILS, Document, Floats, Indices, estimate
+from slidemeter.study.inputs.readings import Pairs
+from slidemeter.study.values import TAILS, Figures, Floats, Indices, estimate
 
-LEAST_RESAMPLES, MOST_DRAWS = 100, 200_000_000
+LEAST_RESAMPLES = 100
+MOST_DRAWS = 200_000_000
 
 
 class _Variance(NamedTuple):
-    """Of a figure, over draws of slides and of readers. Both hold the `shared` noise."""
+    """A figure's variance over draws of slides and of readers. Both hold the `shared` noise."""
 
     slides: float = math.nan
     readers: float = math.nan
@@ -48,11 +49,11 @@ class Resampler:
         )
 
 
-class Pool:
-    """Some pairs. `mean` gives replicates, which may be combined before `estimate` reads them.
+class PairPool:
+    """Means over some pairs of readings, and their intervals.
 
-    Replicates are the value itself, then its value in each draw of slides, in each draw of readers,
-    and without each reader's readings of each slide.
+    `mean` gives replicates, which may be combined before `estimate` reads them: the value itself,
+    then in each draw of slides, each draw of readers, and without each reader on each slide.
     """
 
     def __init__(self, resampler: Resampler, pairs: Pairs) -> None:
@@ -72,12 +73,12 @@ class Pool:
     def signed_mean(self, values: Floats) -> Floats:
         return self._totals(values) / np.where(self._counts > 0, self._counts, np.nan)
 
-    def estimate(self, replicates: Floats) -> Document:
+    def estimate(self, replicates: Floats) -> Figures:
         value, margin = float(replicates[0]), self._margin(self._variance(replicates))
         return estimate(value, value - margin, value + margin)
 
-    def limit(self, replicates: Floats) -> Document:
-        """For the root of a mean square, whose interval is skewed."""
+    def limit(self, replicates: Floats) -> Figures:
+        """The estimate of the root of a mean square, whose interval is skewed."""
         value, variance = float(replicates[0]), self._variance(replicates)
         if not (value > 0 and (margin := self._margin(variance)) > 0):
             return estimate(value)
@@ -89,7 +90,7 @@ class Pool:
         upper = math.sqrt(value**2 + 2 * value * math.hypot(of_readers, of_rest))
         return estimate(value, value / factor, max(value * factor, upper))
 
-    def percent(self, shares: Floats) -> Document:
+    def percent(self, shares: Floats) -> Figures:
         share = float(shares[0])
         if not 0 < share < 1:
             return estimate(100 * share)
@@ -107,7 +108,7 @@ class Pool:
         return np.concatenate([[total], slides @ by_slide, of_readers, without_cell])
 
     def _variance(self, replicates: Floats) -> _Variance:
-        """NaN where nothing varies, since an interval of no width would claim certainty."""
+        """The variance of replicates, or NaN where none vary: no interval may claim certainty."""
         slides, readers = self.slide_count, self.reader_count
         parts = np.split(replicates[1:], [self._resamples, 2 * self._resamples])
         of_slides, of_readers, of_cells = (part[np.isfinite(part)] for part in parts)
@@ -121,7 +122,7 @@ class Pool:
         return variance if variance.total > 1e-20 * replicates[0] ** 2 else _Variance()
 
     def _margin(self, variance: _Variance) -> float:
-        """Each part has the t of its own count."""
+        """Half an interval's width. The readers' and the slides' parts each have their own t."""
         of_readers, of_slides = stdtrit([self.reader_count - 1, self.slide_count - 1], TAILS[1])
         rest = variance.total - variance.readers
         return math.sqrt(of_readers**2 * variance.readers + of_slides**2 * rest)

@@ -6,37 +6,49 @@ from typing import Any
 import numpy as np
 
 from slidemeter.errors import InputError, UsageError
-from slidemeter.study.readings import Readings
-from slidemeter.study.table import Table, coded, label_key
+from slidemeter.study.inputs.readings import Readings
+from slidemeter.study.inputs.table import StudyTable, factorize, label_key
 from slidemeter.study.values import Indices, listed
 
 
 def read_readings(
-    table: Table,
+    table: StudyTable,
     case: str | None,
     reader: Sequence[str],
     score: str | None = None,
     slide: str | None = None,
     categories: Sequence[str] = (),
 ) -> Readings:
-    """With `score`, the `reader` columns together name a reader. Without, each holds one's scores.
+    """Take readers' scores from a `table`.
 
-    Without `case`, each row is a case.
+    With a `score` column, the `reader` columns together name a reader; without, each holds one
+    reader's scores. The column `case` names the case, or else each row is one, and `slide` groups
+    cases. `categories` lists, from low to high, the words that stand for scores.
     """
-    cases, case_of = coded(table.labels(case) if case else [f"line {n}" for n in table.lines])
+    cases, case_of = factorize(table.labels(case) if case else [f"line {n}" for n in table.lines])
     if score:
         joined = map("/".join, zip(*map(table.labels, reader), strict=True))
-        readers, reader_of = coded(list(joined))
+        readers, reader_of = factorize(list(joined))
         rows, values = np.arange(len(case_of)), table.scores(score, categories)
     else:
-        readers, column_of = coded(reader)
+        readers, column_of = factorize(reader)
         if len(readers) < len(reader):
             raise UsageError(f"a column is named twice among {', '.join(reader)}")
         # An empty cell was not read. One that says NA was, and has no score.
         columns, rows = np.nonzero([[cell != "" for cell in table.cells(c)] for c in reader])
         reader_of = column_of[columns]
         values = np.array([table.scores(column, categories) for column in reader])[columns, rows]
-    _refuse_doubles(table, rows, case_of[rows], reader_of, cases, readers)
+    first_rows: dict[tuple[int, int], int] = {}
+    doubled, lines = [], table.lines
+    for row, who in zip(rows.tolist(), reader_of.tolist(), strict=True):
+        if (first := first_rows.setdefault((case_of[row], who), row)) != row:
+            reading = f"{cases[case_of[row]]} by {readers[who]}"
+            doubled.append(f"lines {lines[first]} and {lines[row]} ({reading})")
+    if doubled:
+        raise InputError(
+            f"{table.path}: doubled readings on {listed(doubled, 3)}; remove one of each, or name "
+            "the column that tells them apart"
+        )
     scores = np.full((len(cases), len(readers)), np.nan)
     seen = np.zeros(scores.shape, bool)
     scores[case_of[rows], reader_of], seen[case_of[rows], reader_of] = values, True
@@ -46,10 +58,14 @@ def read_readings(
     return Readings(cases, readers, scores, seen, slides, slide_of, tuple(categories))
 
 
-def read_conditions(table: Table, condition: str, **columns: Any) -> dict[str, Readings]:
-    """The readings under each of two conditions: `COL=FIRST,SECOND`, or `COL` in file order."""
+def read_conditions(table: StudyTable, condition: str, **columns: Any) -> dict[str, Readings]:
+    """Take the readings of two rounds or methods from a `table`, for `assess_agreement`.
+
+    `condition` is `COL=FIRST,SECOND`, or `COL` for the file's order. `columns` go to
+    `read_readings`.
+    """
     column, _, given = map(str.strip, condition.partition("="))
-    names, condition_of = coded(table.labels(column))
+    names, condition_of = factorize(table.labels(column))
     wanted = given.split(",") if given else [names[i] for i in dict.fromkeys(condition_of.tolist())]
     known = {label_key(name): place for place, name in enumerate(names)}
     found = [known[key] for key in dict.fromkeys(map(label_key, wanted)) if key in known]
@@ -58,37 +74,13 @@ def read_conditions(table: Table, condition: str, **columns: Any) -> dict[str, R
     return {names[i]: read_readings(table.taking(condition_of == i), **columns) for i in found}
 
 
-def _refuse_doubles(
-    table: Table,
-    rows: Indices,
-    case_of: Indices,
-    reader_of: Indices,
-    cases: list[str],
-    readers: list[str],
-) -> None:
-    cells = case_of * len(readers) + reader_of
-    order = np.argsort(cells, kind="stable")
-    if len(doubled := np.flatnonzero(np.diff(cells[order]) == 0)):
-        lines = table.lines
-        named = [
-            f"lines {lines[rows[a]]} and {lines[rows[b]]} ({cases[case_of[a]]} by "
-            f"{readers[reader_of[a]]})"
-            for a, b in zip(order[doubled], order[doubled + 1], strict=True)
-        ]
-        raise InputError(
-            f"{table.path}: doubled readings on {listed(named, 3)}; remove one of each, or name "
-            "the column that tells them apart"
-        )
-
-
 def _per_case(
-    table: Table, column: str, cases: list[str], case_of: Indices
+    table: StudyTable, column: str, cases: list[str], case_of: Indices
 ) -> tuple[list[str], Indices]:
-    names, name_of = coded(table.labels(column))
+    names, name_of = factorize(table.labels(column))
     first: Indices = name_of[np.unique(case_of, return_index=True)[1]]
-    for row in np.flatnonzero(first[case_of] != name_of)[:1]:
-        here, earlier = names[name_of[row]], names[first[case_of[row]]]
-        raise table.error(
-            int(row), f"{column} of {cases[case_of[row]]} is '{here}', but '{earlier}' further up"
-        )
+    for row, case in enumerate(case_of):
+        if (here := names[name_of[row]]) != (earlier := names[first[case]]):
+            cause = f"{column} of {cases[case]} is '{here}', but '{earlier}' further up"
+            raise table.error(row, cause)
     return names, first

@@ -1,0 +1,165 @@
+"""A cohort: each case's follow-up, markers and readers' estimates."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from slidemeter.errors import InputError, UsageError
+from slidemeter.sheets import is_missing
+from slidemeter.study.inputs.table import StudyTable, factorize, label_key
+from slidemeter.study.results import Matched, Results
+from slidemeter.study.values import Flags, Floats, listed, row_means
+
+_EVENT_WORDS = {
+    **dict.fromkeys(("1", "yes", "true", "dead", "died"), 1),
+    **dict.fromkeys(("0", "no", "false", "alive", "censored"), 0),
+}
+MOST_LEVELS = 10
+REGION_MEAN = "mean of regions"
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The follow-up, markers and estimates of `cases`, as `read_cohort` gives them.
+
+    `time` and `event` are for survival curves, and end at the horizon. `outcome` is for ROC curves:
+    1, 0, or NaN where follow-up is missing or too short; `description` names it. `markers` holds
+    values by name, and `estimates` ordered levels with each case's index among them. `regions` has
+    the values behind the first marker, a row per case. `from_results` names the markers that came
+    from the matched `results`. `notes` go into the study's own.
+    """
+
+    cases: list[str]
+    time: Floats
+    event: Flags
+    outcome: Floats
+    markers: dict[str, Floats]
+    description: str = "the event"
+    estimates: dict[str, tuple[list[str], Floats]] = field(default_factory=dict)
+    regions: Floats | None = None
+    results: Matched | None = None
+    from_results: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
+def read_cohort(
+    table: StudyTable,
+    case: str,
+    time: str,
+    event: str,
+    *,
+    cause: str | None = None,
+    horizon: float | None = None,
+    markers: Sequence[str] = (),
+    estimates: Sequence[str] = (),
+    categories: Sequence[str] = (),
+    regions: Sequence[str] = (),
+    results: Results | None = None,
+) -> Cohort:
+    """Take outcomes from a `table` with a row per case, in the columns `case`, `time` and `event`.
+
+    `cause` is `COL=VALUE[,VALUE]`: deaths of other causes are censored, and count as no event. Only
+    events up to the `horizon` count. `markers` are columns, or scores of the `results`, and the
+    mean of the columns `regions` is one more. `estimates` are columns of readers' categories, which
+    `categories` puts in order if they are words.
+    """
+    cases, times, died = _cases(table, case), table.numbers(time), table.words(event, _EVENT_WORDS)
+    if (times < 0).any():
+        raise table.error(int(np.argmax(times < 0)), f"{time} is negative")
+    is_event, notes = _of_cause(table, cause, died) if cause else (died == 1, [])
+    is_known = np.isfinite(times + died)
+    gaps = {"Left out for a missing time or event": ~is_known}
+    times, description = np.where(is_known, times, np.nan), cause or event
+    if horizon is not None:
+        if not 0 < horizon < math.inf:
+            raise UsageError(f"--horizon must be a positive number, in the unit of {time}")
+        is_lost = (times < horizon) & (died == 0)
+        gaps["Follow-up ends before the horizon, so only in the survival figures"] = is_lost
+        is_event, is_known = is_event & (times <= horizon), is_known & ~is_lost
+        times, description = np.minimum(times, horizon), f"{description} by {time} {horizon:g}"
+    matched = results.matched(cases) if results else None
+    from_results = [name for name in markers if matched and not table.has(name)]
+    if matched and not from_results:
+        raise UsageError("no --marker comes from --results: each is a column of the table")
+    values = {
+        name: matched.values(name) if matched and name in from_results else table.numbers(name)
+        for name in markers
+    }
+    by_region = None
+    if regions:
+        by_region = np.column_stack([table.numbers(column) for column in regions])
+        by_region = np.take_along_axis(by_region, np.isnan(by_region).argsort(1, kind="stable"), 1)
+        values = {REGION_MEAN: row_means(by_region), **values}
+    elif matched and markers[0] in from_results:
+        by_region = matched.region_values(markers[0])
+    if not (values or estimates):
+        raise UsageError("give a --marker, --regions or an --estimate")
+    for kind, rows in gaps.items():
+        if rows.any():
+            notes.append(f"{kind}: {listed([cases[row] for row in np.flatnonzero(rows)])}.")
+    return Cohort(
+        cases=cases,
+        time=times,
+        event=is_event,
+        outcome=np.where(is_known, is_event, np.nan),
+        markers=values,
+        description=description,
+        estimates={name: _levels(table, name, categories) for name in estimates},
+        regions=by_region if by_region is not None and by_region.shape[1] > 1 else None,
+        results=matched,
+        from_results=from_results,
+        notes=notes + (matched.notes if matched else []),
+    )
+
+
+def _cases(table: StudyTable, column: str) -> list[str]:
+    names, case_of = factorize(table.labels(column))
+    first_rows: dict[int, int] = {}
+    for row, case in enumerate(case_of.tolist()):
+        if (first := first_rows.setdefault(case, row)) != row:
+            raise table.error(row, f"{names[case]} is doubled: it is on line {table.lines[first]}")
+    return [names[case] for case in case_of]
+
+
+def _of_cause(table: StudyTable, cause: str, died: Floats) -> tuple[Flags, list[str]]:
+    """The deaths of that cause, and a note of the other causes, where a misspelt one shows."""
+    column, _, wanted = map(str.strip, cause.partition("="))
+    cells = table.cells(column)
+    if not wanted:
+        causes = listed(sorted({cell for cell in cells if not is_missing(cell)}), 12)
+        raise UsageError(f"say which cause counts, as --cause {column}=VALUE; it has {causes}")
+    keys, held = {*map(_cause_key, wanted.split(","))}, [*map(_cause_key, cells)]
+    if absent := sorted(keys - {*held}):
+        raise InputError(f"{table.path}: no row has {column}={absent[0]}")
+    counts = np.array([key in keys for key in held])
+    for row, cell in enumerate(cells):
+        if died[row] == 1 and is_missing(cell):
+            raise table.error(row, f"the case died, and {column} is missing; write 'unknown'")
+        if died[row] == 0 and counts[row]:
+            raise table.error(row, f"{column} is '{cell}', but the case had no event")
+    others = Counter(cells[row] for row in np.flatnonzero(~counts & (died == 1)))
+    named = listed([f"{count} '{name}'" for name, count in sorted(others.items())], 20)
+    return counts & (died == 1), [f"Censored as other causes: {named}."] if others else []
+
+
+def _cause_key(cause: str) -> str:
+    """A cause as it is compared. Spacing and a full stop change nothing, but -1 is not 1."""
+    key = re.sub(r"^(-?\d+)[.,]0+$", r"\1", label_key(cause))
+    return re.sub(r"[\s_]|(?<=[^\W\d])-(?=[^\W\d])|\.$", "", key)
+
+
+def _levels(table: StudyTable, column: str, categories: Sequence[str]) -> tuple[list[str], Floats]:
+    try:
+        values = table.scores(column, categories)
+    except InputError as error:
+        hint = "" if categories else "; for words, give their order with --categories"
+        raise InputError(f"{error}{hint}") from error
+    levels = np.unique(values[np.isfinite(values)])
+    if len(levels) > MOST_LEVELS:
+        raise UsageError(f"{column} has {len(levels)} values; give it as a --marker")
+    names = [categories[int(level)] if categories else f"{level:g}" for level in levels]
+    return names, np.where(np.isnan(values), np.nan, np.searchsorted(levels, values))

@@ -1,0 +1,1 @@
+"""The three studies, and the estimators that they are made of."""
