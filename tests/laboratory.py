@@ -1,13 +1,15 @@
 """A laboratory on loopback: an LIS, a web server, a scanner, and a job store without workers."""
 
 import asyncio
+import copy
 import threading
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import hl7
 import numpy as np
+import pytest
 from hl7.mllp import start_hl7_server
 from hl7apy.consts import VALIDATION_LEVEL
 from hl7apy.parser import parse_message
@@ -18,6 +20,7 @@ from servers import free_port
 from slidemeter.jobs.database import Database
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.metrics import Metrics
+from slidemeter.jobs.outbox import Route
 from slidemeter.jobs.request import JobRequest
 from slidemeter.jobs.store import Store
 from slidemeter.jobs.tokens import Tokens
@@ -128,7 +131,7 @@ def web_server(answer, tls=None):
             server.shutdown()
 
 
-class Desk:
+class Lab:
     """A real store, whose jobs end with the documents that a test gives."""
 
     def __init__(self, folder, *routes):
@@ -141,7 +144,7 @@ class Desk:
         assay = document["assay"] if document else "morphometry"
         request = JobRequest(assay, ("a.svs",), accession=accession, **identifiers)
         upload = self.store.open_upload(1, uuid.uuid4().hex, [], 10)
-        self.store.enqueue(upload, request, "a", "", Limits.max_queued_jobs)
+        self.store.enqueue(upload, request, "a", "", Limits().max_queued_jobs)
         return self.finish(document, reason)
 
     def finish(self, document, reason=None):
@@ -151,7 +154,7 @@ class Desk:
 
     def sign(self, job, stage, document, revision=1, reviewer="reviewer-1"):
         with self.database.transaction() as connection:
-            self.outbox.add(connection, job, stage, document, revision, reviewer)
+            self.outbox.add(connection, job.id, stage, document, revision, reviewer)
 
     def next_report(self, ending="sent", destination="hl7"):
         delivery = self.outbox.claim(destination)
@@ -161,6 +164,24 @@ class Desk:
 
     def states(self, job=None):
         return [(d.status, d.state) for d in reversed(self.outbox.deliveries(job and job.id))]
+
+
+@pytest.fixture
+def lab(tmp_path):
+    made = Lab(tmp_path / "data", Route("hl7"))
+    with closing(made.database):
+        yield made
+
+
+@pytest.fixture
+def document(scored):
+    return copy.deepcopy(scored.document)
+
+
+@pytest.fixture
+def lis():
+    with in_background(Lis()) as running:
+        yield running
 
 
 def pyramid(rgb, steps=(1, 2), **tags):

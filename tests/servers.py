@@ -13,6 +13,7 @@ from pathlib import Path
 
 import grpc
 import psutil
+import pytest
 import tomli_w
 import trustme
 from prometheus_client.parser import text_string_to_metric_families
@@ -122,6 +123,24 @@ class Server:
     def warm(self, workers=2):
         until(lambda: self.metric("slidemeter_workers") == workers)
         return self
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Shared, so tests make no claim about jobs other than their own."""
+    with Server(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    with server.client() as connected:
+        yield connected
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "home", lambda: tmp_path / "home")
 
 
 def on_stored_jobs(folder, schema):

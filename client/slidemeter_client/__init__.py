@@ -12,7 +12,7 @@ __all__ = ["Client", "ClientError", "RefusedError", "SlideError"]
 
 
 def __getattr__(name: str) -> Any:
-    """gRPC loads on first use."""
+    """Import `Client` on first use, as gRPC is slow to load."""
     if name != "Client":
         raise AttributeError(f"module 'slidemeter_client' has no attribute {name!r}")
     return import_module("slidemeter_client.client").Client

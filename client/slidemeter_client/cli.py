@@ -9,7 +9,9 @@ from pathlib import Path
 
 from slidemeter_client.errors import ClientError, RefusedError, SavingError, SlideError
 
-NOT_SCORED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+NOT_SCORED = 1
+WRONG_CALL = 2
+INTERRUPTED = 130
 _STATES = ("queued", "running", "done", "failed", "cancelled")
 
 

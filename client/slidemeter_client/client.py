@@ -10,10 +10,10 @@ from typing import Any, Literal, Self
 
 from slidemeter_client import saving
 from slidemeter_client.addresses import address
-from slidemeter_client.connection import MAX_MESSAGE_BYTES, open_channel, persist
+from slidemeter_client.connection import MAX_MESSAGE_BYTES, open_channel, retry
 from slidemeter_client.errors import ClientError, RefusedError, SlideError
-from slidemeter_client.sending import Progress, Sending, plain
 from slidemeter_client.slides import LocalSlide, find_slides
+from slidemeter_client.upload import Progress, Upload, without_controls
 from slidemeter_client.v1 import scoring_pb2 as messages
 from slidemeter_client.v1.scoring_pb2 import Job
 from slidemeter_client.v1.scoring_pb2_grpc import ScoringStub
@@ -29,7 +29,10 @@ CHECKED_FIRST_FROM_BYTES = 8 * 2**20
 
 
 class Client:
-    """Calls wait up to `patience_s` for a server that is away or busy. Threads may share one."""
+    """A connection to a Slidemeter server, which threads may share.
+
+    Calls wait up to `patience_s` for a server that is away or busy.
+    """
 
     def __init__(
         self,
@@ -76,14 +79,14 @@ class Client:
         """Send one slide, or with `case` several crops. The job is then safe on the server.
 
         A second call with the same `key` goes on with the upload, or gives the same job.
-        `progress` is told of bytes.
+        `progress` is told of bytes. An `accession` that contradicts a DICOM header is refused.
         """
-        files, inputs = _gathered(slide, case)
+        files, inputs = _job_files(slide, case)
         files |= {READER_PATH: Path(reader)} if reader else {}
-        sending = Sending(files, key or uuid.uuid4().hex, progress)
+        upload = Upload(files, key or uuid.uuid4().hex, progress)
         request = messages.SubmitJobRequest(
-            idempotency_key=sending.declaration.idempotency_key,
-            inputs=[sending.declaration.files[index].path for index in inputs],
+            idempotency_key=upload.declaration.idempotency_key,
+            inputs=[upload.declaration.files[index].path for index in inputs],
             reader_points=READER_PATH if reader else "",
             regions_geojson=_regions_text(Path(roi)) if roi else "",
             options=messages.JobOptions(
@@ -91,23 +94,23 @@ class Client:
                 mpp=mpp,
                 cutoffs=cutoffs,
                 exports=export,
-                case_name=case and plain(case),
+                case_name=case and without_controls(case),
                 priority=f"PRIORITY_{priority.upper()}",
-                accession=accession and plain(accession),
-                slide_id=slide_id and plain(slide_id),
-                case_id=case_id and plain(case_id),
+                accession=accession and without_controls(accession),
+                slide_id=slide_id and without_controls(slide_id),
+                case_id=case_id and without_controls(case_id),
                 trial=trial,
             ),
         )
-        if sum(sending.sizes) >= CHECKED_FIRST_FROM_BYTES:
+        if sum(upload.sizes) >= CHECKED_FIRST_FROM_BYTES:
             self._validate(request)
         for _ in range(CHECKSUM_TRIES - 1):
             try:
-                return self._send(sending, request)
+                return self._send(upload, request)
             except RefusedError as error:
                 if error.code != "DATA_LOSS":
                     raise
-        return self._send(sending, request)
+        return self._send(upload, request)
 
     def check(
         self,
@@ -116,16 +119,17 @@ class Client:
         cutoffs: str | None = None,
         export: Sequence[str] = (),
     ) -> None:
-        """Raises `RefusedError` unless the server would take a job with these options."""
+        """Ask whether the server would take these options. Raises `RefusedError` if not."""
         options = messages.JobOptions(assay=assay, mpp=mpp, cutoffs=cutoffs, exports=export)
         self._validate(messages.SubmitJobRequest(options=options))
 
     def job(self, job_id: str) -> Job:
+        """A job as it is now."""
         job: Job = self._call(self._stub.GetJob, messages.JobName(job_id=job_id))
         return job
 
     def wait(self, job_id: str, on_change: Callable[[Job], None] = lambda job: None) -> Job:
-        """Until the job is done, failed or cancelled."""
+        """Wait until the job is done, failed or cancelled. `on_change` is told of each step."""
         latest, changes = Job(), 0
 
         def watch() -> None:
@@ -136,7 +140,7 @@ class Client:
                 on_change(latest)
 
         while latest.state not in ENDED:
-            persist(watch, self._patience_s, lambda: changes)
+            retry(watch, self._patience_s, lambda: changes)
         return latest
 
     def result(self, job_id: str) -> dict[str, Any]:
@@ -154,7 +158,7 @@ class Client:
             return saving.publish(folder, name)
 
     def jobs(self, state: str | None = None, accession: str | None = None) -> Iterator[Job]:
-        """Newest first. `state` is queued, running, done, failed or cancelled."""
+        """List jobs, newest first. `state` is queued, running, done, failed or cancelled."""
         wanted = f"JOB_STATE_{state.upper()}" if state else None
         request = messages.ListJobsRequest(state=wanted, accession=accession)
         while True:
@@ -165,17 +169,21 @@ class Client:
             request.page_token = page.next_page_token
 
     def cancel(self, job_id: str) -> Job:
+        """Stop a job. One that has ended stays as it is."""
         job: Job = self._call(self._stub.CancelJob, messages.JobName(job_id=job_id))
         return job
 
     def delete(self, job_id: str) -> None:
+        """Remove an ended job with its slide and result. Only an admin may."""
         self._call(self._stub.DeleteJob, messages.JobName(job_id=job_id))
 
     def catalogue(self) -> messages.Catalogue:
+        """The server's assays, models, cut-offs and exports."""
         found: messages.Catalogue = self._call(self._stub.ListAssays, messages.ListAssaysRequest())
         return found
 
     def close(self) -> None:
+        """End the connection. Submitted jobs go on."""
         self._channel.close()
 
     def __enter__(self) -> Self:
@@ -185,28 +193,28 @@ class Client:
         self.close()
 
     def _call(self, method: Any, request: Any) -> Any:
-        return persist(lambda: method(request, CALL_DEADLINE_S, self._headers), self._patience_s)
+        return retry(lambda: method(request, CALL_DEADLINE_S, self._headers), self._patience_s)
 
     def _validate(self, request: messages.SubmitJobRequest) -> None:
         check = messages.SubmitJobRequest(validate_only=True)
         check.MergeFrom(request)
         self._call(self._stub.SubmitJob, check)
 
-    def _send(self, sending: Sending, request: messages.SubmitJobRequest) -> Job:
+    def _send(self, upload: Upload, request: messages.SubmitJobRequest) -> Job:
         received: list[int] = []
 
         def attempt() -> Job:
-            upload = self._stub.StartUpload(sending.declaration, CALL_DEADLINE_S, self._headers)
-            received[:] = upload.received_bytes
-            if received != sending.sizes:
-                self._stub.SendChunks(sending.chunks(tuple(received)), metadata=self._headers)
-            if sending.fault:
-                raise sending.fault
-            request.sha256[:] = sending.digests()
+            started = self._stub.StartUpload(upload.declaration, CALL_DEADLINE_S, self._headers)
+            received[:] = started.received_bytes
+            if received != upload.sizes:
+                self._stub.SendChunks(upload.chunks(tuple(received)), metadata=self._headers)
+            if upload.fault:
+                raise upload.fault
+            request.sha256[:] = upload.digests()
             job: Job = self._stub.SubmitJob(request, SUBMIT_DEADLINE_S, self._headers)
             return job
 
-        return persist(attempt, self._patience_s, lambda: sum(received))
+        return retry(attempt, self._patience_s, lambda: sum(received))
 
     def _download(self, job_id: str, listed: messages.File, path: Path) -> None:
         with path.open("wb") as file:
@@ -218,14 +226,14 @@ class Client:
                 for piece in self._stub.DownloadFile(rest, metadata=self._headers):
                     file.write(piece.data)
 
-            persist(receive, self._patience_s, file.tell)
+            retry(receive, self._patience_s, file.tell)
             if file.tell() != listed.size_bytes:
                 raise RefusedError("DATA_LOSS", f"{listed.path} did not arrive whole")
             file.flush()
             os.fsync(file.fileno())
 
 
-def _gathered(
+def _job_files(
     given: PathName | LocalSlide | Iterable[PathName | LocalSlide], case: str | None
 ) -> tuple[dict[str, Path], list[int]]:
     """The files by their path on the server, and the index of each slide's main one."""
@@ -238,8 +246,9 @@ def _gathered(
     inputs = []
     for number, slide in enumerate(slides):
         inputs.append(len(files))
+        prefix = f"{number}/" if case else ""
         try:
-            files |= {f"{number}/" * bool(case) + n: path for n, path in slide.files().items()}
+            files |= {prefix + n: path for n, path in slide.files().items()}
         except SlideError as error:
             raise SlideError(f"{slide.path.name}: {error}") if case else error from None
     return files, inputs

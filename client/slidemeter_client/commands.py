@@ -14,10 +14,10 @@ from tqdm import tqdm
 
 from slidemeter_client.client import Client
 from slidemeter_client.errors import ClientError, RefusedError, SlideError
-from slidemeter_client.ledger import Ledger, digest_of, lasting_key, state_file
-from slidemeter_client.naming import Naming
-from slidemeter_client.sending import Progress
+from slidemeter_client.name_rules import NameRules
+from slidemeter_client.records import WatchRecord, digest_of, resumable_key, state_file
 from slidemeter_client.slides import LocalSlide, find_slides, stamps
+from slidemeter_client.upload import Progress
 from slidemeter_client.v1.scoring_pb2 import JOB_STATE_DONE, Job, JobState
 from slidemeter_client.watcher import Watcher
 
@@ -50,19 +50,19 @@ def submit(client: Client, options: Namespace) -> int:
             )
     if options.no_wait and options.out:
         raise ClientError("--out needs the results, so it cannot go with --no-wait")
-    with lasting_key(
+    with resumable_key(
         options.server, sorted(str(slide.path.absolute()) for slide in slides)
     ) as run_key:
-        job_ids = [id for group in groups if (id := _submitted(client, group, options, run_key))]
-        status = 0 if options.no_wait else _collected(client, job_ids, options.out)
+        job_ids = [id for group in groups if (id := _submit_one(client, group, options, run_key))]
+        status = 0 if options.no_wait else _await_results(client, job_ids, options.out)
     return status or int(len(job_ids) < len(groups))
 
 
-def _submitted(
+def _submit_one(
     client: Client, slides: Sequence[LocalSlide], options: Namespace, run_key: str
 ) -> str | None:
     try:
-        job_id = _sent(client, slides, options, run_key).job_id
+        job_id = _upload(client, slides, options, run_key).job_id
     except (SlideError, RefusedError) as error:
         if isinstance(error, RefusedError) and error.code not in _ONE_SLIDES_FAULTS:
             raise
@@ -74,18 +74,18 @@ def _submitted(
 
 
 def fetch(client: Client, options: Namespace) -> int:
-    return _collected(client, options.job_ids, options.out)
+    return _await_results(client, options.job_ids, options.out)
 
 
 def watch(client: Client, options: Namespace) -> int:
-    folder, naming = options.folder.resolve(), Naming(options.pattern, options.assay_for)
+    folder, rules = options.folder.resolve(), NameRules(options.pattern, options.assay_for)
     state = options.state or state_file("watch", str(folder), options.server)
     if not folder.is_dir():
         raise ClientError(f"{options.folder} is not a folder")
     if any(path and path.resolve().is_relative_to(folder) for path in (options.out, options.state)):
         raise ClientError("--out and --state must lie outside the scanner's folder")
     try:
-        for assay in {options.assay, *naming.assays}:
+        for assay in {options.assay, *rules.assays}:
             client.check(assay, options.mpp, options.cutoffs, options.export)
     except RefusedError as error:
         if error.code != "UNAVAILABLE" or options.once:
@@ -95,10 +95,10 @@ def watch(client: Client, options: Namespace) -> int:
     def on_end(job: Job) -> None:
         statuses.add(_report(client, job, options.out))
 
-    with closing(Ledger(state)) as ledger:
+    with closing(WatchRecord(state)) as record:
         chosen = _picked(options, "assay", "mpp", "cutoffs", "export", "priority")
-        watcher = Watcher(client, folder, ledger, naming, chosen, options.quiet, on_end)
-        while watcher.look() or not options.once:
+        watcher = Watcher(client, folder, record, rules, chosen, options.quiet, on_end)
+        while watcher.poll() or not options.once:
             time.sleep(min(max(options.quiet / 4, 0.1), 5))
     return max(statuses) or int(bool(watcher.faults))
 
@@ -137,11 +137,11 @@ def assays(client: Client, options: Namespace) -> int:
 
 
 def shown(text: object) -> str:
-    """Without the control characters by which a name could steer a terminal."""
+    """Text without the control characters by which a name could steer a terminal."""
     return "".join(character if character.isprintable() else "?" for character in str(text))
 
 
-def _sent(client: Client, slides: Sequence[LocalSlide], options: Namespace, run_key: str) -> Job:
+def _upload(client: Client, slides: Sequence[LocalSlide], options: Namespace, run_key: str) -> Job:
     chosen = _picked(options, "assay", "mpp", "cutoffs", "export", "priority", "roi", "case")
     chosen |= _picked(options, "reader", "accession", "slide_id", "case_id")
     try:
@@ -154,7 +154,7 @@ def _sent(client: Client, slides: Sequence[LocalSlide], options: Namespace, run_
         return client.submit(slides, key=key, progress=progress, **chosen)
 
 
-def _collected(client: Client, job_ids: Sequence[str], out: Path | None) -> int:
+def _await_results(client: Client, job_ids: Sequence[str], out: Path | None) -> int:
     def ended(job_id: str) -> Job:
         holds = {""}
 
@@ -171,7 +171,7 @@ def _collected(client: Client, job_ids: Sequence[str], out: Path | None) -> int:
 
 
 def _for_each(job_ids: Sequence[str], action: Callable[[str], int | None]) -> int:
-    """A job that is unknown, or in the wrong state, does not stop the others."""
+    """Act on each job. One that is unknown, or in the wrong state, does not stop the others."""
     status = 0
     for job_id in job_ids:
         try:

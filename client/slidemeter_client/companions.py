@@ -21,7 +21,7 @@ _FILE_KEY = re.compile(
 
 
 def companions(path: Path) -> list[Path]:
-    """None for a slide of one file. Raises `SlideError` if one is missing or lies elsewhere."""
+    """A slide's other files, if any. Raises `SlideError` if one is missing or lies elsewhere."""
     if path.suffix.lower() == ".mrxs":
         listing = path.with_suffix("") / "Slidedat.ini"
         if not path.stem.strip(".") or not listing.is_file():

@@ -16,8 +16,9 @@ Answer = TypeVar("Answer")
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 RETRY_TRAILER = "retry-after-s"
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 5.0
-_PASSING = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "ABORTED")
+_FIRST_PAUSE_S = 0.05
+_LONGEST_PAUSE_S = 5.0
+_TEMPORARY = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "ABORTED")
 _TLS_FAULTS = ("CERTIFICATE_VERIFY_FAILED", "Hostname Verification", "WRONG_VERSION_NUMBER")
 _log = logging.getLogger("slidemeter_client")
 
@@ -29,7 +30,7 @@ def open_channel(
     identity: tuple[Path | None, Path | None],
     use_proxy: bool,
 ) -> grpc.Channel:
-    """Only loopback goes without TLS. `identity` is a client certificate and its key."""
+    """Connect, with TLS anywhere but on loopback. `identity` is a certificate and its key."""
     options = {
         "grpc.enable_http_proxy": int(use_proxy),
         "grpc.max_receive_message_length": 8 * MAX_MESSAGE_BYTES,
@@ -53,11 +54,11 @@ def open_channel(
     return grpc.secure_channel(f"dns:///{server}", credentials, list(options))
 
 
-def persist(
-    call: Callable[[], Answer], patience_s: float, headway: Callable[[], object] = lambda: None
+def retry(
+    call: Callable[[], Answer], patience_s: float, progress: Callable[[], object] = lambda: None
 ) -> Answer:
-    """Repeat a call through passing faults, for `patience_s` after `headway()` last changed."""
-    deadline, pause_s, reached = None, _FIRST_PAUSE_S, headway()
+    """Repeat a call through temporary faults, for `patience_s` after `progress()` last changed."""
+    deadline, pause_s, reached = None, _FIRST_PAUSE_S, progress()
     while True:
         try:
             return call()
@@ -66,10 +67,10 @@ def persist(
             if any(fault in details for fault in _TLS_FAULTS):
                 raise RefusedError(code, f"TLS failed; check --ca-file ({details})") from None
             is_busy = any(key == RETRY_TRAILER for key, _ in error.trailing_metadata() or ())
-            if code not in _PASSING and not is_busy:
+            if code not in _TEMPORARY and not is_busy:
                 raise RefusedError(code, details) from None
-        if deadline is None or headway() != reached:
-            deadline, pause_s, reached = time.monotonic() + patience_s, _FIRST_PAUSE_S, headway()
+        if deadline is None or progress() != reached:
+            deadline, pause_s, reached = time.monotonic() + patience_s, _FIRST_PAUSE_S, progress()
         if time.monotonic() >= deadline:
             cause = details if is_busy else f"the server cannot be reached ({details})"
             raise RefusedError(code, cause)

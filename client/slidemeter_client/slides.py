@@ -32,7 +32,7 @@ _BROKEN = Instance(None, False)
 
 @dataclass(frozen=True)
 class LocalSlide:
-    """`series` holds the files of a DICOM slide. With a `fault`, it cannot be sent yet."""
+    """A slide on this machine. `series` has a DICOM slide's files. A `fault` keeps it back."""
 
     path: Path
     series: tuple[Path, ...] = ()
@@ -43,7 +43,7 @@ class LocalSlide:
         return self.path.absolute().parent.resolve().name if self.series else self.path.stem
 
     def files(self) -> dict[str, Path]:
-        """By the path that each has on the server, main file first."""
+        """The slide's files, by their paths on the server, main file first."""
         with reading(self.path):
             if self.fault:
                 raise SlideError(self.fault)
@@ -76,7 +76,7 @@ def find_slides(paths: Iterable[Path]) -> list[LocalSlide]:
 
 
 def slides_in(folder: Path) -> list[LocalSlide]:
-    """Those directly in a folder."""
+    """The slides directly in a folder."""
     entries = [path for path in _visible(folder) if path.is_file()]
     return [*map(LocalSlide, main_files(entries)), *_series_in(entries)]
 
@@ -118,7 +118,7 @@ def _visible(folder: Path) -> list[Path]:
 
 
 def _series_in(files: Sequence[Path]) -> list[LocalSlide]:
-    """Label and overview images can name the patient, and are left out."""
+    """The DICOM slides here, without label and overview images, which can name a patient."""
     series, broken = defaultdict(list), []
     for path in files:
         instance = None if path.suffix.lower() in IMAGE_SUFFIXES else _instance(path)
@@ -138,7 +138,7 @@ def _uid(path: Path) -> str | None:
 
 
 def _instance(path: Path) -> Instance | None:
-    """None for a file that is not DICOM."""
+    """What a file's header says, or None if it is not DICOM."""
     is_named_so = path.suffix.lower() == ".dcm"
     try:
         found = _read_instance(stamps([path])[0]) if path.is_file() else None
@@ -162,7 +162,7 @@ def _read_instance(stamp: Stamp) -> Instance | None:
 
 
 def read_instance(file: BinaryIO) -> Instance:
-    """Raises almost anything for a header that is not whole."""
+    """A DICOM file's series and kind. A header that is not whole raises almost anything."""
     import pydicom  # slow to import
 
     with warnings.catch_warnings(action="ignore"):

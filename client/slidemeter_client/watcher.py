@@ -11,60 +11,62 @@ from typing import Any
 
 from slidemeter_client.client import ENDED, Client
 from slidemeter_client.errors import ClientError, RefusedError, SlideError
-from slidemeter_client.ledger import Ledger, digest_of
-from slidemeter_client.naming import Naming
+from slidemeter_client.name_rules import NameRules
+from slidemeter_client.records import WatchRecord, digest_of
 from slidemeter_client.slides import LocalSlide, reading, slides_in, stamps
 from slidemeter_client.v1.scoring_pb2 import Job
 
-RETRY_AFTER_S = 60.0
+FIRST_RETRY_S = 60.0
+LONGEST_RETRY_S = 3600.0
 _log = logging.getLogger("slidemeter_client")
 
 
 @dataclass
-class _Sighting:
-    """Times are by our own clock: a share's may be far off."""
+class _SlideState:
+    """What is known of a slide in the folder. `due` is by our clock: a share's may be far off."""
 
     stamps: str
     due: float
     is_settled: bool = False
     fault: str | None = None
+    retry_s: float = FIRST_RETRY_S
 
 
 @dataclass
 class Watcher:
-    """`options` go to `Client.submit`. `on_end` is told of each job once it has ended."""
+    """Sends a folder's slides with `options`, and tells `on_end` of each job that has ended."""
 
     client: Client
     folder: Path
-    ledger: Ledger
-    naming: Naming
+    record: WatchRecord
+    rules: NameRules
     options: Mapping[str, Any]
     quiet_s: float
     on_end: Callable[[Job], None]
 
     def __post_init__(self) -> None:
-        self._sightings: dict[Path, _Sighting] = {}
+        self._states: dict[Path, _SlideState] = {}
         self._unreadable: set[str] = set()
         self._unfetched: set[str] = set()
 
     @property
     def faults(self) -> int:
         return len(self._unreadable | self._unfetched) + sum(
-            bool(s.fault) for s in self._sightings.values()
+            bool(s.fault) for s in self._states.values()
         )
 
-    def look(self) -> bool:
+    def poll(self) -> bool:
         """Send what has gone quiet, and report ended jobs. Returns whether more is awaited."""
-        sightings, slides = {}, []
+        states, slides = {}, []
         for slide in self._slides():
-            sightings[slide.path] = sighting = self._sighted(slide)
-            if not sighting.is_settled and time.monotonic() >= sighting.due:
+            states[slide.path] = state = self._state_of(slide)
+            if not state.is_settled and time.monotonic() >= state.due:
                 slides.append(slide)
-        self._sightings = sightings
+        self._states = states
         for slide in slides:
-            self._attempt(slide, sightings[slide.path])
+            self._attempt(slide, states[slide.path])
         is_following = self._follow()
-        return is_following or any(not (s.is_settled or s.fault) for s in sightings.values())
+        return is_following or any(not (s.is_settled or s.fault) for s in states.values())
 
     def _slides(self) -> Iterator[LocalSlide]:
         failures: list[OSError] = []
@@ -81,45 +83,47 @@ class Watcher:
             _log.warning("%s; still trying", fault)
         self._unreadable = unreadable
 
-    def _sighted(self, slide: LocalSlide) -> _Sighting:
+    def _state_of(self, slide: LocalSlide) -> _SlideState:
         try:
             current = digest_of(stamps(slide.files().values()))
         except SlideError as error:
             current = str(error)
-        earlier = self._sightings.get(slide.path)
+        earlier = self._states.get(slide.path)
         if earlier and earlier.stamps == current:
             return earlier
-        content = self.ledger.content_of(current)
+        content = self.record.content_of(current)
         is_sent = content is not None and self._is_dealt_with(content, slide)
-        return _Sighting(current, time.monotonic() + self.quiet_s, is_sent)
+        return _SlideState(current, time.monotonic() + self.quiet_s, is_sent)
 
-    def _attempt(self, slide: LocalSlide, sighting: _Sighting) -> None:
+    def _attempt(self, slide: LocalSlide, state: _SlideState) -> None:
         try:
-            if self._send(slide, sighting.stamps):
-                sighting.is_settled, sighting.fault = True, None
+            if self._send(slide, state.stamps):
+                state.is_settled, state.fault = True, None
         except ClientError as error:
             if isinstance(error, RefusedError) and error.code == "UNAUTHENTICATED":
                 raise
-            if sighting.fault != str(error):
+            if state.fault != str(error):
                 _log.warning("%s: %s; it will be tried again", slide.path, error)
-            is_away = isinstance(error, RefusedError) and error.code == "UNAVAILABLE"
-            sighting.fault = str(error)
-            sighting.due = time.monotonic() + (0 if is_away else RETRY_AFTER_S)
+            code = error.code if isinstance(error, RefusedError) else None
+            state.fault = str(error)
+            state.due = time.monotonic() + (0 if code == "UNAVAILABLE" else state.retry_s)
+            if code == "FAILED_PRECONDITION":  # it waits for a person, and each try reads it whole
+                state.retry_s = min(2 * state.retry_s, LONGEST_RETRY_S)
 
     def _send(self, slide: LocalSlide, quiet_stamps: str) -> bool:
-        """False if the slide has stirred again."""
+        """Send a slide unless it was sent before. False if it has changed again."""
         files = slide.files().values()
-        content = self.ledger.content_of(quiet_stamps) or digest_of(sorted(map(_sha256, files)))
+        content = self.record.content_of(quiet_stamps) or digest_of(sorted(map(_sha256, files)))
         if digest_of(stamps(files)) != quiet_stamps:
             return False
-        self.ledger.note_content(quiet_stamps, content)
+        self.record.note_content(quiet_stamps, content)
         if self._is_dealt_with(content, slide):
             _log.info("%s: its content was sent before", slide.path)
             return True
         options = self._options(slide)
-        if self.naming.patterns and not self.naming.options(slide.name).keys() - {"assay"}:
-            _log.warning("%s: no pattern gives an identifier, so it goes without", slide.path)
-        again = f"-{_scoring_digest(options)}" if self.ledger.sending_of(content) else ""
+        if self.rules.patterns and not self.rules.options(slide.name).keys() - {"assay"}:
+            _log.warning("%s: no pattern finds an identifier in its name", slide.path)
+        again = f"-{_scoring_digest(options)}" if self.record.sent(content) else ""
         try:
             job_id = self.client.submit(slide, key=f"watch-{content}{again}", **options).job_id
             _log.info("%s: sent as job %s", slide.path, job_id)
@@ -128,25 +132,25 @@ class Watcher:
                 raise
             job_id = None
             _log.warning("%s: the server has it already, by another name or options", slide.path)
-        self.ledger.note_sent(content, _scoring_digest(options), job_id)
+        self.record.note_sent(content, _scoring_digest(options), job_id)
         return True
 
     def _options(self, slide: LocalSlide) -> dict[str, Any]:
-        return {**self.options, **self.naming.options(slide.name)}
+        return {**self.options, **self.rules.options(slide.name)}
 
     def _is_dealt_with(self, content: str, slide: LocalSlide) -> bool:
-        """A slide that got no score goes again once its scale or assay has been changed."""
-        sent = self.ledger.sending_of(content)
+        """Whether it was sent. One that got no score goes again with another scale or assay."""
+        sent = self.record.sent(content)
         is_changed = sent is not None and sent.options != _scoring_digest(self._options(slide))
         return sent is not None and not (sent.outcome == "unscored" and is_changed)
 
     def _follow(self) -> bool:
         is_awaiting, unfetched = False, set()
-        for job_id in self.ledger.followed():
+        for job_id in self.record.followed():
             try:
                 if (job := self.client.job(job_id)).state in ENDED:
                     self.on_end(job)
-                    self.ledger.note_ended(job_id, "scored" if job.scored else "unscored")
+                    self.record.note_ended(job_id, "scored" if job.scored else "unscored")
                 is_awaiting |= job.state not in ENDED
             except ClientError as error:
                 code = error.code if isinstance(error, RefusedError) else None
@@ -156,7 +160,7 @@ class Watcher:
                 if job_id not in self._unfetched:
                     _log.warning("job %s: %s", job_id, error)
                 if code == "NOT_FOUND":
-                    self.ledger.note_ended(job_id, "unknown")
+                    self.record.note_ended(job_id, "unknown")
                 elif code == "UNAVAILABLE":
                     break
         self._unfetched = unfetched

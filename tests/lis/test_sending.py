@@ -1,4 +1,4 @@
-"""Couriers against real listeners."""
+"""Senders against real listeners."""
 
 import base64
 import hashlib
@@ -12,22 +12,23 @@ from urllib.parse import parse_qs
 import hl7
 import pytest
 
-from laboratory import PAGE, Desk, Lis, in_background, web_server
+from laboratory import PAGE, Lab, Lis, in_background, web_server
 from servers import until, write_certificates
-from slidemeter.lis.courier import Courier
-from slidemeter.lis.destinations import read_destinations
+from slidemeter.inference.typed_input import convert
+from slidemeter.lis.destinations import AnyDestination
+from slidemeter.lis.sender import Sender
 
 KEY = bytes(range(32))
 
 
 @asynccontextmanager
-async def couriers(desk, destinations):
-    started = [Courier(each, desk.store, desk.metrics, PAGE) for each in destinations]
-    for courier in started:
-        courier.start()
-    yield desk
-    for courier in started:
-        await courier.stop()
+async def senders(lab, destinations):
+    started = [Sender(each, lab.store, lab.metrics, PAGE) for each in destinations]
+    for sender in started:
+        sender.start()
+    yield lab
+    for sender in started:
+        await sender.stop()
 
 
 @pytest.fixture
@@ -35,9 +36,10 @@ def sending(tmp_path):
     (tmp_path / "secret").write_bytes(b"whsec_" + base64.b64encode(KEY) + b"\n")
 
     def start(*tables):
-        destinations = read_destinations([{"retry_max_s": 0.05} | t for t in tables], tmp_path)
-        desk = Desk(tmp_path / "data", *(each.route for each in destinations))
-        return in_background(couriers(desk, destinations))
+        stored = [{"retry_max_s": 0.05} | table for table in tables]
+        destinations = convert(stored, list[AnyDestination], tmp_path / "config.toml")
+        lab = Lab(tmp_path / "data", *(each.route for each in destinations))
+        return in_background(senders(lab, destinations))
 
     return start
 
@@ -52,11 +54,11 @@ def tls(tmp_path):
     return context
 
 
-def reached(desk, job, state, destination=None):
+def reached(lab, job, state, destination=None):
     """The job's newest delivery, once an attempt has left it in that state."""
 
     def found():
-        own = (d for d in desk.outbox.deliveries(job.id) if destination in (None, d.destination))
+        own = (d for d in lab.outbox.deliveries(job.id) if destination in (None, d.destination))
         return next((d for d in own if d.state == state and (d.error or state == "sent")), None)
 
     return until(found, 30)
@@ -76,16 +78,16 @@ def test_a_rejection_blocks_no_other_job_and_is_resent_as_it_was(
 ):
     caplog.set_level(logging.INFO)
     lis.answer = lambda m: [ack(code if m["OBR.F2"] == "BAD-7" else "AA", m["MSH.F10"], "BAD-7?")]
-    with sending(lis.destination) as desk:
-        bad, good = desk.scored(document, "BAD-7"), desk.scored(document)
-        reached(desk, good, "sent")
-        failed = reached(desk, bad, "failed")
+    with sending(lis.destination) as lab:
+        bad, good = lab.scored(document, "BAD-7"), lab.scored(document)
+        reached(lab, good, "sent")
+        failed = reached(lab, bad, "failed")
         assert (failed.attempts, failed.error) == (1, f"the LIS answered {code}: BAD-7?")
         labels = {"destination": "hl7", "state": "failed"}
-        assert desk.metrics.registry.get_sample_value("slidemeter_deliveries", labels) == 1
+        assert lab.metrics.registry.get_sample_value("slidemeter_deliveries", labels) == 1
         lis.answer = lambda message: [message.create_ack()]
-        assert desk.outbox.resend(failed.id)
-        assert reached(desk, bad, "sent").error == ""
+        assert lab.outbox.resend(failed.id)
+        assert reached(lab, bad, "sent").error == ""
     assert str(lis.messages[0]) == str(lis.messages[2])
     assert "failed" in caplog.text
     assert "BAD-7" not in caplog.text
@@ -101,11 +103,11 @@ def test_a_rejection_blocks_no_other_job_and_is_resent_as_it_was(
 )
 def test_only_its_own_acknowledgement_counts(sending, lis, document, answers, cause):
     lis.answer = lambda message: answers
-    with sending(lis.destination | {"timeout_s": 0.3}) as desk:
-        job = desk.scored(document)
-        until(lambda: cause in reached(desk, job, "waiting").error, 30)
+    with sending(lis.destination | {"timeout_s": 0.3}) as lab:
+        job = lab.scored(document)
+        until(lambda: cause in reached(lab, job, "waiting").error, 30)
         lis.answer = lambda message: [ack("AE", "other"), ack("CA", message["MSH.F10"])]
-        sent = reached(desk, job, "sent")
+        sent = reached(lab, job, "sent")
     assert len(lis.messages) > 1
     assert {*lis.seen("MSH.F10")} == {(sent.control_id,)}
 
@@ -114,12 +116,12 @@ def test_a_destination_that_is_down_delays_no_other(sending, document):
     lis = Lis()
     with (
         web_server(lambda body: (204, b"", {})) as web,
-        sending(lis.destination, hook(web)) as desk,
+        sending(lis.destination, hook(web)) as lab,
     ):
-        job = desk.scored(document)
-        desk.sign(job, "final", document)
+        job = lab.scored(document)
+        lab.sign(job, "final", document)
         until(lambda: len(web.requests) == 2)
-        assert "refused" in reached(desk, job, "waiting", "hl7").error
+        assert "refused" in reached(lab, job, "waiting", "hl7").error
         with in_background(lis):
             until(lambda: len(lis.messages) == 2)
     assert lis.seen("OBR.F25") == [("P",), ("F",)]
@@ -132,11 +134,11 @@ def test_tls_checks_the_server_and_shows_a_certificate(sending, tls, document, i
     with (
         in_background(Lis(tls)) as lis,
         web_server(lambda body: (200, b"", {}), tls) as web,
-        sending(lis.destination | files | {"tls": True}, hook(web, **files)) as desk,
+        sending(lis.destination | files | {"tls": True}, hook(web, **files)) as lab,
     ):
-        job = desk.scored(document)
+        job = lab.scored(document)
         for name in ("hl7", "webhook"):
-            error = reached(desk, job, "sent" if is_trusted else "waiting", name).error
+            error = reached(lab, job, "sent" if is_trusted else "waiting", name).error
             assert is_trusted or "certificate verify failed" in error
     assert len(lis.messages) == len(web.requests) == is_trusted
 
@@ -148,8 +150,8 @@ def test_a_webhook_is_signed_and_keeps_its_id(sending, document, tmp_path):
         (tmp_path / "bearer").write_text("renewed\n")
         return 200 if web.requests[-1][0]["Authorization"] == "Bearer renewed" else 401, b"", {}
 
-    with web_server(answer) as web, sending(hook(web, token_file="bearer")) as desk:
-        sent = reached(desk, desk.scored(document, "é|1"), "sent")
+    with web_server(answer) as web, sending(hook(web, token_file="bearer")) as lab:
+        sent = reached(lab, lab.scored(document, "é|1"), "sent")
     (_, first), (headers, body) = web.requests
     signed = f"{sent.control_id}.{headers['webhook-timestamp']}.{body.decode()}".encode()
     expected = base64.b64encode(hmac.new(KEY, signed, hashlib.sha256).digest()).decode()
@@ -170,8 +172,8 @@ def test_no_redirect_or_proxy_moves_a_result(sending, document, monkeypatch):
         for name in ("http_proxy", "all_proxy"):
             monkeypatch.setenv(name, elsewhere.url)
         monkeypatch.setenv("no_proxy", "")
-        with sending(hook(web)) as desk:
-            assert "redirects" in reached(desk, desk.scored(document), "waiting").error
+        with sending(hook(web)) as lab:
+            assert "redirects" in reached(lab, lab.scored(document), "waiting").error
     assert web.requests
     assert not elsewhere.requests
 
@@ -194,9 +196,9 @@ def test_a_fhir_retry_doubles_nothing(sending, document):
         done["entry"] *= len(entries)
         return 200 if len(web.requests) > 1 else 504, json.dumps(done).encode(), {}
 
-    with web_server(transact) as web, sending({"kind": "fhir", "url": web.url}) as desk:
-        desk.sign(desk.scored(document), "final", document)
-        until(lambda: desk.states()[-1] == ("final", "sent"))
+    with web_server(transact) as web, sending({"kind": "fhir", "url": web.url}) as lab:
+        lab.sign(lab.scored(document), "final", document)
+        until(lambda: lab.states()[-1] == ("final", "sent"))
     assert len(web.requests) == 3
     assert len(held) == len(json.loads(web.requests[0][1])["entry"])
     assert {each.get("status") for each in held if "valueQuantity" in each} == {"final"}
@@ -218,6 +220,6 @@ def test_a_fhir_retry_doubles_nothing(sending, document):
 def test_a_fhir_answer_is_read(sending, document, status, body, state, cause):
     with (
         web_server(lambda _: (status, body.encode(), {})) as web,
-        sending({"kind": "fhir", "url": web.url}) as desk,
+        sending({"kind": "fhir", "url": web.url}) as lab,
     ):
-        assert cause in reached(desk, desk.scored(document), state).error
+        assert cause in reached(lab, lab.scored(document), state).error

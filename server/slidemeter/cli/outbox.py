@@ -37,7 +37,9 @@ def run(options: argparse.Namespace) -> int:
         elif options.action == "release":
             if (job := store.get(options.job)) is None:
                 raise UsageError(f"there is no job {options.job}")
-            store.set_accession(job, options.accession)
+            from slidemeter.jobs.intake import give_accession  # slow to import
+
+            give_accession(store, job, options.accession)
         else:
             act, rule = {
                 "resend": (store.outbox.resend, "held, dismissed or followed by a later message"),

@@ -29,6 +29,4 @@ def run(options: argparse.Namespace) -> int:
     if bool(options.tls_cert) != bool(options.tls_key):
         raise UsageError("TLS needs both --tls-cert and --tls-key")
     tls = (options.tls_cert, options.tls_key) if options.tls_cert else None
-    return launch.become_triton(
-        options.listen, options.repository or REPOSITORY, usable_cores(), tls
-    )
+    return launch.exec_triton(options.listen, options.repository or REPOSITORY, usable_cores(), tls)

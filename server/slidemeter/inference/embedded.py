@@ -16,13 +16,14 @@ from slidemeter.inference import agreement
 from slidemeter.inference.foreign import read_graph, wrapped
 from slidemeter.inference.manifest import INT8_FILE, NETWORK_FILE, Model
 
-_CPU, _FATAL_ONLY = "CPUExecutionProvider", 4
+_CPU = "CPUExecutionProvider"
+_FATAL_ONLY = 4
 onnxruntime.set_default_logger_severity(_FATAL_ONLY)
 onnxruntime.disable_telemetry_events()
 
 
 class EmbeddedRunner:
-    """Each call stays on its own thread: whole tiles share out better than one tile's layers."""
+    """Runs a network on the calling thread: whole tiles share out better than a tile's layers."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._session = model, open_session(model)
@@ -51,13 +52,13 @@ def facts(session: Any, model: Model) -> dict[str, str]:
 
 @cache
 def load_cuda_libraries() -> None:
-    """From pip's NVIDIA packages. It prints its complaints, which must stay out of `--json`."""
+    """Load CUDA from pip's NVIDIA packages, keeping its complaints out of `--json`."""
     with redirect_stdout(sys.stderr):
         onnxruntime.preload_dlls()
 
 
 def open_session(model: Model, providers: Sequence[Any] = (_CPU,)) -> Any:
-    """Raises `ModelError` unless the network is as its manifest says."""
+    """Load a network, once. Raises `ModelError` unless it is as its manifest says."""
     return _session(model, json.dumps(providers))
 
 
@@ -87,7 +88,7 @@ def load_graph(graph: bytes, name: str, providers: Sequence[Any] = (_CPU,)) -> A
 
 @cache
 def _share_one_arena() -> None:
-    """An arena never shrinks, and a slide's networks run in turn, so they can use the same."""
+    """Give all networks one memory arena, since they run in turn and an arena never shrinks."""
     kinds = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
     memory = onnxruntime.OrtMemoryInfo("Cpu", kinds[0], 0, kinds[1])
     with suppress(RuntimeError):  # the program around this one has registered its own

@@ -4,13 +4,10 @@ import hashlib
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
-
-import msgspec
+from typing import NamedTuple, Self
 
 import slidemeter_kernels as kernels
 from slidemeter.inference.foreign import ForeignNetwork
-from slidemeter.inference.typed_input import NotNegative, Section
 
 NETWORK_FILE = "1/model.onnx"
 INT8_FILE = "1/model.int8.onnx"
@@ -21,18 +18,12 @@ _PACKAGED = Path(__file__).parents[1] / "model_repository"
 REPOSITORY = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "model_repository"
 
 
-class CleanupStep(Section, frozen=True):
-    """One `[[cleanup]]` table: a change to the mask of one class."""
+class CleanupStep(NamedTuple):
+    """A change to the mask of one class."""
 
-    name: str = msgspec.field(name="step")
-    size_um: NotNegative = msgspec.field(name="um", default=0.0)
-    of_class: str = msgspec.field(name="class", default="foreground")
-
-    def __post_init__(self) -> None:
-        if self.name not in kernels.CLEANUP_STEPS:
-            raise ValueError(f"`step` must be one of: {', '.join(kernels.CLEANUP_STEPS)}")
-        if self.name != "separate" and not self.size_um:
-            raise ValueError("`um` must be given, as a size above 0")
+    name: str
+    size_um: float
+    of_class: str
 
 
 @dataclass(frozen=True)

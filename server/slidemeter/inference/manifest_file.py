@@ -34,6 +34,20 @@ MAX_RADIUS_PX = 32
 _STEPS_WITH_A_RADIUS = ("erode", "dilate", "open", "close")
 
 
+class _CleanupTable(Section, frozen=True):
+    """One `[[cleanup]]` table."""
+
+    name: str = msgspec.field(name="step")
+    size_um: NotNegative = msgspec.field(name="um", default=0.0)
+    of_class: str = msgspec.field(name="class", default="foreground")
+
+    def __post_init__(self) -> None:
+        if self.name not in kernels.CLEANUP_STEPS:
+            raise ValueError(f"`step` must be one of: {', '.join(kernels.CLEANUP_STEPS)}")
+        if self.name != "separate" and not self.size_um:
+            raise ValueError("`um` must be given, as a size above 0")
+
+
 class _Manifest(Section, frozen=True, kw_only=True, tag_field="task"):
     """The keys of every task. All but the last three are also fields of `Model`."""
 
@@ -49,7 +63,7 @@ class _Manifest(Section, frozen=True, kw_only=True, tag_field="task"):
     thresholds: tuple[float, ...]
     fixed_size: bool = False
     constants: dict[str, int | float] = msgspec.field(default_factory=dict)
-    cleanup: tuple[CleanupStep, ...] = ()
+    cleanup: tuple[_CleanupTable, ...] = ()
     format: int
     int8_of_sha256: str = ""
     network: ForeignNetwork | None = None
@@ -87,7 +101,7 @@ class _ForeignManifest(msgspec.Struct):
     map_px: Count | None = None
     growth_um: NotNegative | None = None
     halo_px: int | None = None
-    cleanup: tuple[CleanupStep, ...] = ()
+    cleanup: tuple[_CleanupTable, ...] = ()
 
 
 def load_model(name_or_folder: str | Path) -> Model:
@@ -136,7 +150,7 @@ def manifest_text(
     if constants:
         stored["constants"] = constants
     if cleanup:
-        stored["cleanup"] = msgspec.to_builtins(list(cleanup))
+        stored["cleanup"] = [msgspec.to_builtins(_CleanupTable(*step)) for step in cleanup]
     return tomli_w.dumps(stored)
 
 
@@ -148,6 +162,7 @@ def _model_of(folder: Path, task: str, manifest: _Manifest) -> Model:
     has_int8 = manifest.int8_of_sha256 == sha256 and int8.exists()
     int8_sha256 = hashlib.sha256(int8.read_bytes()).hexdigest() if has_int8 else None
     fields = {key: value for key, value in asdict(manifest).items() if key not in _FILE_ONLY_KEYS}
+    fields["cleanup"] = tuple(CleanupStep(**asdict(step)) for step in manifest.cleanup)
     return Model(folder, sha256, task, foreign=foreign, int8_sha256=int8_sha256, **fields)
 
 
@@ -188,6 +203,16 @@ def _foreign_defaults(given: _ForeignManifest) -> dict[str, Any]:
     }
 
 
+def _threshold_count(model: Model) -> int:
+    if model.task == "regions":
+        return 0
+    # A peak's grade, or the highest of its several classes, needs no second threshold.
+    is_read_at_peak = model.task == "points" and (
+        len(model.classes) > 2 or "grade" in model.classes
+    )
+    return 1 if is_read_at_peak else 2
+
+
 def _check(model: Model) -> None:
     """Apply the rules that span several keys."""
 
@@ -198,7 +223,7 @@ def _check(model: Model) -> None:
     scales = (0.25, 0.5, 0.75, 1.0) if model.task == "instances" else (0.25, 0.5, 1.0, 2.0, 4.0)
     require("mpp", model.mpp in scales, f"one of {scales}")
     require("finest_mpp", model.finest_mpp <= model.coarsest_mpp, "within `coarsest_mpp`")
-    count = 0 if model.task == "regions" else 1 if "grade" in model.classes else 2
+    count = _threshold_count(model)
     shares = all(0 < threshold < 1 for threshold in model.thresholds)
     require("thresholds", len(model.thresholds) == count and shares, f"{count} between 0 and 1")
     require("classes", 2 <= len(model.classes) < 255, "from 2 to 254 names")

@@ -20,7 +20,7 @@ class Runner(Protocol):
 
 
 def open_runner(model: Model, triton: TritonTarget | None) -> Runner:
-    """Each runner's library is slow to import, so only one is."""
+    """Triton's runner or the embedded one. Only its own library is imported, as both are slow."""
     if triton:
         from slidemeter.inference.triton.runner import TritonRunner
 

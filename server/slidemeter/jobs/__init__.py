@@ -1,1 +1,1 @@
-"""Durable jobs: their store, uploads, tokens and workers."""
+"""Durable jobs: their intake, store, revisions, outbox and workers."""

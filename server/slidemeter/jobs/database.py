@@ -11,7 +11,8 @@ from slidemeter.errors import UsageError
 from slidemeter.files import sync
 
 DATABASE_FILE = "jobs.sqlite"
-# The schema's version is the number of these that have been applied.
+FIRST_SCHEMA = 3
+# The first makes a store of `FIRST_SCHEMA`. Each later one raises the schema by one.
 MIGRATIONS = (
     """
     CREATE TABLE tokens (
@@ -42,21 +43,21 @@ MIGRATIONS = (
         reason TEXT,
         scored INTEGER NOT NULL DEFAULT 0,
         result TEXT,
+        superseded_by TEXT,
         UNIQUE (token, key)
     );
     CREATE INDEX jobs_by_turn ON jobs (state, rank, serial);
     CREATE INDEX jobs_by_age ON jobs (state, changed);
     CREATE INDEX jobs_by_token ON jobs (token, serial);
     CREATE INDEX jobs_by_accession ON jobs (accession, serial);
+    CREATE INDEX jobs_by_successor ON jobs (superseded_by);
     CREATE TABLE files (
         job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
         place INTEGER NOT NULL,
         path TEXT NOT NULL,
         size_bytes INTEGER NOT NULL,
         PRIMARY KEY (job, place)
-    ) WITHOUT ROWID
-    """,
-    """
+    ) WITHOUT ROWID;
     CREATE TABLE revisions (
         job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
         number INTEGER NOT NULL,
@@ -67,11 +68,7 @@ MIGRATIONS = (
         change TEXT NOT NULL,
         document TEXT NOT NULL,
         PRIMARY KEY (job, number)
-    )
-    """,
-    """
-    ALTER TABLE jobs ADD COLUMN superseded_by TEXT;
-    CREATE INDEX jobs_by_successor ON jobs (superseded_by);
+    );
     CREATE TABLE deliveries (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
@@ -110,7 +107,7 @@ MIGRATIONS = (
 
 
 class Database:
-    """For any thread. Reading never waits for a write to reach the disk."""
+    """The job store's connections, for any thread. Reading never waits for a write."""
 
     def __init__(self, folder: Path) -> None:
         path = folder / DATABASE_FILE
@@ -149,15 +146,23 @@ class Database:
     def _migrate(self, path: Path) -> None:
         with self.transaction() as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version > len(MIGRATIONS):
+            if version >= FIRST_SCHEMA + len(MIGRATIONS):
                 raise UsageError(f"{path} has schema {version}; upgrade Slidemeter to open it")
-            for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
+            if 0 < version < FIRST_SCHEMA:
+                raise UsageError(
+                    f"{path} has schema {version}, from before the first release, and cannot be "
+                    "opened; give --data a new folder, and send the slides again"
+                )
+            for number, migration in enumerate(MIGRATIONS, start=FIRST_SCHEMA):
+                if number <= version:
+                    continue
                 for statement in migration.split(";"):
                     connection.execute(statement)
                 connection.execute(f"PRAGMA user_version = {number}")
 
 
 def existing_database(folder: Path) -> Database:
+    """Open the store of a server that has run before, without making a new one."""
     if not (folder / DATABASE_FILE).exists():
         raise UsageError(f"no server has used {folder}; start `slidemeter serve` on it first")
     return Database(folder)

@@ -15,58 +15,56 @@ from typing import TypeVar
 from slidemeter.files import sync
 from slidemeter.inference.gpus import visible_gpus
 from slidemeter.jobs.limits import Limits
-from slidemeter.jobs.messages import RESULT_NAME, Ending, Headway, Task
+from slidemeter.jobs.messages import RESULT_NAME, Assignment, TileProgress, TryOutcome
 from slidemeter.jobs.metrics import Metrics
-from slidemeter.jobs.refusal import RefusalError
-from slidemeter.jobs.request import Offer
+from slidemeter.jobs.request import ScoringConfig
 from slidemeter.jobs.store import CANCELLED, DONE, FAILED, QUEUED, Job, Store
 from slidemeter.jobs.worker_process import WorkerProcess
 from slidemeter.pipeline.settings import usable_cores
 from slidemeter.result import RESULT_FILE
 
 Answer = TypeVar("Answer")
-HOLD_S, LOOK_AGAIN_S = 5.0, 1.0
+HOLD_S = 5.0
+POLL_S = 1.0
 _log = logging.getLogger("slidemeter")
 
 
 class Dispatcher:
-    """Lives on the event loop. One worker more than `limits.workers` takes small urgent jobs."""
+    """Runs the workers, from the event loop. An extra one takes only small urgent jobs."""
 
-    def __init__(self, store: Store, offer: Offer, limits: Limits, metrics: Metrics) -> None:
-        self._store, self._offer, self._limits, self._metrics = store, offer, limits, metrics
-        self.headway: dict[str, Headway] = {}
-        self.is_draining = False
+    def __init__(
+        self, store: Store, scoring: ScoringConfig, limits: Limits, metrics: Metrics
+    ) -> None:
+        self._store, self._scoring, self._limits, self._metrics = store, scoring, limits, metrics
+        self.progress: dict[str, TileProgress] = {}
+        self._is_draining = False
         self._busy: dict[str, WorkerProcess] = {}
         self._listeners: dict[str | None, set[asyncio.Event]] = {}
-        self._lanes: list[asyncio.Task[None]] = []
+        self._worker_loops: list[asyncio.Task[None]] = []
 
     def start(self) -> None:
         # Each worker can use every core. Several keep the cores busy on small images too.
-        gpus = visible_gpus() if self._offer.device != "cpu" else ()
+        gpus = visible_gpus() if self._scoring.device != "cpu" else ()
         workers = self._limits.workers or max(min(max(usable_cores() // 4, 2), 8), len(gpus))
         sizes = [*[None] * workers, self._limits.express_mb * 1e6]
-        self._lanes = [
-            asyncio.create_task(self._lane(size, gpu))
+        self._worker_loops = [
+            asyncio.create_task(self._keep_worker(size, gpu))
             for size, gpu in zip(sizes, cycle(gpus or [None]))
         ]
 
-    def check_open(self) -> None:
-        if self.is_draining:
-            raise RefusalError("UNAVAILABLE", "the server is stopping")
-
     async def drain(self, hurry: asyncio.Event) -> None:
         """Let running jobs end, for a while. The rest stay for the next start."""
-        self.is_draining = True
+        self._is_draining = True
         with suppress(TimeoutError):
             async with asyncio.timeout(self._limits.drain_s):
                 while self._busy and not hurry.is_set():
                     await asyncio.sleep(0.05)
-        for lane in self._lanes:
-            lane.cancel()
-        await asyncio.gather(*self._lanes, return_exceptions=True)
+        for worker_loop in self._worker_loops:
+            worker_loop.cancel()
+        await asyncio.gather(*self._worker_loops, return_exceptions=True)
 
     async def cancel(self, job: Job) -> None:
-        """When this returns, nothing writes to the job's folder."""
+        """Stop a job. When this returns, nothing writes to its folder."""
         await asyncio.to_thread(self._store.cancel, job)
         now = self._store.get(job.id)
         if now and now.state == CANCELLED and (worker := self._busy.get(job.id)):
@@ -89,10 +87,11 @@ class Dispatcher:
             if not listeners:
                 del self._listeners[job_id]
 
-    async def _lane(self, express_bytes: float | None, gpu: str | None) -> None:
-        while not self.is_draining:
+    async def _keep_worker(self, express_bytes: float | None, gpu: str | None) -> None:
+        """Feed one worker process with jobs, and replace it whenever it dies."""
+        while not self._is_draining:
             try:
-                worker = await WorkerProcess.started(self._offer.device, gpu)
+                worker = await WorkerProcess.started(self._scoring.device, gpu)
             except (OSError, EOFError):
                 _log.error("a worker did not start; trying again")
                 await asyncio.sleep(HOLD_S)
@@ -100,17 +99,17 @@ class Dispatcher:
             self._metrics.worker_starts.inc()
             try:
                 with self._metrics.workers.track_inprogress(), self.listening(None) as news:
-                    while worker.is_alive and not self.is_draining:
-                        if job := await _insisting(partial(self._store.claim, express_bytes)):
+                    while worker.is_alive and not self._is_draining:
+                        if job := await _retry_write(partial(self._store.claim, express_bytes)):
                             await self._try(job, worker)
                         else:
-                            await waited(news, LOOK_AGAIN_S)
+                            await wait_for_event(news, POLL_S)
             finally:
                 await worker.kill()
 
     async def _try(self, job: Job, worker: WorkerProcess) -> None:
-        def on_headway(headway: Headway) -> None:
-            self.headway[job.id] = headway
+        def on_progress(progress: TileProgress) -> None:
+            self.progress[job.id] = progress
             self.announce(job.id)
 
         self._busy[job.id], began = worker, time.time()
@@ -119,39 +118,41 @@ class Dispatcher:
             if (now := self._store.get(job.id)) is None or now.state == CANCELLED:
                 return
             self.announce(job.id)
-            task = Task(
-                job.request, self._offer, self._store.folder(job), self._store.try_folder(job)
+            assignment = Assignment(
+                job.request, self._scoring, self._store.folder(job), self._store.try_folder(job)
             )
-            ending = await worker.run(task, self._limits.stall_s, job.size_bytes / 1e9, on_headway)
-            if state := await _insisting(partial(self._record, job, ending)):
-                self._metrics.note_try(ending, waited_s=began - job.submitted)
-                cause = ending.reason if ending.kind == "crashed" else ending.for_log
+            outcome = await worker.run(
+                assignment, self._limits.stall_s, job.size_bytes / 1e9, on_progress
+            )
+            if state := await _retry_write(partial(self._record, job, outcome)):
+                self._metrics.note_try(outcome, waited_s=began - job.submitted)
+                cause = outcome.reason if outcome.kind == "crashed" else outcome.for_log
                 _log.info(
                     "job %s is %s after %.2f s. %s", job.id, state, time.time() - began, cause
                 )
         finally:
             del self._busy[job.id]
-            self.headway.pop(job.id, None)
+            self.progress.pop(job.id, None)
             self.announce(job.id)
 
-    def _record(self, job: Job, ending: Ending) -> str | None:
-        """Returns the job's new state, or None if this try is no longer its current one."""
+    def _record(self, job: Job, outcome: TryOutcome) -> str | None:
+        """Store a try's outcome. Returns the job's new state, or None if the try is outdated."""
         folder, state = self._store.try_folder(job), FAILED
-        changes: dict[str, object] = {"reason": ending.reason}
+        changes: dict[str, object] = {"reason": outcome.reason}
         document = None
-        if ending.kind == "done":
+        if outcome.kind == "done":
             with suppress(FileNotFoundError):  # cancelled and deleted meanwhile
                 sync(folder.parent)
                 document = json.loads((folder / RESULT_NAME / RESULT_FILE).read_bytes())
             state = DONE
-            changes |= {"scored": not ending.reason, "result": f"{folder.name}/{RESULT_NAME}"}
-        elif ending.kind == "held":
+            changes |= {"scored": not outcome.reason, "result": f"{folder.name}/{RESULT_NAME}"}
+        elif outcome.kind == "held":
             state, changes["held_until"] = QUEUED, time.time() + HOLD_S
-        elif ending.kind == "crashed":
+        elif outcome.kind == "crashed":
             crashes = changes["crashes"] = job.crashes + 1
             state = FAILED if crashes >= self._limits.tries else QUEUED
             changes["reason"] = (
-                f"the worker {ending.reason} on try {crashes} of {self._limits.tries}"
+                f"the worker {outcome.reason} on try {crashes} of {self._limits.tries}"
             )
         if state != DONE:
             shutil.rmtree(folder, ignore_errors=True)
@@ -161,18 +162,19 @@ class Dispatcher:
         return None
 
 
-async def waited(event: asyncio.Event, longest_s: float) -> None:
+async def wait_for_event(event: asyncio.Event, longest_s: float) -> None:
+    """Wait until the event is set or the time is up, and clear it."""
     with suppress(TimeoutError):
         async with asyncio.timeout(longest_s):
             await event.wait()
     event.clear()
 
 
-async def _insisting(write: Callable[[], Answer]) -> Answer:
-    """A full disk delays a job's record, and does not lose it."""
+async def _retry_write(write: Callable[[], Answer]) -> Answer:
+    """Repeat a write until it succeeds, so that a full disk delays it and loses nothing."""
     while True:
         try:
             return await asyncio.to_thread(write)
         except (sqlite3.Error, OSError) as error:
             _log.error("the job store cannot be written (%s); trying again", type(error).__name__)
-            await asyncio.sleep(LOOK_AGAIN_S)
+            await asyncio.sleep(POLL_S)

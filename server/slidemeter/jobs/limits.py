@@ -1,20 +1,19 @@
-"""What a lab may tune. docs/server.md explains each."""
+"""The limits that a lab may set in the server's configuration. docs/server.md explains each."""
 
-from dataclasses import dataclass
+from slidemeter.inference.typed_input import Count, NotNegative, Positive, Section
 
 
-@dataclass(frozen=True)
-class Limits:
-    max_upload_gb: float = 100
-    max_upload_files: int = 20_000
-    max_open_uploads: int = 1000
-    max_queued_jobs: int = 10_000
-    max_streams: int = 256
-    min_free_disk_gb: float = 1
-    upload_expiry_hours: float = 24
-    retention_days: float | None = None
-    workers: int | None = None
-    express_mb: float = 64
-    tries: int = 3
-    stall_s: float = 600
-    drain_s: float = 60
+class Limits(Section, frozen=True):
+    max_upload_gb: Positive = 100
+    max_upload_files: Count = 20_000
+    max_open_uploads: Count = 1000
+    max_queued_jobs: Count = 10_000
+    max_streams: Count = 256
+    min_free_disk_gb: NotNegative = 1
+    upload_expiry_hours: Positive = 24
+    retention_days: Positive | None = None
+    workers: Count | None = None
+    express_mb: Positive = 64
+    tries: Count = 3
+    stall_s: Positive = 600
+    drain_s: NotNegative = 60

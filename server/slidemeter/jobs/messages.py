@@ -5,26 +5,28 @@ import struct
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from slidemeter.jobs.request import JobRequest, Offer
+from slidemeter.jobs.request import JobRequest, ScoringConfig
 
 LENGTH = struct.Struct("<I")
 RESULT_NAME = "result"
 
 
-class Task(NamedTuple):
+class Assignment(NamedTuple):
+    """One try at a job, as a worker gets it."""
+
     request: JobRequest
-    offer: Offer
+    scoring: ScoringConfig
     folder: Path
     try_folder: Path
 
 
-class Headway(NamedTuple):
+class TileProgress(NamedTuple):
     tiles_done: int
     tiles_total: int
 
 
-class Ending(NamedTuple):
-    """A try is `held` for a fault of the server's own. `for_log` names no patient."""
+class TryOutcome(NamedTuple):
+    """How a try ended. It is `held` if the server is at fault. `for_log` names no patient."""
 
     kind: Literal["done", "failed", "held", "crashed"]
     reason: str | None
@@ -32,6 +34,7 @@ class Ending(NamedTuple):
     timing: dict[str, float] | None = None
 
 
-def framed(message: Task | Headway | Ending) -> bytes:
+def framed(message: Assignment | TileProgress | TryOutcome) -> bytes:
+    """A message as it goes over the socket: its length, and then its pickle."""
     body = pickle.dumps(message)
     return LENGTH.pack(len(body)) + body

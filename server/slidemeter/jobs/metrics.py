@@ -5,7 +5,7 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from slidemeter.jobs.messages import Ending
+from slidemeter.jobs.messages import TryOutcome
 from slidemeter.jobs.outbox import FAILED, HELD, SENT, WAITING
 from slidemeter.jobs.store import QUEUED, RUNNING, UPLOADING, Store
 
@@ -49,8 +49,8 @@ class Metrics:
             for state in (SENT, WAITING, FAILED):
                 self.delivery_attempts.labels(name, state)
 
-    def note_try(self, ending: Ending, waited_s: float) -> None:
-        self.tries.labels(ending.kind).inc()
-        if ending.timing:
-            for stage, seconds in {"queue_s": waited_s, **ending.timing}.items():
+    def note_try(self, outcome: TryOutcome, waited_s: float) -> None:
+        self.tries.labels(outcome.kind).inc()
+        if outcome.timing:
+            for stage, seconds in {"queue_s": waited_s, **outcome.timing}.items():
                 self.stages.labels(stage.removesuffix("_s")).observe(seconds)

@@ -9,18 +9,22 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from slidemeter.jobs.database import Database
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.result import SCORED, Document
 
-if TYPE_CHECKING:
-    from slidemeter.jobs.store import Job
-
-PRELIMINARY, FINAL, CORRECTED, WITHDRAWN = "preliminary", "final", "corrected", "withdrawn"
+PRELIMINARY = "preliminary"
+FINAL = "final"
+CORRECTED = "corrected"
+WITHDRAWN = "withdrawn"
 NO_SCORE = "no score"
-WAITING, HELD, SENT, FAILED, DISMISSED = "waiting", "held", "sent", "failed", "dismissed"
+WAITING = "waiting"
+HELD = "held"
+SENT = "sent"
+FAILED = "failed"
+DISMISSED = "dismissed"
 NO_ACCESSION = "the job has no accession number"
 
 # Conditions on `deliveries`. Every message is a whole result, so a later one replaces a failed one.
@@ -51,7 +55,7 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Delivery:
-    """`status` is `stage`, or `NO_SCORE`. `error` is empty unless something went wrong."""
+    """One message to one destination. `status` is its `stage`, or `NO_SCORE`."""
 
     id: int
     job: str
@@ -67,7 +71,7 @@ class Delivery:
 
 
 @dataclass(frozen=True)
-class Content:
+class Payload:
     """What a delivery says. `reason` is why there is no score."""
 
     document: Document | None
@@ -76,51 +80,61 @@ class Content:
     reason: str | None = None
 
 
+Content = Payload  # until lis/report.py imports the new name
 _COLUMNS = ", ".join(field.name for field in fields(Delivery))
 
 
 class Outbox:
+    """The deliveries in the job store."""
+
     def __init__(self, database: Database, routes: Sequence[Route] = ()) -> None:
         self._database, self.routes = database, tuple(routes)
 
     def add(
         self,
         connection: sqlite3.Connection,
-        job: "Job",
+        job_id: str,
         stage: str,
         document: Document | None,
         revision: int = 0,
         reviewer: str | None = None,
         reason: str | None = None,
     ) -> None:
-        """In the transaction that stores the result. Refuses a superseded or deleted job."""
-        query = "SELECT accession, superseded_by FROM jobs WHERE id = ? AND state != 'deleting'"
-        if (row := connection.execute(query, [job.id]).fetchone()) is None:
+        """Queue a result for each destination, in the transaction that stores the result."""
+        query = (
+            "SELECT accession, superseded_by, json_extract(request, '$.trial') AS is_trial "
+            "FROM jobs WHERE id = ? AND state != 'deleting'"
+        )
+        if (row := connection.execute(query, [job_id]).fetchone()) is None:
             raise RefusalError("NOT_FOUND", "no such job")
         if row["superseded_by"]:
             raise RefusalError("FAILED_PRECONDITION", "a later job of this slide supersedes it")
+        if row["is_trial"]:
+            return
         is_scored = document is not None and document["status"] == SCORED
         if not is_scored:
             reason = (document or {}).get("reason") or reason or "no cause was recorded"
         # The map of fields is large, and no message holds it.
         kept = document and {key: value for key, value in document.items() if key != "fields"}
-        content = Content(kept, revision, reviewer, None if is_scored else reason)
-        status, is_held = stage if is_scored else NO_SCORE, not (row["accession"] or "").strip()
-        for name, signed_only in () if job.request.trial else self.routes:
+        content = Payload(kept, revision, reviewer, None if is_scored else reason)
+        status = stage if is_scored else NO_SCORE
+        is_held = not (row["accession"] or "").strip()
+        for name, signed_only in self.routes:
             if not (signed_only and stage == PRELIMINARY):
-                _insert(connection, job.id, name, stage, status, content, is_held)
+                _insert(connection, job_id, name, stage, status, content, is_held)
 
     def withdraw(self, connection: sqlite3.Connection, job_id: str, reason: str) -> None:
-        """Nothing more of the job goes out, and whoever may have had some of it is told so."""
+        """Dismiss what a job still owes, and send a withdrawal wherever it may have arrived."""
         connection.execute(
             f"UPDATE deliveries SET state = ?, error = ?, changed = ? WHERE job = ? AND {IS_OWED}",
             [DISMISSED, reason, time.time(), job_id],
         )
         query = "SELECT DISTINCT destination FROM deliveries WHERE job = ? AND attempts"
         for (name,) in connection.execute(query, [job_id]).fetchall():
-            _insert(connection, job_id, name, WITHDRAWN, WITHDRAWN, Content(None, reason=reason))
+            _insert(connection, job_id, name, WITHDRAWN, WITHDRAWN, Payload(None, reason=reason))
 
     def release(self, connection: sqlite3.Connection, job_id: str) -> None:
+        """Let the messages go that were held for an accession number."""
         connection.execute(
             "UPDATE deliveries SET state = ?, error = '', changed = ? WHERE job = ? AND state = ?",
             [WAITING, time.time(), job_id, HELD],
@@ -129,17 +143,19 @@ class Outbox:
     def deliveries(
         self, job_id: str | None = None, troubled_only: bool = False, limit: int = 200
     ) -> list[Delivery]:
-        """Newest first. A failure is no trouble once a later message of its job replaces it."""
-        conditions = ["1", *["job = ?"] * (job_id is not None), *[_IS_TROUBLED] * troubled_only]
+        """List deliveries, newest first. A troubled one is still owed, and has an error."""
+        conditions = ["?1 IS NULL" if job_id is None else "job = ?1"]
+        if troubled_only:
+            conditions.append(_IS_TROUBLED)
         rows = self._database.read(
             f"SELECT {_COLUMNS} FROM deliveries WHERE {' AND '.join(conditions)} "
-            "ORDER BY id DESC LIMIT ?",
-            [limit] if job_id is None else [job_id, limit],
+            "ORDER BY id DESC LIMIT ?2",
+            [job_id, limit],
         )
         return [Delivery(*row) for row in rows]
 
     def resend(self, delivery_id: int) -> bool:
-        """Now, under the same control id. Not if it is held, nor on top of a later message."""
+        """Send a message again now. False if it is held, or if a later one has replaced it."""
         return bool(
             self._database.write(
                 "UPDATE deliveries SET state = :waiting, due = 0, changed = :now WHERE id = :id "
@@ -176,7 +192,7 @@ class Outbox:
         )
         return Delivery(*rows[0]) if rows else None
 
-    def contents(self, delivery: Delivery) -> list[Content]:
+    def contents(self, delivery: Delivery) -> list[Payload]:
         """What the destination may still hold of this job, and last the delivery's own."""
         rows = self._database.read(
             "SELECT state, content FROM deliveries WHERE job = ? AND destination = ? AND id <= ? "
@@ -184,7 +200,7 @@ class Outbox:
             [delivery.job, delivery.destination, delivery.id],
         )
         last_sent = max((i for i, row in enumerate(rows) if row["state"] == SENT), default=0)
-        return [Content(**json.loads(row["content"])) for row in rows[last_sent:]]
+        return [Payload(**json.loads(row["content"])) for row in rows[last_sent:]]
 
     def settle(self, delivery: Delivery, state: str, error: str = "", wait_s: float = 0) -> None:
         """End an attempt. One that was dismissed meanwhile stays so, unless it arrived."""
@@ -196,7 +212,7 @@ class Outbox:
         )
 
     def fail_unrouted(self) -> int:
-        """Show the deliveries whose destination has left the configuration. Returns how many."""
+        """Fail the deliveries whose destination has left the configuration. Returns how many."""
         unrouted = "state = ? AND destination NOT IN (SELECT value FROM json_each(?))"
         values = [WAITING, json.dumps([route.name for route in self.routes])]
         rows = self._database.write(
@@ -222,7 +238,7 @@ def _insert(
     destination: str,
     stage: str,
     status: str,
-    content: Content,
+    content: Payload,
     is_held: bool = False,
 ) -> None:
     state, error = (HELD, NO_ACCESSION) if is_held else (WAITING, "")

@@ -20,8 +20,8 @@ Code = Literal[
 
 
 class RefusalError(SlidemeterError):
-    """`passes` says that waiting should help."""
+    """A refusal with its status code. `is_temporary` says that waiting should help."""
 
-    def __init__(self, code: Code, message: str, passes: bool = False) -> None:
+    def __init__(self, code: Code, message: str, is_temporary: bool = False) -> None:
         super().__init__(message)
-        self.code, self.passes = code, passes
+        self.code, self.is_temporary = code, is_temporary

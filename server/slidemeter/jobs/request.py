@@ -1,4 +1,4 @@
-"""What a job asks for, and what a server offers."""
+"""What a job asks for, and what a server scores with."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,13 +10,15 @@ from slidemeter.inference.triton.target import TritonTarget
 from slidemeter.pipeline.settings import Settings
 
 PRIORITIES = ("urgent", "routine", "batch")
-INPUT_FOLDER, ROI_FILE = "input", "regions.geojson"
+INPUT_FOLDER = "input"
+ROI_FILE = "regions.geojson"
+DEFAULT_ASSAY = "morphometry"
 MAX_TEXT = 200
 
 
 @dataclass(frozen=True)
 class JobRequest:
-    """`inputs` and `reader` are paths within the upload."""
+    """What to score, and whose slide it is. `inputs` and `reader` are paths within the upload."""
 
     assay: str
     inputs: tuple[str, ...]
@@ -35,10 +37,11 @@ class JobRequest:
 
 
 @dataclass(frozen=True)
-class Offer:
-    """The server's own choices: `models` is by assay.
+class ScoringConfig:
+    """The models, cut-offs and device that a server scores with. `models` is by assay.
 
-    A request picks cut-offs by name, and never names a file."""
+    A request picks cut-offs by name, and never names a file.
+    """
 
     models: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     cutoff_files: Mapping[str, Path] = field(default_factory=dict)
@@ -50,7 +53,7 @@ class Offer:
         return {**SHIPPED_CUTOFFS, **self.cutoff_files}
 
     def settings(self, request: JobRequest, folder: Path | None = None) -> Settings:
-        """Raises `UsageError`. Without the job's folder, its regions are left out."""
+        """The pipeline's settings for a request. Its regions need the job's `folder`."""
         if request.cutoffs and request.cutoffs not in self.cutoffs:
             raise UsageError(f"the server's cut-offs are: {', '.join(self.cutoffs)}")
         return Settings(

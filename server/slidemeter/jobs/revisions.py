@@ -9,12 +9,14 @@ from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.store import DELETING, DONE, Job
 from slidemeter.result import Document
 
-SIGN_OFF, NO_SCORE = SIGNATURES = ("sign_off", "no_score")
+SIGN_OFF = "sign_off"
+NO_SCORE = "no_score"
+SIGNATURES = (SIGN_OFF, NO_SCORE)
 _LAST_ACTION = "(SELECT action FROM revisions WHERE job = jobs.id ORDER BY number DESC LIMIT 1)"
 
 
 class Revision(NamedTuple):
-    """Numbered from 1. Revision 0 is the result as it was written."""
+    """A reviewer's change, numbered from 1. Revision 0 is the result as it was written."""
 
     number: int
     reviewer: str
@@ -35,7 +37,7 @@ class Revisions:
         self._database, self._outbox = database, outbox
 
     def listed(self, job: Job, limit: int = -1) -> list[Revision]:
-        """Newest first."""
+        """A job's revisions, newest first."""
         query = f"SELECT {_COLUMNS} FROM revisions WHERE job = ? ORDER BY number DESC LIMIT ?"
         return [Revision(*row) for row in self._database.read(query, [job.id, limit])]
 
@@ -53,7 +55,7 @@ class Revisions:
         return dict(json.loads(rows[0][0]))
 
     def add(self, job: Job, revision: Revision, change: Document, document: Document) -> None:
-        """The key (job, number) lets only one revision follow another."""
+        """Store a revision, and send it if it is signed. Only one can follow another."""
         stored = json.dumps(change), json.dumps(document, allow_nan=False)
         with self._database.transaction() as database:
             query = "SELECT 1 FROM jobs WHERE id = ? AND state = ? AND superseded_by IS NULL"
@@ -74,7 +76,9 @@ class Revisions:
             )
             if revision.is_signed:
                 stage = CORRECTED if was_signed else FINAL
-                self._outbox.add(database, job, stage, document, revision.number, revision.reviewer)
+                self._outbox.add(
+                    database, job.id, stage, document, revision.number, revision.reviewer
+                )
 
     def worklist(
         self, size: int, before: int, token: int | None, search: str, unsigned_only: bool

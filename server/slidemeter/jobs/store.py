@@ -17,25 +17,31 @@ from typing import Any, NamedTuple
 from slidemeter.jobs.database import Database
 from slidemeter.jobs.outbox import IS_OWED, PRELIMINARY, Outbox, Route
 from slidemeter.jobs.refusal import RefusalError
-from slidemeter.jobs.request import MAX_TEXT, PRIORITIES, JobRequest
+from slidemeter.jobs.request import PRIORITIES, JobRequest
 from slidemeter.jobs.tokens import SCANNER, Token
 from slidemeter.result import Document
-from slidemeter.tables import printable
 
-UPLOADING, QUEUED, RUNNING, DELETING = "uploading", "queued", "running", "deleting"
-DONE, FAILED, CANCELLED = ENDED = ("done", "failed", "cancelled")
+UPLOADING = "uploading"
+QUEUED = "queued"
+RUNNING = "running"
+DELETING = "deleting"
+DONE = "done"
+FAILED = "failed"
+CANCELLED = "cancelled"
+ENDED = (DONE, FAILED, CANCELLED)
 _OWES = f"EXISTS (SELECT 1 FROM deliveries WHERE job = jobs.id AND {IS_OWED})"
 
 
-class Declared(NamedTuple):
+class DeclaredFile(NamedTuple):
     path: str
     size_bytes: int
 
 
 @dataclass(frozen=True)
 class Job:
-    """`attempt` numbers every start. `crashes` counts those that a worker did not survive.
+    """One assay on one slide or case.
 
+    `attempt` numbers every start. `crashes` counts those that a worker did not survive.
     `superseded_by` is the job of the same DICOM slide that has a level which this one lacks.
     Until all of that slide is in, it is an upload, which `Store.get` does not find.
     """
@@ -60,6 +66,8 @@ class Job:
 
 
 class Store:
+    """The jobs of a data folder. Only the intake opens and queues them."""
+
     def __init__(self, database: Database, folder: Path, routes: Sequence[Route] = ()) -> None:
         self._database, self.root = database, folder / "jobs"
         self.outbox = Outbox(database, routes)
@@ -80,36 +88,36 @@ class Store:
         return self.folder(job) / job.result
 
     def visible(self, job_id: str, token: Token) -> Job:
-        """A scanner sees only its own."""
+        """A job, if the token may see it. A scanner sees only its own."""
         job = self.get(job_id)
         if job is None or (token.role == SCANNER and token.id != job.token):
             raise RefusalError("NOT_FOUND", "no such job")
         return job
 
     def get(self, job_id: str) -> Job | None:
-        """Not an upload, nor a job that is being deleted."""
+        """A job by its id, unless it is still an upload or is being deleted."""
         query = "id = ? AND state NOT IN (?, ?)"
         return next(iter(self._where(query, job_id, UPLOADING, DELETING)), None)
 
     def among(self, job_ids: Iterable[str]) -> list[Job]:
-        """Uploads too."""
+        """The jobs and uploads with these ids."""
         query = "id IN (SELECT value FROM json_each(?)) AND state != ? ORDER BY changed"
         return self._where(query, json.dumps(list(job_ids)), DELETING)
 
     def by_key(self, token: int, key: str) -> Job | None:
         return next(iter(self._where("token = ? AND key = ?", token, key)), None)
 
-    def files(self, job: Job, place: int | None = None) -> list[Declared]:
-        first, last = (0, 2**62) if place is None else (place, place)
+    def files(self, job: Job, index: int | None = None) -> list[DeclaredFile]:
+        first, last = (0, 2**62) if index is None else (index, index)
         rows = self._database.read(
             "SELECT path, size_bytes FROM files WHERE job = ? AND place BETWEEN ? AND ? "
             "ORDER BY place",
             [job.id, first, last],
         )
-        return [Declared(*row) for row in rows]
+        return [DeclaredFile(*row) for row in rows]
 
     def page(self, size: int, before: int, **equal: object) -> list[Job]:
-        """Newest first, below the serial `before`. A filter of None is not applied."""
+        """List jobs below the serial `before`, newest first. A filter of None is not applied."""
         equal = {column: value for column, value in equal.items() if value is not None}
         filters = "".join(f" AND {column} = ?" for column in equal)
         query = f"serial < ? AND state != ?{filters} ORDER BY serial DESC LIMIT ?"
@@ -119,14 +127,16 @@ class Store:
         return int(self._database.read("SELECT count(*) FROM jobs WHERE state = ?", [state])[0][0])
 
     def unchanged_since(self, moment: float, state: str) -> list[Job]:
-        """Not those with a result that is still to be delivered."""
+        """Jobs that have long been in a state, except those that owe a delivery."""
         return self._where(f"state = ? AND changed < ? AND NOT {_OWES} LIMIT 1000", state, moment)
 
-    def open_upload(self, token: int, key: str, files: Sequence[Declared], most_open: int) -> Job:
+    def open_upload(
+        self, token: int, key: str, files: Sequence[DeclaredFile], max_open: int
+    ) -> Job:
         with self._database.transaction() as database:
             query = "SELECT count(*) FROM jobs WHERE state = ? AND token = ?"
-            if database.execute(query, [UPLOADING, token]).fetchone()[0] >= most_open:
-                message = f"this token has {most_open} unfinished uploads, which is the limit"
+            if database.execute(query, [UPLOADING, token]).fetchone()[0] >= max_open:
+                message = f"this token has {max_open} unfinished uploads, which is the limit"
                 raise RefusalError("RESOURCE_EXHAUSTED", message)
             size_bytes = sum(file.size_bytes for file in files)
             (row,) = database.execute(
@@ -134,14 +144,21 @@ class Store:
                 "VALUES (?, ?, ?, ?, ?, ?) RETURNING *",
                 [uuid.uuid4().hex, token, key, UPLOADING, size_bytes, time.time()],
             )
-            listed = ((row["id"], place, *file) for place, file in enumerate(files))
+            listed = ((row["id"], index, *file) for index, file in enumerate(files))
             database.executemany("INSERT INTO files VALUES (?, ?, ?, ?)", listed)
         return _job(row)
 
-    def check_room(self, most_queued: int) -> None:
-        if self.count(QUEUED) >= most_queued:
-            message = f"the queue is full ({most_queued} jobs)"
-            raise RefusalError("RESOURCE_EXHAUSTED", message, passes=True)
+    def describe_upload(
+        self, database: sqlite3.Connection, job: Job, request: JobRequest, size_bytes: int
+    ) -> None:
+        """Record what is known of a slide that comes in parts, in the caller's transaction."""
+        changes = {"request": json.dumps(asdict(request)), "size_bytes": size_bytes}
+        database.execute(*_update(changes, "id = ?", job.id)).fetchall()
+
+    def check_room(self, max_queued: int) -> None:
+        if self.count(QUEUED) >= max_queued:
+            message = f"the queue is full ({max_queued} jobs)"
+            raise RefusalError("RESOURCE_EXHAUSTED", message, is_temporary=True)
 
     def enqueue(
         self,
@@ -149,12 +166,12 @@ class Store:
         request: JobRequest,
         name: str,
         fingerprint: str,
-        most_queued: int,
+        max_queued: int,
         failure: str | None = None,
     ) -> Job:
-        """With a `failure`, the job ends at once, for that reason."""
+        """Make an upload a queued job. With a `failure`, it ends at once, for that reason."""
         with self._database.transaction() as database:
-            self.check_room(most_queued)
+            self.check_room(max_queued)
             (serial,) = database.execute("SELECT ifnull(max(serial), 0) + 1 FROM jobs").fetchone()
             changes = {
                 "state": FAILED if failure else QUEUED,
@@ -169,7 +186,7 @@ class Store:
             }
             (row,) = database.execute(*_update(changes, "id = ?", job.id))
             if failure:
-                self.outbox.add(database, job, PRELIMINARY, None, reason=failure)
+                self.outbox.add(database, job.id, PRELIMINARY, None, reason=failure)
         return _job(row)
 
     def claim(self, express_bytes: float | None) -> Job | None:
@@ -195,15 +212,11 @@ class Store:
         with self._database.transaction() as database:
             rows = database.execute(*_update({"state": state, **changes}, *current)).fetchall()
             if rows and state in (DONE, FAILED):
-                self.outbox.add(database, job, PRELIMINARY, document, reason=rows[0]["reason"])
+                self.outbox.add(database, job.id, PRELIMINARY, document, reason=rows[0]["reason"])
         return bool(rows)
 
     def set_accession(self, job: Job, accession: str) -> Job:
-        """Only where there is none, since results may have gone out under the first."""
-        accession = accession.strip()
-        if not 0 < len(accession) <= MAX_TEXT or printable(accession) != accession:
-            message = f"an accession number is printable text of 1 to {MAX_TEXT} characters"
-            raise RefusalError("INVALID_ARGUMENT", message)
+        """Give a job that has none an accession number, and release its held messages."""
         with self._database.transaction() as database:
             row = database.execute("SELECT * FROM jobs WHERE id = ?", [job.id]).fetchone()
             if row is None or row["state"] in (UPLOADING, DELETING):
@@ -219,7 +232,7 @@ class Store:
         return _job(row)
 
     def supersede(self, database: sqlite3.Connection, job: Job, by: Job, reason: str) -> None:
-        """In the caller's transaction. The job stops, and what it has sent out is withdrawn."""
+        """Stop a job and withdraw what it has sent out, in the caller's transaction."""
         database.execute(
             "UPDATE jobs SET superseded_by = ? WHERE id = ? OR superseded_by = ?",
             [by.id, job.id, job.id],
@@ -233,7 +246,7 @@ class Store:
         self._database.write(*_update({"state": CANCELLED, "reason": None}, *unended))
 
     def delete(self, job: Job) -> None:
-        """Marked first, so that a crash leaves a deletion to finish and never half a job."""
+        """Remove a job and its files. It is marked first, so that a crash leaves no half job."""
         unchanged = f"id = ? AND state = ? AND NOT {_OWES}", job.id, job.state
         if self._database.write(*_update({"state": DELETING, "key": None}, *unchanged)):
             with suppress(FileNotFoundError):
@@ -246,7 +259,7 @@ class Store:
             )
 
     def recover(self) -> None:
-        """At the start. What was running goes back to the queue, and has used up no try."""
+        """Requeue what was running when the server last stopped. It has used up no try."""
         for job in self._where("state = ?", RUNNING):
             shutil.rmtree(self.try_folder(job), ignore_errors=True)
         unended = "state IN (?, ?) AND (state = ? OR held_until)", QUEUED, RUNNING, RUNNING

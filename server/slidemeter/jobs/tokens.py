@@ -11,8 +11,10 @@ from slidemeter.errors import UsageError
 from slidemeter.files import replace_file
 from slidemeter.jobs.database import Database
 
-SCANNER, REVIEWER, ADMIN = ROLES = ("scanner", "reviewer", "admin")
-FIRST_TOKEN_FILE, FIRST_TOKEN_NAME = "token", "first"
+SCANNER = "scanner"
+ADMIN = "admin"
+FIRST_TOKEN_FILE = "token"
+FIRST_TOKEN_NAME = "first"
 _DEVICE = "device"
 
 
@@ -32,14 +34,14 @@ class Tokens:
         self._database = database
 
     def make_first(self, folder: Path) -> None:
-        """An admin's, once in a data folder's life. Its file is on disk before it is valid."""
+        """Give a new data folder its admin's token. The file is on disk before it is valid."""
         if not any(token.name == FIRST_TOKEN_NAME for token in self.listed()):
             secret = _new_secret()
             replace_file(folder / FIRST_TOKEN_FILE, f"{secret}\n".encode(), mode=0o600)
             self._store(FIRST_TOKEN_NAME, ADMIN, secret)
 
     def add(self, name: str, role: str) -> str:
-        """Returns the secret, which cannot be had again."""
+        """Make a token and return its secret, which cannot be had again."""
         if not re.fullmatch(r"\w[\w.@ -]{0,63}", name) or name == FIRST_TOKEN_NAME:
             raise UsageError(
                 f"a name is up to 64 letters, digits and '.@- ', but not '{FIRST_TOKEN_NAME}'"
@@ -78,7 +80,7 @@ class Tokens:
         return Token(*rows[0]) if rows and scheme.lower() == "bearer" else None
 
     def _store(self, name: str, role: str, secret: str) -> None:
-        """A revoked token of that name is renewed, so that its jobs and keys stay its own."""
+        """Add a token, or renew a revoked one of that name, which then keeps its jobs."""
         if not self._database.write(
             "INSERT INTO tokens (name, role, sha256, created) VALUES (:name, :role, :sha256, :now) "
             "ON CONFLICT (name) DO UPDATE SET role = :role, sha256 = :sha256, created = :now, "

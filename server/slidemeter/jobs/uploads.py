@@ -1,7 +1,6 @@
 """Resumable uploads. A file's size on disk is its offset, and its checksum has the last word."""
 
 import hashlib
-import json
 import os
 import shutil
 import threading
@@ -9,26 +8,22 @@ import time
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
 from pathlib import Path, PurePosixPath
 from weakref import WeakValueDictionary
 
-from slidemeter.files import sync, sync_tree
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.refusal import RefusalError
-from slidemeter.jobs.request import INPUT_FOLDER, MAX_TEXT, ROI_FILE, JobRequest
-from slidemeter.jobs.store import UPLOADING, Declared, Job, Store
-from slidemeter.slides import slide_name
+from slidemeter.jobs.request import INPUT_FOLDER, MAX_TEXT
+from slidemeter.jobs.store import UPLOADING, DeclaredFile, Job, Store
 from slidemeter.tables import printable
-from slidemeter_client.companions import companions
-from slidemeter_client.errors import SlideError
 
-MAX_PART_BYTES, MAX_DEPTH = 255, 8
-_OTHER_CONTENT = "this idempotency key was submitted with other content or options"
+MAX_PART_BYTES = 255
+MAX_DEPTH = 8
+OTHER_CONTENT = "this idempotency key was submitted with other content or options"
 
 
 class _RunningHash:
-    """Of a file's first bytes. After a restart or a failed write, it catches up from the disk."""
+    """The SHA-256 of a file so far. After a restart or a failed write, it catches up from disk."""
 
     def __init__(self) -> None:
         self.digest, self.covered = hashlib.sha256(), 0
@@ -45,7 +40,7 @@ class _RunningHash:
 
 
 class Uploads:
-    """Every method blocks, and may be called from any thread."""
+    """The files of unfinished uploads. Every method blocks, and any thread may call it."""
 
     def __init__(self, store: Store, limits: Limits) -> None:
         self._store, self._limits = store, limits
@@ -53,13 +48,13 @@ class Uploads:
         self._locks: WeakValueDictionary[object, threading.Semaphore] = WeakValueDictionary()
         self._locks_lock = threading.Lock()
 
-    def start(self, token: int, key: str, files: Sequence[Declared]) -> list[int]:
-        """Returns how much of each file has arrived."""
+    def start(self, token: int, key: str, files: Sequence[DeclaredFile]) -> list[int]:
+        """Open or resume an upload. Returns how much of each file has arrived."""
         self._check_declaration(key, files)
         with self._exclusive(token, key) as job:
             if job and self._store.files(job) != list(files):
                 if job.state != UPLOADING:
-                    raise RefusalError("ALREADY_EXISTS", _OTHER_CONTENT)
+                    raise RefusalError("ALREADY_EXISTS", OTHER_CONTENT)
                 self._discard(job)
             elif job:
                 return self.received(job)
@@ -71,19 +66,18 @@ class Uploads:
     def received(self, job: Job) -> list[int]:
         return [_size_of(self._path(job, file)) for file in self._store.files(job)]
 
-    def append(self, token: int, key: str, place: int, offset: int, data: bytes) -> Job:
-        with self._exclusive(token, key) as found:
-            job = _known(found)
-            files = self._store.files(job, place)
+    def append(self, token: int, key: str, index: int, offset: int, data: bytes) -> Job:
+        with self.locked(token, key) as job:
+            files = self._store.files(job, index)
             if not files or offset + len(data) > files[0].size_bytes:
                 raise RefusalError("INVALID_ARGUMENT", "the chunk lies outside the declared files")
             path = self._path(job, files[0])
             if offset != (size := _size_of(path)) or job.state != UPLOADING:
-                raise RefusalError("ABORTED", f"file {place} has {size} bytes, not {offset}")
+                raise RefusalError("ABORTED", f"file {index} has {size} bytes, not {offset}")
             self._check_disk(len(data))
             if not offset:
                 path.parent.mkdir(parents=True, exist_ok=True)
-            running = self._hashes.setdefault(job.id, {}).setdefault(place, _RunningHash())
+            running = self._hashes.setdefault(job.id, {}).setdefault(index, _RunningHash())
             with path.open("ab") as file:
                 if running.covered != offset:
                     running.catch_up(path)
@@ -91,41 +85,43 @@ class Uploads:
             running.add(data)
             return job
 
-    def submit(
-        self, token: int, key: str, sha256: Sequence[str], request: JobRequest, regions: str
-    ) -> Job:
-        """The files are whole and on disk before the job is, and the job before the answer."""
-        with self._exclusive(token, key) as found:
-            job = _known(found)
-            files, sha256 = self._store.files(job), [each.lower() for each in sha256]
-            request = replace(request, inputs=request.inputs or (files[0].path,))
-            if (
-                len(sha256) != len(files)
-                or {*request.inputs, request.reader} - {"", *(f.path for f in files)}
-                or not all(request.inputs)
-            ):
-                message = "give one SHA-256 for each declared file, and only those files as inputs"
-                raise RefusalError("INVALID_ARGUMENT", message)
-            # Without empty options, so that one which a later version adds changes nothing.
-            asked = {option: value for option, value in asdict(request).items() if value}
-            content = json.dumps([sha256, asked, regions], sort_keys=True)
-            fingerprint = hashlib.sha256(content.encode()).hexdigest()
-            if job.state != UPLOADING:
-                if job.fingerprint != fingerprint:
-                    raise RefusalError("ALREADY_EXISTS", _OTHER_CONTENT)
-                return job
-            folder = self._store.folder(job)
-            self._check_whole(job, files, sha256)
-            for main in request.inputs:
-                _check_companions(folder / INPUT_FOLDER / main)
-            if regions:
-                (folder / ROI_FILE).write_text(regions, "utf-8")
-            sync_tree(folder)
-            sync(folder.parent)
-            name = request.case_name or slide_name(folder / INPUT_FOLDER / request.inputs[0])
-            job = self._store.enqueue(job, request, name, fingerprint, self._limits.max_queued_jobs)
-            self._hashes.pop(job.id, None)
-            return job
+    def digests(self, job: Job) -> list[str]:
+        """The SHA-256 of each file, once all have arrived. Call it with the upload locked."""
+        if missing := job.size_bytes - sum(self.received(job)):
+            message = f"the upload is incomplete: {missing:,} bytes have not arrived"
+            raise RefusalError("FAILED_PRECONDITION", message)
+        hashes, digests = self._hashes.get(job.id, {}), []
+        for index, file in enumerate(self._store.files(job)):
+            path, running = self._path(job, file), hashes.setdefault(index, _RunningHash())
+            if not file.size_bytes:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch()
+            running.catch_up(path)
+            digests.append(running.digest.hexdigest())
+        return digests
+
+    def verify(self, job: Job, sha256: Sequence[str]) -> None:
+        """Drop each file that lacks the sender's SHA-256. Call it with the upload locked."""
+        corrupt = [index for index, own in enumerate(self.digests(job)) if own != sha256[index]]
+        for index in corrupt:
+            self._path(job, *self._store.files(job, index)).unlink()
+            self._hashes.get(job.id, {}).pop(index, None)
+        if corrupt:
+            message = f"file {corrupt[0]} does not match its SHA-256, and must be sent again"
+            raise RefusalError("DATA_LOSS", message)
+
+    def forget(self, job: Job) -> None:
+        """Free the hashes of an upload that has become a job."""
+        self._hashes.pop(job.id, None)
+
+    @contextmanager
+    def locked(self, token: int, key: str) -> Iterator[Job]:
+        """The upload or job that has this key, which no other call can change meanwhile."""
+        with self._exclusive(token, key) as job:
+            if job is None:
+                message = "no upload has this key: it has expired, or was not started"
+                raise RefusalError("NOT_FOUND", message)
+            yield job
 
     def expire(self) -> int:
         """Drop the uploads that have had no byte for too long. Returns how many."""
@@ -148,14 +144,14 @@ class Uploads:
         with lock:
             yield self._store.by_key(token, key)
 
-    def _path(self, job: Job, file: Declared) -> Path:
+    def _path(self, job: Job, file: DeclaredFile) -> Path:
         return self._store.folder(job) / INPUT_FOLDER / file.path
 
     def _discard(self, job: Job) -> None:
         self._store.delete(job)
-        self._hashes.pop(job.id, None)
+        self.forget(job)
 
-    def _check_declaration(self, key: str, files: Sequence[Declared]) -> None:
+    def _check_declaration(self, key: str, files: Sequence[DeclaredFile]) -> None:
         limits = self._limits
         if not (0 < len(key) <= MAX_TEXT and files):
             message = f"an upload needs files, and an idempotency key of 1 to {MAX_TEXT} characters"
@@ -176,33 +172,6 @@ class Uploads:
                 "RESOURCE_EXHAUSTED", "the server's disk is too full for this upload"
             )
 
-    def _check_whole(self, job: Job, files: Sequence[Declared], sha256: Sequence[str]) -> None:
-        if missing := job.size_bytes - sum(self.received(job)):
-            message = f"the upload is incomplete: {missing:,} bytes have not arrived"
-            raise RefusalError("FAILED_PRECONDITION", message)
-        hashes, corrupt = self._hashes.setdefault(job.id, {}), []
-        for place, (file, expected) in enumerate(zip(files, sha256, strict=True)):
-            path, running = self._path(job, file), hashes.setdefault(place, _RunningHash())
-            if not file.size_bytes:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.touch()
-            running.catch_up(path)
-            if running.digest.hexdigest() != expected:
-                path.unlink()
-                del hashes[place]
-                corrupt.append(place)
-        if corrupt:
-            message = f"file {corrupt[0]} does not match its SHA-256, and must be sent again"
-            raise RefusalError("DATA_LOSS", message)
-
-
-def _known(job: Job | None) -> Job:
-    if job is None:
-        raise RefusalError(
-            "NOT_FOUND", "no upload has this key: it has expired, or was not started"
-        )
-    return job
-
 
 def _size_of(path: Path) -> int:
     with suppress(FileNotFoundError):
@@ -211,20 +180,13 @@ def _size_of(path: Path) -> int:
 
 
 def _check_paths(paths: Sequence[str]) -> None:
-    for place, path in enumerate(paths):
+    for index, path in enumerate(paths):
         parts = path.split("/")
         is_plain = all(part.strip(".") and len(part.encode()) <= MAX_PART_BYTES for part in parts)
         if not is_plain or len(parts) > MAX_DEPTH or "\\" in path or printable(path) != path:
-            message = f"the path of file {place} must be relative and printable, without '..'"
+            message = f"the path of file {index} must be relative and printable, without '..'"
             raise RefusalError("INVALID_ARGUMENT", message)
     # As a file system that ignores case would see them.
     folded = {PurePosixPath(unicodedata.normalize("NFC", path).casefold()) for path in paths}
     if len(folded) < len(paths) or any(not folded.isdisjoint(path.parents) for path in folded):
         raise RefusalError("INVALID_ARGUMENT", "two declared files have the same path")
-
-
-def _check_companions(main: Path) -> None:
-    try:
-        companions(main)
-    except SlideError as error:
-        raise RefusalError("FAILED_PRECONDITION", printable(str(error))) from error

@@ -1,4 +1,4 @@
-"""A worker process: it takes pickled tasks, one at a time, and answers on the same socket."""
+"""A worker process: it takes pickled assignments, one at a time, and answers on the same socket."""
 
 import ctypes
 import faulthandler
@@ -18,7 +18,14 @@ from pathlib import Path
 import numpy as np
 
 from slidemeter.errors import DeviceError, InputError, ModelError, SlidemeterError, UsageError
-from slidemeter.jobs.messages import LENGTH, RESULT_NAME, Ending, Headway, Task, framed
+from slidemeter.jobs.messages import (
+    LENGTH,
+    RESULT_NAME,
+    Assignment,
+    TileProgress,
+    TryOutcome,
+    framed,
+)
 from slidemeter.jobs.request import INPUT_FOLDER
 from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.scorer import Scorer
@@ -41,34 +48,38 @@ def main(descriptor: int, server_pid: int, device: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     with socket.socket(fileno=descriptor) as link, link.makefile("rb") as incoming:
         _warm_up(device)
-        link.sendall(framed(Headway(0, 0)))
+        link.sendall(framed(TileProgress(0, 0)))
         while header := incoming.read(LENGTH.size):
-            task = pickle.loads(incoming.read(*LENGTH.unpack(header)))
+            assignment = pickle.loads(incoming.read(*LENGTH.unpack(header)))
             link.sendall(
-                framed(_attempt(task, lambda *tiles: link.sendall(framed(Headway(*tiles)))))
+                framed(
+                    _attempt(assignment, lambda *tiles: link.sendall(framed(TileProgress(*tiles))))
+                )
             )
 
 
-def _attempt(task: Task, progress: Callable[[int, int], None]) -> Ending:
-    request = task.request
-    paths = [task.folder / INPUT_FOLDER / path for path in request.inputs]
+def _attempt(assignment: Assignment, progress: Callable[[int, int], None]) -> TryOutcome:
+    request = assignment.request
+    paths = [assignment.folder / INPUT_FOLDER / path for path in request.inputs]
 
-    def told(error: Exception) -> str:
-        return printable(str(error).replace(f"{task.folder}{os.sep}", ""))
+    def cause_of(error: Exception) -> str:
+        return printable(str(error).replace(f"{assignment.folder}{os.sep}", ""))
 
     try:
-        with Scorer(task.offer.settings(request, task.folder)) as scorer:
-            destination = Destination(task.try_folder, RESULT_NAME)
+        with Scorer(assignment.scoring.settings(request, assignment.folder)) as scorer:
+            destination = Destination(assignment.try_folder, RESULT_NAME)
             result = scorer.score(paths, request.case_name or None, destination, progress)
     except SlidemeterError as error:
         is_its_own = isinstance(error, InputError | UsageError) and not isinstance(
             error, ModelError | DeviceError
         )
-        return Ending("failed" if is_its_own else "held", told(error), type(error).__name__)
+        return TryOutcome("failed" if is_its_own else "held", cause_of(error), type(error).__name__)
     except Exception as error:
         trace = "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])
-        return Ending("failed", f"an unexpected {type(error).__name__}: {told(error)}", trace)
-    return Ending("done", shortfall(result.document), timing=result.document["timing"])
+        return TryOutcome(
+            "failed", f"an unexpected {type(error).__name__}: {cause_of(error)}", trace
+        )
+    return TryOutcome("done", shortfall(result.document), timing=result.document["timing"])
 
 
 def _warm_up(device: str) -> None:
@@ -87,7 +98,7 @@ def _warm_up(device: str) -> None:
 
 
 def _die_with(server_pid: int) -> None:
-    """Linux sees to it even while native code holds the GIL."""
+    """End this process when the server ends. Linux does so even while the GIL is held."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 

@@ -1,4 +1,4 @@
-"""The server's hold on one worker process."""
+"""Starting, feeding and killing one worker process."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
-from slidemeter.jobs.messages import LENGTH, Ending, Headway, Task, framed
+from slidemeter.jobs.messages import LENGTH, Assignment, TileProgress, TryOutcome, framed
 
 
 class WorkerProcess:
@@ -26,9 +26,9 @@ class WorkerProcess:
 
     @classmethod
     async def started(cls, device: str, gpu: str | None) -> Self:
-        """Returns once it is warm. Raises `OSError` or `EOFError` if it dies first.
+        """Start a worker that sees no GPU but `gpu`, and wait until it is warm.
 
-        It sees no GPU but `gpu`.
+        Raises `OSError` or `EOFError` if it dies first.
         """
         ours, theirs = socket.socketpair()
         with theirs:
@@ -56,30 +56,38 @@ class WorkerProcess:
         return not (self._is_killed or self._reader.at_eof())
 
     async def run(
-        self, task: Task, stall_s: float, size_gb: float, on_headway: Callable[[Headway], None]
-    ) -> Ending:
-        """Finding tissue and writing exports finish no tiles, so their time grows with the job."""
-        self._writer.write(framed(task))
+        self,
+        assignment: Assignment,
+        stall_s: float,
+        size_gb: float,
+        on_progress: Callable[[TileProgress], None],
+    ) -> TryOutcome:
+        """Have the worker do one try, and kill it if it stalls.
+
+        Finding tissue and writing exports finish no tiles, so their time grows with the job.
+        """
+        self._writer.write(framed(assignment))
         began, allowed_s = time.monotonic(), stall_s * (1 + size_gb)
         try:
             while True:
                 async with asyncio.timeout(allowed_s):
                     message = await self._next_message()
-                if isinstance(message, Ending):
+                if isinstance(message, TryOutcome):
                     return message
-                on_headway(message)
-                is_last = message.tiles_done == message.tiles_total
-                allowed_s = stall_s + is_last * (stall_s * size_gb + 3 * (time.monotonic() - began))
+                on_progress(message)
+                allowed_s = stall_s
+                if message.tiles_done == message.tiles_total:
+                    allowed_s += stall_s * size_gb + 3 * (time.monotonic() - began)
         except TimeoutError:
             await self.kill()
-            return Ending("crashed", f"made no progress for {allowed_s:.0f} s")
+            return TryOutcome("crashed", f"made no progress for {allowed_s:.0f} s")
         except (EOFError, OSError):
             status = await self.kill()
             how = signal.Signals(-status).name if status < 0 else f"exit status {status}"
-            return Ending("crashed", f"crashed ({how})")
+            return TryOutcome("crashed", f"crashed ({how})")
 
     async def kill(self) -> int:
-        """Returns its exit status."""
+        """End the worker, and return its exit status."""
         self._is_killed = True
         if self._process.returncode is None:
             # `Process.kill` would first reap a dead worker, and lose its status.
@@ -88,7 +96,7 @@ class WorkerProcess:
         self._writer.close()
         return await self._process.wait()
 
-    async def _next_message(self) -> Headway | Ending:
+    async def _next_message(self) -> TileProgress | TryOutcome:
         (size,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
-        message: Headway | Ending = pickle.loads(await self._reader.readexactly(size))
+        message: TileProgress | TryOutcome = pickle.loads(await self._reader.readexactly(size))
         return message

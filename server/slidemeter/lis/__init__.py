@@ -1,1 +1,1 @@
-"""The laboratory's systems: results out, and slides in by DICOM."""
+"""Results out to the laboratory's systems, as HL7, FHIR or a webhook."""

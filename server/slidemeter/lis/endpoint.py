@@ -13,15 +13,13 @@ from slidemeter.lis.table import Table
 from slidemeter.lis.transport import (
     RejectedError,
     UndeliveredError,
-    client_context,
     network_failures,
     read_secret,
 )
-from slidemeter_client.addresses import Address
 
 MAX_ANSWER_BYTES = 16 * 2**20
 # These, redirects and server errors say nothing against the message.
-_PASSING = (401, 403, 404, 408, 409, 425, 429)
+_TEMPORARY = (401, 403, 404, 408, 409, 425, 429)
 
 
 @dataclass(frozen=True)
@@ -33,22 +31,11 @@ class Endpoint:
 
     @classmethod
     def read(cls, table: Table) -> Self:
-        try:
-            url = URL(table.text("url"))
-        except ValueError:
-            url = URL()
-        if url.scheme not in ("http", "https") or not url.host:
-            raise table.error("`url` must be an address such as https://lis.example.org/fhir")
-        if url.user or url.password:
-            raise table.error("`url` may hold no password; give a `token_file`")
-        is_tls = url.scheme == "https"
-        table.check_exposure(Address(url.host, url.port or 0), is_tls, "use https")
-        if token_file := table.file("token_file"):
-            read_secret(token_file)
-        return cls(url, client_context(table, is_tls), token_file, table.seconds("timeout_s", 30))
+        """Unused. It goes with `WebhookChannel.read` and `Table`."""
+        return cls(URL(table.text("url")), None, table.file("token_file"), 30)
 
     async def post(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, bytes]:
-        """The status and body of an answer that is a success or a rejection."""
+        """Send a message, and return the status and body of its success or rejection."""
         if self.token_file:
             headers = {**headers, "Authorization": f"Bearer {read_secret(self.token_file)}"}
         timeout = aiohttp.ClientTimeout(self.timeout_s)
@@ -72,7 +59,7 @@ class Endpoint:
                 raise UndeliveredError(f"the answer was broken ({type(error).__name__})") from error
         if 300 <= status < 400:
             raise UndeliveredError(f"HTTP {status}: redirects are not followed; correct the `url`")
-        if status >= 500 or status in _PASSING:
+        if status >= 500 or status in _TEMPORARY:
             raise UndeliveredError(f"HTTP {status}")
         return status, content
 

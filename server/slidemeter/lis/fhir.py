@@ -4,12 +4,10 @@ import asyncio
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
 
 from slidemeter.lis.bundle import Systems, bundle_of
 from slidemeter.lis.endpoint import Endpoint, check_success
 from slidemeter.lis.report import Report
-from slidemeter.lis.table import Table
 from slidemeter.lis.transport import UndeliveredError
 
 _HEADERS = {
@@ -25,10 +23,6 @@ class FhirChannel:
     endpoint: Endpoint
     systems: Systems
 
-    @classmethod
-    def read(cls, table: Table) -> Self:
-        return cls(Endpoint.read(table), Systems.read(table))
-
     async def send(self, report: Report) -> None:
         bundle = await asyncio.to_thread(bundle_of, report, self.systems)
         status, answer = await self.endpoint.post(json.dumps(bundle).encode(), _HEADERS)
@@ -38,7 +32,7 @@ class FhirChannel:
 
 
 def _issues(answer: bytes) -> str:
-    """Of an OperationOutcome."""
+    """The causes that an OperationOutcome gives, if the answer is one."""
     with suppress(*_UNREADABLE):
         issues = json.loads(answer)["issue"]
         return "; ".join(
@@ -49,7 +43,7 @@ def _issues(answer: bytes) -> str:
 
 
 def _entry_statuses(answer: bytes) -> list[int]:
-    """A sign-in page also answers 200, so only a transaction's response counts."""
+    """The status of each entry. A sign-in page also answers 200, so nothing else counts."""
     with suppress(*_UNREADABLE):
         if (bundle := json.loads(answer))["type"] == "transaction-response":
             return [int(each["response"]["status"][:3]) for each in bundle.get("entry", ())]

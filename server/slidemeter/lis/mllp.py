@@ -4,22 +4,21 @@ import asyncio
 import re
 import ssl
 from dataclasses import dataclass
-from typing import Self
 
 from slidemeter.lis.oru import CHARSETS, Profile, oru_message
 from slidemeter.lis.report import Report
-from slidemeter.lis.table import Table
 from slidemeter.lis.transport import (
     RejectedError,
     UndeliveredError,
-    client_context,
     network_failures,
 )
 from slidemeter_client.addresses import Address
 
-START, END = b"\x0b", b"\x1c\r"
+START = b"\x0b"
+END = b"\x1c\r"
 MAX_ANSWER_BYTES = 2**20
-_ACCEPTED, _REJECTED = ("AA", "CA"), ("AE", "AR", "CE", "CR")
+_ACCEPTED = ("AA", "CA")
+_REJECTED = ("AE", "AR", "CE", "CR")
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,6 @@ class Hl7Channel:
     tls: ssl.SSLContext | None
     timeout_s: float
     profile: Profile
-
-    @classmethod
-    def read(cls, table: Table) -> Self:
-        address, is_tls = table.address("address"), table.get("tls", False)
-        table.check_exposure(address, is_tls, "set `tls = true`")
-        timeout_s = table.seconds("timeout_s", 30)
-        return cls(address, client_context(table, is_tls), timeout_s, Profile.read(table))
 
     async def send(self, report: Report) -> None:
         message = await asyncio.to_thread(oru_message, report, self.profile)
@@ -48,11 +40,13 @@ class Hl7Channel:
                 await self._await_acceptance(reader, report.delivery.control_id)
             finally:
                 # A plain close would wait for an LIS that has stopped reading.
-                is_stuck = writer.transport.get_write_buffer_size()
-                writer.transport.abort() if is_stuck else writer.close()
+                if writer.transport.get_write_buffer_size():
+                    writer.transport.abort()
+                else:
+                    writer.close()
 
     async def _await_acceptance(self, reader: asyncio.StreamReader, control_id: str) -> None:
-        """Answers to other messages are passed over."""
+        """Wait for this message's acknowledgement, passing over those of others."""
         has_strays = False
         try:
             async with asyncio.timeout(self.timeout_s):
@@ -73,7 +67,10 @@ class Hl7Channel:
 
 
 def _accepts(answer: str, control_id: str) -> bool:
-    """Raises `RejectedError`. An LIS that cannot parse a message rejects it without its id."""
+    """Whether an answer accepts this message. Raises `RejectedError` if it rejects it.
+
+    An LIS that cannot parse a message rejects it without its id.
+    """
     header, *lines = re.split(r"[\r\n]+", answer.strip())
     if not (header.startswith("MSH") and len(header) > 3):
         return False

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from slidemeter.errors import SlidemeterError
 from slidemeter.lis.report import Report
-from slidemeter.lis.table import Table
+from slidemeter_client.addresses import Address
 
 
 class UndeliveredError(SlidemeterError):
@@ -22,29 +22,20 @@ class RejectedError(SlidemeterError):
 
 class Channel(Protocol):
     async def send(self, report: Report) -> None:
-        """Returns only once the destination has accepted it."""
+        """Send a message, and return only once the destination has accepted it."""
 
 
-def client_context(table: Table, is_wanted: bool) -> ssl.SSLContext | None:
-    """With `ca_file`, that authority alone is trusted."""
-    ca, cert, key = map(table.file, ("ca_file", "client_cert", "client_key"))
-    if not is_wanted:
-        if ca or cert or key:
-            raise table.error("certificates are given, but the connection is not set to use TLS")
-        return None
-    if key and not cert:
-        raise table.error("`client_key` needs `client_cert`")
-    try:
-        context = ssl.create_default_context(cafile=ca)
-        if cert:
-            context.load_cert_chain(cert, key, password="")
-    except OSError as error:
-        raise table.error(f"the TLS files are not readable, unencrypted PEM: {error}") from error
-    return context
+def check_exposure(place: Address, is_allowed: bool, remedy: str) -> None:
+    """Refuse a setting that takes patient data beyond loopback, unless that is allowed."""
+    if not (is_allowed or place.is_loopback):
+        raise ValueError(
+            f"{place.host} is not loopback, so patient data would cross the network "
+            f"unencrypted; {remedy}, or set `allow_unencrypted = true`"
+        )
 
 
 def read_secret(file: Path) -> str:
-    """At each attempt, so that it can be renewed while the server runs."""
+    """Read a one-line secret. Each attempt does, so that it can be renewed while serving."""
     try:
         secret = file.read_bytes().decode("utf-8-sig", "replace").strip()
     except OSError as error:
@@ -56,6 +47,7 @@ def read_secret(file: Path) -> str:
 
 @contextmanager
 def network_failures(timeout_s: float) -> Iterator[None]:
+    """Turn a failure of the network into an `UndeliveredError` with its cause."""
     try:
         yield
     except TimeoutError as error:

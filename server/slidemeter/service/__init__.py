@@ -1,1 +1,1 @@
-"""The gRPC server, and its start-up."""
+"""The server: its configuration, its start-up, and the ways in by gRPC, the page and DICOM."""

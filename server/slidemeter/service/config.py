@@ -1,46 +1,75 @@
 """A server's settings: its command line, over its TOML file."""
 
-import math
 import re
 import socket
 import ssl
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
+
+from msgspec import Meta, structs
 
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import UsageError
 from slidemeter.inference.manifest_file import load_model, model_folder
 from slidemeter.inference.triton.target import triton_target
+from slidemeter.inference.typed_input import load_toml
+from slidemeter.jobs.intake import check_request
 from slidemeter.jobs.limits import Limits
-from slidemeter.jobs.request import Offer
-from slidemeter.lis.destinations import Destination, read_destinations
-from slidemeter.lis.dicom.settings import DicomSettings
-from slidemeter.lis.table import Table
+from slidemeter.jobs.request import ScoringConfig
+from slidemeter.lis.destinations import AnyDestination, Destination
 from slidemeter.pipeline.device_choice import gpu_count
 from slidemeter.pipeline.settings import Settings, can_serve
+from slidemeter.service.dicom.settings import DicomSettings
 from slidemeter_client.addresses import Address, address
 
-DEFAULT_LISTEN = "127.0.0.1:50051"
-_FILES = ("tls_cert", "tls_key", "tls_client_ca", "triton_ca_file")
-_FILE_LISTS = ("models", "cutoffs")
-_KINDS: dict[str, type] = {
-    **dict.fromkeys(("listen", "http", "triton", "device", "review_url", *_FILES), str),
-    "http_hosts": list,
-    "destinations": list,
-    "dicom": dict,
-    **dict.fromkeys(_FILE_LISTS, list),
-    "triton_tls": bool,
-}
-_MAY_BE_ZERO = ("min_free_disk_gb", "drain_s")
+_Host = Annotated[
+    str,
+    Meta(
+        pattern=r"(?a)\A([\w.-]+|\[[0-9A-Fa-f:.]+\])\Z",
+        description="a host name without scheme or port",
+    ),
+]
+_Destinations = Annotated[
+    tuple[AnyDestination, ...],
+    Meta(description="a list: begin each with [[destinations]], in double brackets"),
+]
+
+
+class ConfigFile(Limits, frozen=True):
+    """The keys of `--config`, beside the limits. docs/server.md explains each."""
+
+    listen: str = "127.0.0.1:50051"
+    http: str | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_client_ca: Path | None = None
+    review_url: str | None = None
+    http_hosts: tuple[_Host, ...] = ()
+    device: str = "auto"
+    triton: str | None = None
+    triton_tls: bool = False
+    triton_ca_file: Path | None = None
+    models: tuple[str, ...] = ()
+    cutoffs: tuple[Path, ...] = ()
+    destinations: _Destinations = ()
+    dicom: DicomSettings | None = None
+
+    def __post_init__(self) -> None:
+        names = [destination.route.name for destination in self.destinations]
+        if len(set(names)) < len(names):
+            raise ValueError("each of `destinations` needs a `name` of its own")
+        if self.review_url is not None and not _is_page_address(self.review_url):
+            raise ValueError(
+                "`review_url` must be an address such as https://slidemeter.example.org:8443"
+            )
 
 
 class Tls(NamedTuple):
-    """With `client_ca`, a client needs a certificate as well as a token."""
+    """The server's certificate. With `client_ca`, a client needs one too, beside its token."""
 
     cert: Path
     key: Path
@@ -60,13 +89,13 @@ class Tls(NamedTuple):
 
 @dataclass(frozen=True)
 class Config:
-    """`review_url` has no final slash. `hosts` are further names of the page, in lower case."""
+    """A server's checked settings. `hosts` are further names of the page, in lower case."""
 
     data: Path
     listen: Address
     http: Address | None
     tls: Tls | None
-    offer: Offer
+    scoring: ScoringConfig
     limits: Limits
     review_url: str | None = None
     hosts: tuple[str, ...] = ()
@@ -75,66 +104,81 @@ class Config:
 
 
 def load_config(data: Path, file: Path | None, options: Mapping[str, Any]) -> Config:
-    """`options` has the file's keys, and None for what was not given."""
-    given = _read(file) if file else {}
-    given |= {key: value for key, value in options.items() if key in _KINDS and value}
-    try:
-        listen = address(given.get("listen", DEFAULT_LISTEN))
-        http = address(given["http"]) if "http" in given else None
-    except ValueError as error:
-        raise UsageError(str(error)) from error
-    tls = None
-    if any(key.startswith("tls_") for key in given):
-        if not {"tls_cert", "tls_key"} <= given.keys():
-            raise UsageError("TLS needs both --tls-cert and --tls-key")
-        tls = Tls(given["tls_cert"], given["tls_key"], given.get("tls_client_ca"))
-        tls.context()
+    """Read and check a server's settings. `options` overrule the file's keys of the same names."""
+    stored = load_toml(file, ConfigFile) if file else ConfigFile()
+    overruled = {key: options[key] for key in stored.__struct_fields__ if options.get(key)}
+    given = structs.replace(stored, **overruled)
+    listen = _listener("listen", given.listen)
+    http = None if given.http is None else _listener("http", given.http)
+    tls = _tls(given)
     for listener in (listen, http):
         if listener and not listener.is_loopback and not tls:
             raise UsageError(f"{listener} is not loopback, so it needs --tls-cert and --tls-key")
-    limits = Limits(**{f.name: given[f.name] for f in fields(Limits) if f.name in given})
-    triton = triton_target(
-        given.get("triton"),
-        given.get("triton_tls", False),
-        given.get("triton_ca_file"),
-        # An outage must end in a hold before it looks like a hung worker.
-        patience_s=min(limits.stall_s / 4, 60),
-    )
-    models = _by_assay([model_folder(each).resolve() for each in given.get("models", ())])
-    cutoffs = {path.stem: path.resolve() for path in given.get("cutoffs", ())}
-    if (device := Settings(device=given.get("device", "auto")).device) == "cuda":
-        gpu_count()
-    offer = Offer(models, cutoffs, triton, device)
-    review_url = _review_url(given.get("review_url"), http, tls)
-    hosts = tuple(map(_host, given.get("http_hosts", ())))
-    base, dicom = file.parent if file else Path(), None
-    destinations = read_destinations(given.get("destinations", ()), base)
-    if "dicom" in given:
-        dicom = DicomSettings.read(Table(given["dicom"], "[dicom]", base), tls is not None)
+    scoring = _scoring(given, file.parent if file and "models" not in overruled else Path())
+    if given.dicom:
+        if given.dicom.tls and not tls:
+            raise UsageError(f"{file}: `dicom.tls` needs the server's --tls-cert and --tls-key")
+        for title in given.dicom.assays:
+            try:
+                check_request(given.dicom.request(title), scoring)
+            except UsageError as error:
+                raise UsageError(f"{file}: in `dicom.assays.{title}`, {error}") from error
     return Config(
-        data.resolve(), listen, http, tls, offer, limits, review_url, hosts, destinations, dicom
+        data=data.resolve(),
+        listen=listen,
+        http=http,
+        tls=tls,
+        scoring=scoring,
+        limits=given,
+        review_url=given.review_url.rstrip("/") if given.review_url else _own_url(http, tls),
+        hosts=tuple(name.lower().strip("[]") for name in given.http_hosts),
+        destinations=given.destinations,
+        dicom=given.dicom,
     )
 
 
-def _review_url(given: str | None, http: Address | None, tls: Tls | None) -> str | None:
-    """A listener on every interface goes by the machine's name. One on any port has no address."""
-    if given is None:
-        if http is None or not http.port:
-            return None
-        if http.host in ("0.0.0.0", "::"):
-            http = http._replace(host=socket.getfqdn().lower())
-        return f"{'https' if tls else 'http'}://{http}"
+def _listener(key: str, text: str) -> Address:
+    try:
+        return address(text)
+    except ValueError as error:
+        raise UsageError(f"`{key}`: {error}") from error
+
+
+def _tls(given: ConfigFile) -> Tls | None:
+    if not (given.tls_cert or given.tls_key or given.tls_client_ca):
+        return None
+    if not (given.tls_cert and given.tls_key):
+        raise UsageError("TLS needs both --tls-cert and --tls-key")
+    tls = Tls(given.tls_cert, given.tls_key, given.tls_client_ca)
+    tls.context()  # which checks the files
+    return tls
+
+
+def _scoring(given: ConfigFile, models_base: Path) -> ScoringConfig:
+    # An outage must end in a hold before it looks like a hung worker.
+    patience_s = min(given.stall_s / 4, 60)
+    triton = triton_target(given.triton, given.triton_tls, given.triton_ca_file, patience_s)
+    models = _by_assay([(models_base / model_folder(each)).resolve() for each in given.models])
+    if Settings(device=given.device).device == "cuda":
+        gpu_count()  # which fails without a GPU
+    cutoffs = {path.stem: path.resolve() for path in given.cutoffs}
+    return ScoringConfig(models, cutoffs, triton, given.device)
+
+
+def _own_url(http: Address | None, tls: Tls | None) -> str | None:
+    """The page's address by its listener. One on every interface goes by the machine's name."""
+    if http is None or not http.port:
+        return None
+    if http.host in ("0.0.0.0", "::"):
+        http = http._replace(host=socket.getfqdn().lower())
+    return f"{'https' if tls else 'http'}://{http}"
+
+
+def _is_page_address(url: str) -> bool:
     with suppress(ValueError):
-        is_plain = re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", given, re.ASCII)
-        if is_plain and (parts := urlsplit(given)).hostname and parts.port != 0:
-            return given.rstrip("/")
-    raise UsageError("`review_url` must be an address such as https://slidemeter.example.org:8443")
-
-
-def _host(name: Any) -> str:
-    if not (isinstance(name, str) and re.fullmatch(r"[\w.-]+|\[[0-9A-Fa-f:.]+\]", name, re.ASCII)):
-        raise UsageError(f"`http_hosts` lists host names without scheme or port, not {name!r}")
-    return name.lower().strip("[]")
+        is_plain = re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", url, re.ASCII)
+        return bool(is_plain and urlsplit(url).hostname and urlsplit(url).port != 0)
+    return False
 
 
 def _by_assay(folders: list[Path]) -> dict[str, tuple[Path, ...]]:
@@ -148,29 +192,3 @@ def _by_assay(folders: list[Path]) -> dict[str, tuple[Path, ...]]:
     if unused := {*folders}.difference(*by_assay.values()):
         raise UsageError(f"no assay has a use for the model {unused.pop()}")
     return by_assay
-
-
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        stored = tomllib.loads(file.read_text("utf-8-sig"))
-        return {key: _checked(key, value, file.parent) for key, value in stored.items()}
-    except (OSError, ValueError, TypeError) as error:
-        raise UsageError(f"--config {file}: {error}") from error
-
-
-def _checked(key: str, value: Any, base: Path) -> Any:
-    if limit := next((field for field in fields(Limits) if field.name == key), None):
-        is_whole = limit.type in (int, int | None)
-        is_number = type(value) in ((int,) if is_whole else (int, float)) and math.isfinite(value)
-        if not is_number or value < 0 or (value == 0 and key not in _MAY_BE_ZERO):
-            raise ValueError(f"`{key}` must be a positive {'whole ' * is_whole}number")
-        return value
-    if key not in _KINDS:
-        raise ValueError(f"`{key}` is not a setting")
-    if key == "destinations" and isinstance(value, dict):
-        raise ValueError("begin each destination with [[destinations]], in double brackets")
-    if type(value) not in [_KINDS[key]]:
-        raise ValueError(f"`{key}` must be a {_KINDS[key].__name__}")
-    if key in _FILE_LISTS:
-        return [base / (model_folder(each) if key == "models" else each) for each in value]
-    return base / value if key in _FILES else value

@@ -36,7 +36,7 @@ class TritonPythonModel:
         self._input, self._output = config["input"][0]["name"], config["output"][0]["name"]
 
     def execute(self, requests: list[Any]) -> list[Any]:
-        """One by one: on a CPU, joining a batch gains nothing and spills the cache."""
+        """Answer requests one by one: on a CPU, a batch gains nothing and spills the cache."""
         responses = []
         for request in requests:
             image = triton.get_input_tensor_by_name(request, self._input).as_numpy()

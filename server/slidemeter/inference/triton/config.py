@@ -13,7 +13,7 @@ ENGINE_CACHE = "/var/tmp"
 
 
 def triton_configs(model: Model) -> dict[str, str]:
-    """By file name. Triton passes over the accelerator for an instance on a CPU."""
+    """The configurations, by file name. On a CPU, Triton ignores the accelerator."""
     (least, most), batch = model.window_bounds_px, 1 if model.fixed_size else MAX_BATCH
     largest = f"{INPUT}:{batch}x{most}x{most}x3"
     cache = f"{ENGINE_CACHE}/slidemeter-{model.engine_name}"

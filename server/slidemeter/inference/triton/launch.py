@@ -1,4 +1,4 @@
-"""Installing the real tritonserver from NVIDIA's `nvidia-pytriton` wheel, and becoming it."""
+"""Installing the real tritonserver from NVIDIA's `nvidia-pytriton` wheel, and running it."""
 
 import hashlib
 import os
@@ -27,7 +27,7 @@ _BACKEND = Path(__file__).with_name("backend.py")
 
 
 def install() -> Path:
-    """Into the user's cache, with our own version of ONNX Runtime. Returns the folder."""
+    """Install Triton into the user's cache, with our ONNX Runtime. Returns the folder."""
     _check_machine()
     runtime = f"onnxruntime=={_runtime_version()}"
     recipe = repr((sys.base_prefix, _PYTHON, runtime, TRITON_WHEEL, _BACKEND.read_text()))
@@ -42,9 +42,10 @@ def install() -> Path:
     return home
 
 
-def become_triton(
+def exec_triton(
     listen: Address, repository: Path, cores: int, tls: tuple[Path, Path] | None
 ) -> NoReturn:
+    """Replace this process by a Triton that serves the repository."""
     if not listen.is_loopback or not listen.port:
         raise UsageError("this Triton takes no token, so --listen must be a fixed port on loopback")
     home = install()

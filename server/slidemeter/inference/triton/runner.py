@@ -24,8 +24,11 @@ Answer = TypeVar("Answer")
 Pixels = NDArray[np.uint8]
 
 VERSION = "1"
-CALL_DEADLINE_S, CONTROL_DEADLINE_S, FIRST_CONTACT_S = 60.0, 5.0, 3.0
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 1.0
+CALL_DEADLINE_S = 60.0
+CONTROL_DEADLINE_S = 5.0
+FIRST_CONTACT_S = 3.0
+_FIRST_PAUSE_S = 0.01
+_LONGEST_PAUSE_S = 1.0
 # Triton says UNAVAILABLE for these too.
 _OVERLOAD = ("Exceeds maximum queue size", "Request timeout expired")
 _CHANNEL = [
@@ -53,31 +56,31 @@ class TritonRunner:
         self._facts: dict[str, str] = {}
         self._is_checked = self._shares_memory = False
         try:
-            self._persist(lambda: None, min(FIRST_CONTACT_S, target.patience_s))
+            self._retry(lambda: None, min(FIRST_CONTACT_S, target.patience_s))
         except BaseException:
             self._client.close()
             raise
 
     def run(self, tile: Pixels) -> Pixels:
-        return self._persist(partial(self._infer, tile), self._target.patience_s)
+        return self._retry(partial(self._infer, tile), self._target.patience_s)
 
     def vouch(self) -> dict[str, str]:
         # gRPC can reconnect between two calls unnoticed, and Triton can reload a model.
         self._is_checked = False
-        self._persist(self._sweep, self._target.patience_s)
+        self._retry(self._sweep, self._target.patience_s)
         transport = "shared memory" if self._shares_memory else "gRPC"
         return {"runner": "triton", **self._facts, "transport": transport}
 
     def close(self) -> None:
-        """Calls in flight end with an error, and their regions are left to a sweep."""
+        """Disconnect. Calls in flight end with an error, and their regions are left to a sweep."""
         self._closing.set()
         with self._lock, suppress(InferenceServerException):
             while self._idle:
                 self._unregister(self._idle.pop().name)
         self._client.close()
 
-    def _persist(self, call: Callable[[], Answer], patience_s: float) -> Answer:
-        """Back off from an overload. After anything else, check the model again first."""
+    def _retry(self, call: Callable[[], Answer], patience_s: float) -> Answer:
+        """Repeat a call with back-off. After anything but an overload, check the model first."""
         deadline, pause_s = None, _FIRST_PAUSE_S
         while True:
             try:
@@ -162,7 +165,7 @@ class TritonRunner:
         return answer
 
     def _take_region(self) -> Region | None:
-        """Call with the lock held."""
+        """An idle or new region, or None without shared memory. Call it with the lock held."""
         while self._idle and not self._idle[-1].is_leased:
             self._unregister(self._idle.pop().name)
         if self._idle:
@@ -199,7 +202,7 @@ def _is_overload(error: InferenceServerException) -> bool:
 
 
 def _facts(config: Any, version: str) -> dict[str, str]:
-    """As the model's configuration states them."""
+    """What runs the model, as its configuration states it."""
     kinds = triton.model_config_pb2.ModelInstanceGroup
     on_gpu = any(group.kind == kinds.KIND_GPU for group in config.instance_group)
     accelerators = config.optimization.execution_accelerators.gpu_execution_accelerator

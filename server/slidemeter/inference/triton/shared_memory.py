@@ -22,7 +22,7 @@ _NAME = re.compile(r"slidemeter-(\d+)-[0-9a-f]+")
 
 
 class Region:
-    """`register` is given the name, the POSIX key and the size. Raises `OSError` without room."""
+    """Memory for one call. `register` gets its name, key and size. `OSError` means no room."""
 
     def __init__(self, size_bytes: int, register: Callable[[str, str, int], None]) -> None:
         self._birth = time.monotonic()  # one clock for all of a machine's processes
@@ -49,7 +49,7 @@ def is_abandoned(name: str) -> bool:
 
 
 def sweep_files() -> None:
-    """Those of processes that were killed in the moment of registering."""
+    """Remove the files of processes that were killed in the moment of registering."""
     for path in FOLDER.glob("slidemeter-*"):
         with suppress(OSError):
             if is_abandoned(path.name):

@@ -9,7 +9,7 @@ from slidemeter_client.addresses import Address, address
 
 @dataclass(frozen=True)
 class TritonTarget:
-    """An outage longer than `patience_s` ends the slide in hand, with no result."""
+    """How to reach Triton. An outage longer than `patience_s` ends the slide with no result."""
 
     address: Address
     tls: bool = False

@@ -2,44 +2,51 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from slidemeter import review
-from slidemeter.jobs.database import Database
-from slidemeter.jobs.dispatcher import Dispatcher
-from slidemeter.jobs.metrics import Metrics
+from slidemeter.errors import UsageError
 from slidemeter.jobs.revisions import Revisions
-from slidemeter.jobs.store import Store
-from slidemeter.jobs.tokens import Tokens
-from slidemeter.jobs.uploads import Uploads
 from slidemeter.review.desk import Desk
+from slidemeter.service.backend import Backend
 from slidemeter.service.config import Config
 from slidemeter.service.web.access import METRICS_PATH, Access, add_headers
 from slidemeter.service.web.reviewing import Reviewing
 from slidemeter.service.web.uploading import Uploading
 from slidemeter.service.web.worklist import Worklist
+from slidemeter_client.addresses import Address
 
 STATIC = Path(review.__file__).with_name("static")
-MAX_BODY_BYTES, TIDY_EVERY_S = 16 * 2**20, 10
+MAX_BODY_BYTES = 16 * 2**20
+TIDY_EVERY_S = 10
 
 
-def web_application(
-    config: Config,
-    database: Database,
-    tokens: Tokens,
-    store: Store,
-    uploads: Uploads,
-    dispatcher: Dispatcher,
-    metrics: Metrics,
-) -> web.Application:
+@asynccontextmanager
+async def web_listener(config: Config, listen: Address, backend: Backend) -> AsyncIterator[Address]:
+    """Serve HTTP, and give the address."""
+    runner = web.AppRunner(_application(config, backend), access_log=None)
+    await runner.setup()
+    try:
+        context = config.tls.context() if config.tls else None
+        try:
+            await web.TCPSite(runner, listen.host, listen.port, ssl_context=context).start()
+        except OSError as error:
+            raise UsageError(f"cannot listen on {listen}: {error.strerror}") from error
+        yield listen._replace(port=runner.addresses[0][1])
+    finally:
+        await runner.cleanup()
+
+
+def _application(config: Config, backend: Backend) -> web.Application:
     async def show_page(request: web.Request) -> web.FileResponse:
         return web.FileResponse(STATIC / "index.html")
 
     async def show_metrics(request: web.Request) -> web.Response:
-        body = generate_latest(metrics.registry)
+        body = generate_latest(backend.metrics.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def keep_tidy() -> None:
@@ -52,7 +59,8 @@ def web_application(
         yield
         task.cancel()
 
-    access, desk = Access(config, tokens), Desk(store, Revisions(database, store.outbox))
+    store, access = backend.store, Access(config, backend.tokens)
+    desk = Desk(store, Revisions(backend.database, store.outbox))
     application = web.Application(middlewares=[access.guard], client_max_size=MAX_BODY_BYTES)
     application.on_response_prepare.append(add_headers)
     application.cleanup_ctx.append(tidying)
@@ -62,8 +70,8 @@ def web_application(
             web.static("/static", STATIC),
             web.get(METRICS_PATH, show_metrics),
             *access.routes(),
-            *Worklist(store, dispatcher, desk).routes(),
-            *Uploading(config.offer, store, uploads, dispatcher, metrics).routes(),
+            *Worklist(store, backend.dispatcher, desk).routes(),
+            *Uploading(backend.intake).routes(),
             *Reviewing(store, desk).routes(),
         ]
     )

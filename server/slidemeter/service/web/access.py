@@ -15,11 +15,13 @@ from slidemeter.errors import InputError
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.tokens import Token, Tokens
 from slidemeter.service.config import Config
-from slidemeter.service.guard import named_fault
+from slidemeter.service.faults import status_of
 from slidemeter.service.web.requests import TOKEN, json_body
 
-METRICS_PATH, SESSION_PATH = "/metrics", "/api/session"
-SESSION_S, MOST_SESSIONS_PER_TOKEN = 12 * 3600, 100
+METRICS_PATH = "/metrics"
+SESSION_PATH = "/api/session"
+SESSION_S = 12 * 3600
+MAX_SESSIONS_PER_TOKEN = 100
 # The hash is that of an empty style element, which keeps OpenSeadragon from adding its own.
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self' data:; "
@@ -49,10 +51,10 @@ _STATUSES = {
 
 
 class Access:
-    """A cookie names a session, and never holds the token. Sessions end with the server."""
+    """Sign-in, and the checks on each request. A cookie names a session, never the token."""
 
     def __init__(self, config: Config, tokens: Tokens) -> None:
-        self._tokens, self._offer = tokens, config.offer
+        self._tokens, self._scoring = tokens, config.scoring
         public = urlsplit((config.review_url or "").lower())
         default_port = {"http": ":80", "https": ":443"}.get(public.scheme, "")
         self._public_origin = f"{public.scheme}://{public.netloc.removesuffix(default_port)}"
@@ -85,13 +87,13 @@ class Access:
         except InputError as error:
             return web.json_response({"error": str(error)}, status=422)
         except Exception as error:
-            code, message, _ = named_fault(error)
+            code, message, _ = status_of(error)
             headers = {"WWW-Authenticate": "Bearer"} if code == "UNAUTHENTICATED" else None
             status = _STATUSES.get(code, 500)
             return web.json_response({"error": message[:500]}, status=status, headers=headers)
 
     def _check_source(self, request: web.Request) -> None:
-        """Another site can point a name of its own at this server, but not an address."""
+        """Refuse other sites' requests. One can point a name at this server, but no address."""
         host, is_known = request.host.lower(), False
         with suppress(ValueError):
             name = urlsplit(f"//{host}").hostname or ""
@@ -107,7 +109,7 @@ class Access:
 
     def _authorization(self, request: web.Request) -> str:
         authorization, ends = self._sessions.get(request.cookies.get(self._cookie, ""), ("", 0))
-        return request.headers.get("Authorization", authorization * (time.time() < ends))
+        return request.headers.get("Authorization", authorization if time.time() < ends else "")
 
     def _token(self, authorization: str) -> Token:
         if (token := self._tokens.bearer(authorization)) is None:
@@ -117,14 +119,14 @@ class Access:
     async def _show(self, request: web.Request) -> web.Response:
         token = request[TOKEN]
         assays = {name: assay.title for name, assay in ASSAYS.items()}
-        offered = {"assays": assays, "cutoffs": list(self._offer.cutoffs)}
+        offered = {"assays": assays, "cutoffs": list(self._scoring.cutoffs)}
         return web.json_response({"name": token.name, "role": token.role, **offered})
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         asked = await json_body(request.clone(client_max_size=4096))
         request[TOKEN] = self._token(authorization := f"Bearer {str(asked.get('token')).strip()}")
         own = [key for key, (held, _) in self._sessions.items() if held == authorization]
-        for key in own[: 1 - MOST_SESSIONS_PER_TOKEN]:
+        for key in own[: 1 - MAX_SESSIONS_PER_TOKEN]:
             del self._sessions[key]
         self._sessions[key := secrets.token_urlsafe(32)] = authorization, time.time() + SESSION_S
         response = await self._show(request)

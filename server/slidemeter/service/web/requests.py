@@ -14,6 +14,7 @@ TOKEN = web.RequestKey("token", Token)
 
 
 def reviewer(request: web.Request) -> Token:
+    """The request's token, if it may review."""
     if (token := request[TOKEN]).role == SCANNER:
         raise RefusalError("PERMISSION_DENIED", "only a reviewer or an admin may do that")
     return token
@@ -26,15 +27,17 @@ async def json_body(request: web.Request) -> Document:
     raise UsageError("the body must be a JSON object")
 
 
-def whole(request: web.Request, name: str, default: int | None = None, below: int = 10**18) -> int:
-    """From the path or the query."""
+def whole_number(
+    request: web.Request, name: str, default: int | None = None, below: int = 10**18
+) -> int:
+    """A whole number from the path or the query."""
     text = request.match_info.get(name) or request.query.get(name, str(default))
     if not (text.isascii() and text.isdigit() and len(text) <= 18 and int(text) < below):
         raise UsageError(f"`{name}` must be a whole number below {below}")
     return int(text)
 
 
-def finite(request: web.Request, name: str) -> float:
+def finite_number(request: web.Request, name: str) -> float:
     with suppress(ValueError):
         if math.isfinite(value := float(request.query.get(name, ""))):
             return value

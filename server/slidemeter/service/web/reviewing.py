@@ -20,9 +20,9 @@ from slidemeter.review.gallery import gallery, groups
 from slidemeter.review.overlay import class_colours, overlay
 from slidemeter.review.panel import heat_map, panel
 from slidemeter.review.pictures import TILE_PX
-from slidemeter.service.web.requests import TOKEN, finite, json_body, reviewer, whole
+from slidemeter.service.web.requests import TOKEN, finite_number, json_body, reviewer, whole_number
 
-MOST_HALVINGS = 22
+MAX_HALVINGS = 22
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sandbox"
 _log = logging.getLogger("slidemeter")
 
@@ -64,7 +64,7 @@ class Reviewing:
         if job.superseded_by and "revision" not in request.query:
             raise RefusalError("FAILED_PRECONDITION", f"job {job.superseded_by} supersedes it")
         latest = self._desk.revisions.latest(job)
-        revision = whole(request, "revision", latest.number if latest else 0)
+        revision = whole_number(request, "revision", latest.number if latest else 0)
         return web.json_response(await asyncio.to_thread(self._desk.document, job, revision))
 
     async def _report(self, request: web.Request) -> web.FileResponse:
@@ -73,25 +73,25 @@ class Reviewing:
 
     async def _overlay(self, request: web.Request) -> web.Response:
         def drawn(held: OpenJob) -> Document:
-            crop = whole(request, "crop", 0, len(held.stored.images))
+            crop = whole_number(request, "crop", 0, len(held.stored.images))
             image = held.stored.images[crop]
-            left, top, right, bottom = (finite(request, side) for side in Window._fields)
+            left, top, right, bottom = (finite_number(request, side) for side in Window._fields)
             left, top = min(max(left, 0), image.width_px - 1), min(max(top, 0), image.height_px - 1)
             right, bottom = min(right, image.width_px), min(bottom, image.height_px)
             window = Window(left, top, max(right, left + 1), max(bottom, top + 1))
-            return overlay(held.revised, crop, window, bool(whole(request, "objects", 1, 2)))
+            return overlay(held.revised, crop, window, bool(whole_number(request, "objects", 1, 2)))
 
         return await self._json(self._job(request), drawn)
 
     async def _gallery(self, request: web.Request) -> web.Response:
-        group, offset = request.match_info["group"], whole(request, "offset", 0)
+        group, offset = request.match_info["group"], whole_number(request, "offset", 0)
         return await self._json(
             self._job(request), lambda held: gallery(held.revised, group, offset)
         )
 
     async def _cell(self, request: web.Request) -> web.Response:
         def picture(held: OpenJob) -> bytes:
-            if not 0 < (cell := whole(request, "cell")) <= held.stored.count:
+            if not 0 < (cell := whole_number(request, "cell")) <= held.stored.count:
                 raise RefusalError("NOT_FOUND", "the result has no such object")
             return held.pictures.cell(cell - 1)
 
@@ -99,10 +99,10 @@ class Reviewing:
 
     async def _tile(self, request: web.Request) -> web.Response:
         def picture(held: OpenJob) -> bytes:
-            crop = whole(request, "crop", below=len(held.stored.images))
-            halvings = whole(request, "halvings", below=MOST_HALVINGS)
+            crop = whole_number(request, "crop", below=len(held.stored.images))
+            halvings = whole_number(request, "halvings", below=MAX_HALVINGS)
             return held.pictures.tile(
-                crop, halvings, whole(request, "column"), whole(request, "row")
+                crop, halvings, whole_number(request, "column"), whole_number(request, "row")
             )
 
         return await self._jpeg(self._job(request), picture)

@@ -9,12 +9,13 @@ from aiohttp import web
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import InputError
 from slidemeter.jobs.dispatcher import Dispatcher
+from slidemeter.jobs.intake import give_accession
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.store import Job, Store
 from slidemeter.jobs.tokens import ADMIN, SCANNER
 from slidemeter.result import Document
 from slidemeter.review.desk import Desk
-from slidemeter.service.web.requests import TOKEN, json_body, reviewer, whole
+from slidemeter.service.web.requests import TOKEN, json_body, reviewer, whole_number
 
 PAGE = 50
 _log = logging.getLogger("slidemeter")
@@ -38,14 +39,14 @@ class Worklist:
         return self._store.visible(request.match_info["job"], request[TOKEN])
 
     def _row(self, job: Job) -> Document:
-        """`score` is the latest revision's. A superseded job has none."""
+        """A job as the page shows it. `score` is its latest; a superseded job has none."""
         latest, request, score = self._desk.revisions.latest(job), job.request, None
         if job.result and not job.superseded_by:
             try:
                 score = self._desk.main_score(job, latest.number if latest else 0)
             except InputError:
                 score = {"value": None, "reason": "its result cannot be read"}
-        done, total = self._dispatcher.headway.get(job.id) or (0, 0)
+        done, total = self._dispatcher.progress.get(job.id) or (0, 0)
         return {
             **{key: getattr(job, key) for key in ("id", "serial", "name", "state", "submitted")},
             **{
@@ -63,7 +64,7 @@ class Worklist:
         }
 
     async def _list(self, request: web.Request) -> web.Response:
-        token, before = request[TOKEN], whole(request, "before", 10**18 - 1)
+        token, before = request[TOKEN], whole_number(request, "before", 10**18 - 1)
         own = token.id if token.role == SCANNER else None
         search, unsigned_only = request.query.get("search", "").strip(), "unsigned" in request.query
 
@@ -81,7 +82,7 @@ class Worklist:
         token, job = reviewer(request), self._job(request)
         accession = (await json_body(request)).get("accession")
         text = accession if isinstance(accession, str) else ""
-        await asyncio.to_thread(self._store.set_accession, job, text)
+        await asyncio.to_thread(give_accession, self._store, job, text)
         _log.info("job %s was given an accession number with token %r", job.id, token.name)
         return await self._show(request)
 
@@ -98,7 +99,7 @@ class Worklist:
         return web.json_response({"deliveries": await asyncio.to_thread(troubled)})
 
     async def _resend(self, request: web.Request) -> web.Response:
-        token, delivery = reviewer(request), whole(request, "delivery")
+        token, delivery = reviewer(request), whole_number(request, "delivery")
         if not await asyncio.to_thread(self._store.outbox.resend, delivery):
             message = "that message is held, dismissed or replaced by a later one"
             raise RefusalError("FAILED_PRECONDITION", message)
@@ -108,7 +109,7 @@ class Worklist:
     async def _dismiss(self, request: web.Request) -> web.Response:
         if (token := request[TOKEN]).role != ADMIN:
             raise RefusalError("PERMISSION_DENIED", "only an admin may give up on a message")
-        delivery = whole(request, "delivery")
+        delivery = whole_number(request, "delivery")
         if not await asyncio.to_thread(self._store.outbox.dismiss, delivery):
             raise RefusalError("FAILED_PRECONDITION", "that message is not waiting to be sent")
         _log.info("delivery %d was dismissed with token %r", delivery, token.name)

@@ -8,9 +8,8 @@ import sqlite3
 import ssl
 import tempfile
 import time
-import warnings
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -20,31 +19,60 @@ from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, _config, build_context, evt
 from pynetdicom.association import Association
 
 from slidemeter.errors import UsageError
+from slidemeter.jobs.dicom_header import read_instance
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.metrics import Metrics
 from slidemeter.jobs.refusal import RefusalError
-from slidemeter.lis.dicom.gathering import Gathering
-from slidemeter.lis.dicom.instance import read_level
-from slidemeter.lis.dicom.settings import DicomSettings
-from slidemeter_client.addresses import Address
+from slidemeter.jobs.request import JobRequest
+from slidemeter.jobs.series import SeriesAssembler
+from slidemeter.service.backend import Backend
+from slidemeter.service.config import Config
+from slidemeter.service.dicom.settings import DicomSettings
+from slidemeter_client.addresses import Address, address
 
-SLIDE_IMAGE, VERIFICATION = uid.VLWholeSlideMicroscopyImageStorage, "1.2.840.10008.1.1"
-SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
-MAX_ASSOCIATIONS, MAX_PDU_BYTES, MAX_COMMENT, LOOK_AGAIN_S = 32, 2**20, 64, 0.2
-SILENCE_S, MAX_ECHO_BYTES = 300.0, 512
-_UNKNOWN_CALLER, _UNKNOWN_CALLED = 0x03, 0x07
+SPOOL_FOLDER = "incoming"
+SLIDE_IMAGE = uid.VLWholeSlideMicroscopyImageStorage
+VERIFICATION = "1.2.840.10008.1.1"
+SUCCESS = 0x0000
+OUT_OF_RESOURCES = 0xA700
+CANNOT_UNDERSTAND = 0xC000
+MAX_ASSOCIATIONS = 32
+MAX_PDU_BYTES = 2**20
+MAX_COMMENT = 64
+POLL_S = 0.2
+SILENCE_S = 300.0
+MAX_ECHO_BYTES = 512
+_UNKNOWN_CALLER = 0x03
+_UNKNOWN_CALLED = 0x07
 _log = logging.getLogger("slidemeter")
 
 
+def dicom_listener(
+    config: Config, settings: DicomSettings, backend: Backend
+) -> AbstractAsyncContextManager[Address]:
+    """Serve C-STORE, and give the address."""
+    loop = asyncio.get_running_loop()
+    assembler = SeriesAssembler(
+        backend.database,
+        backend.store,
+        backend.intake,
+        config.limits,
+        lambda job: asyncio.run_coroutine_threadsafe(backend.dispatcher.cancel(job), loop),
+    )
+    spool = config.data / SPOOL_FOLDER
+    receiver = Receiver(settings, assembler, spool, config.limits, backend.metrics)
+    return receiver.listening(config.tls.context() if config.tls and settings.tls else None)
+
+
 @dataclass
-class _Visit:
-    """An association. `series` is that of its last level; `pending_bytes` is of its next.
+class _Connection:
+    """An open association. `series` is its last level's, and `pending_bytes` are its next one's.
 
     `busy` is when it last sent more than a C-ECHO, which can keep it open for ever.
     """
 
     caller: str
-    assay: str
+    request: JobRequest
     began: float = field(default_factory=time.time)
     busy: float = field(default_factory=time.time)
     series: str | None = None
@@ -53,7 +81,7 @@ class _Visit:
 
 @dataclass(frozen=True)
 class _LateHandshake:
-    """pynetdicom would shake hands as it accepts, where one silent caller stops all others."""
+    """A TLS context that shakes hands after accepting, so that a silent caller stops no other."""
 
     context: ssl.SSLContext
 
@@ -62,20 +90,20 @@ class _LateHandshake:
 
 
 class Receiver:
-    """Instances are streamed into `spool`, which must be on the job store's disk."""
+    """Takes instances by C-STORE. They stream into `spool`, on the job store's disk."""
 
     def __init__(
         self,
         settings: DicomSettings,
-        gathering: Gathering,
+        assembler: SeriesAssembler,
         spool: Path,
         limits: Limits,
         metrics: Metrics,
     ) -> None:
-        self._settings, self._gathering, self._spool = settings, gathering, spool
+        self._settings, self._assembler, self._spool = settings, assembler, spool
         self._limits, self._metrics = limits, metrics
-        self._visits: dict[Association, _Visit] = {}
-        self._started, self._left = time.time(), dict[str, float]()
+        self._connections: dict[Association, _Connection] = {}
+        self._started, self._last_seen = time.time(), dict[str, float]()
 
     @asynccontextmanager
     async def listening(self, tls: ssl.SSLContext | None) -> AsyncIterator[Address]:
@@ -83,7 +111,7 @@ class Receiver:
         for cut_off in self._spool.glob("*.dcm"):
             self._abandon(cut_off)
         _stream_to(self._spool)
-        entity, listen = AE(), self._settings.listen
+        entity, listen = AE(), address(self._settings.listen)
         entity.maximum_associations, entity.maximum_pdu_size = MAX_ASSOCIATIONS, MAX_PDU_BYTES
         entity.network_timeout = SILENCE_S
         # Also checked here, since pynetdicom carries on when a handler fails.
@@ -126,43 +154,45 @@ class Receiver:
             build_context(VERIFICATION),
             build_context(SLIDE_IMAGE, _syntaxes(request)),
         ]
-        self._visits[association] = _Visit(caller, settings.assays[called])
+        self._connections[association] = _Connection(caller, settings.request(called))
 
     def _on_data(self, event: evt.Event) -> None:
-        """C-STORE has no answer before an instance's end, so one that will not fit is cut off."""
-        if (visit := self._visits.get(event.assoc)) and not event.assoc.is_aborted:
-            visit.pending_bytes += len(event.data)
+        """Cut off an instance that will not fit, since C-STORE has no answer before its end."""
+        if (connection := self._connections.get(event.assoc)) and not event.assoc.is_aborted:
+            connection.pending_bytes += len(event.data)
             if len(event.data) > MAX_ECHO_BYTES:
-                visit.busy = time.time()
-            is_too_large = visit.pending_bytes > self._limits.max_upload_gb * 1e9 + MAX_PDU_BYTES
-            if is_too_large or (visit.pending_bytes > MAX_PDU_BYTES and self._is_disk_full()):
-                _log.warning("DICOM: an instance from %r is too large to keep", visit.caller)
+                connection.busy = time.time()
+            is_too_large = (
+                connection.pending_bytes > self._limits.max_upload_gb * 1e9 + MAX_PDU_BYTES
+            )
+            if is_too_large or (connection.pending_bytes > MAX_PDU_BYTES and self._is_disk_full()):
+                _log.warning("DICOM: an instance from %r is too large to keep", connection.caller)
                 event.assoc.abort()
 
     def _on_store(self, event: evt.Event) -> Dataset:
-        visit, file, answer = self._visits[event.assoc], event.dataset_path, Dataset()
-        visit.pending_bytes, answer.Status = 0, SUCCESS
+        connection, file, answer = self._connections[event.assoc], event.dataset_path, Dataset()
+        connection.pending_bytes, answer.Status = 0, SUCCESS
         try:
-            outcome = self._take(file, visit)
+            outcome = self._take(file, connection)
         except (RefusalError, OSError, sqlite3.Error) as error:
             is_refusal = isinstance(error, RefusalError)
             cause = str(error) if is_refusal else f"it cannot be stored ({type(error).__name__})"
             is_its_own = isinstance(error, RefusalError) and error.code != "RESOURCE_EXHAUSTED"
             answer.Status = CANNOT_UNDERSTAND if is_its_own else OUT_OF_RESOURCES
             answer.ErrorComment, outcome = cause[:MAX_COMMENT], "refused"
-            _log.warning("DICOM: an instance from %r was refused: %s", visit.caller, cause)
+            _log.warning("DICOM: an instance from %r was refused: %s", connection.caller, cause)
             self._abandon(file)
         self._metrics.dicom_instances.labels(outcome).inc()
         return answer
 
-    def _take(self, file: Path, visit: _Visit) -> str:
-        if (level := read_level(file)) is None:
+    def _take(self, file: Path, connection: _Connection) -> str:
+        if (level := read_instance(file)) is None:
             return "discarded"
-        visit.series = level.series
+        connection.series = level.series
         if self._is_disk_full():
             raise RefusalError("RESOURCE_EXHAUSTED", "the server's disk is too full")
         size_bytes = file.stat().st_size
-        is_new = self._gathering.add(file, level, visit.caller, visit.assay)
+        is_new = self._assembler.add(file, level, connection.caller, connection.request)
         self._metrics.uploaded.inc(size_bytes)
         return "stored" if is_new else "repeated"
 
@@ -170,20 +200,20 @@ class Receiver:
         return shutil.disk_usage(self._spool).free < self._limits.min_free_disk_gb * 1e9
 
     def _abandon(self, file: Path) -> None:
-        """Its header may tell of a level that its slide now lacks."""
+        """Drop a spooled file, and record the level that its slide now lacks."""
         level = None
         with suppress(RefusalError, FileNotFoundError):
-            level = read_level(file)
+            level = read_instance(file)
         if level:
             with suppress(FileNotFoundError), file.open("r+b") as spooled:
                 spooled.truncate(level.pixels_offset + 4)  # makes room for the record
-            self._gathering.note_gap(level)
-            self._left[level.series] = time.time()
+            self._assembler.note_gap(level)
+            self._last_seen[level.series] = time.time()
         file.unlink(missing_ok=True)
 
     async def _watch(self) -> None:
         while True:
-            await asyncio.sleep(LOOK_AGAIN_S)
+            await asyncio.sleep(POLL_S)
             try:
                 await asyncio.to_thread(self._queue_settled)
             except Exception as error:
@@ -191,39 +221,39 @@ class Receiver:
                 await asyncio.sleep(5)
 
     def _queue_settled(self) -> None:
-        for association, visit in list(self._visits.items()):
+        for association, connection in list(self._connections.items()):
             if not association.is_alive():
                 # pynetdicom leaves the file of an instance that was cut off.
                 if file := getattr(association.dimse.message, "_data_set_path", None):
                     self._abandon(file)
-                if visit.series:
-                    self._left[visit.series] = time.time()
-                del self._visits[association]
-        for series, moment in list(self._left.items()):
+                if connection.series:
+                    self._last_seen[connection.series] = time.time()
+                del self._connections[association]
+        for series, moment in list(self._last_seen.items()):
             if time.time() > moment + self._settings.quiet_s:
-                del self._left[series]
-        for job in self._gathering.queue(self._is_settled):
-            _log.info("job %s was received by DICOM", job.id)
+                del self._last_seen[series]
+        self._assembler.queue(self._is_settled)
 
     def _is_settled(self, series: str, last_instance: float) -> bool:
-        """DICOM does not say when a slide is whole, so it has to fall quiet."""
+        """Whether a series has fallen quiet. DICOM does not say when a slide is whole."""
         quiet_from = max(last_instance, self._started) + self._settings.quiet_s
         may_bring_more = any(
-            visit.series == series or (visit.series is None and visit.began < quiet_from)
-            for visit in list(self._visits.values())
-            if time.time() < visit.busy + SILENCE_S
+            connection.series == series
+            or (connection.series is None and connection.began < quiet_from)
+            for connection in list(self._connections.values())
+            if time.time() < connection.busy + SILENCE_S
         )
-        return not may_bring_more and series not in self._left and time.time() > quiet_from
+        return not may_bring_more and series not in self._last_seen and time.time() > quiet_from
 
 
 def _limit_silence(event: evt.Event) -> None:
-    """pynetdicom would wait for ever for the rest of a PDU."""
+    """Give the socket a time limit, or pynetdicom waits for ever for the rest of a PDU."""
     if link := _socket_of(event.assoc):
         link.settimeout(SILENCE_S)
 
 
 def _hang_up(associations: list[Association]) -> None:
-    """Unlike an A-ABORT, this works in any state. What was not acknowledged is sent again."""
+    """Close the associations' sockets, which unlike an A-ABORT works in any state."""
     for association in associations:
         if link := _socket_of(association):
             with suppress(OSError):
@@ -238,7 +268,10 @@ def _socket_of(association: Association) -> socket.socket | None:
 
 
 def _syntaxes(request: Any) -> list[str]:
-    """In the caller's order, so that it need not convert. A deflated file is read whole."""
+    """The transfer syntaxes to accept, in the caller's order so that it need not convert.
+
+    Deflate is left out, because such a file is read whole.
+    """
     offered = dict.fromkeys(
         syntax
         for context in request.presentation_context_definition_list
@@ -251,9 +284,7 @@ def _syntaxes(request: Any) -> list[str]:
 
 
 def _stream_to(spool: Path) -> None:
-    """These settings are the whole process's. Both libraries quote headers in their warnings."""
-    _config.STORE_RECV_CHUNKED_DATASET, _config.LOG_HANDLER_LEVEL = True, "none"
+    """Have pynetdicom write instances to the spool as they come. This is for the whole process."""
+    _config.STORE_RECV_CHUNKED_DATASET = True
+    _config.LOG_HANDLER_LEVEL = "none"
     tempfile.tempdir = str(spool)
-    warnings.filterwarnings("ignore", module="pydicom|pynetdicom")
-    for library in ("pydicom", "pynetdicom"):
-        logging.getLogger(library).propagate = False

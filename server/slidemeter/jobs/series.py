@@ -1,66 +1,77 @@
-"""A series' levels become one job. Until they are all in, that job is an upload.
+"""The levels of a DICOM series become one job. Until they are all in, that job is an upload.
 
 A finer level that comes after that opens a new upload, which supersedes the job. A level that is
 known of but did not arrive is a gap, and a slide with a gap at its finest gets no score.
 """
 
-import json
 import os
 import re
 import sqlite3
 import threading
-import time
 import uuid
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from slidemeter.files import sync, sync_tree
 from slidemeter.jobs.database import Database
+from slidemeter.jobs.dicom_header import DicomInstance, Identifiers, lacks_a_part, pixels_sha256
+from slidemeter.jobs.identity import agreed
+from slidemeter.jobs.intake import Intake
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import INPUT_FOLDER, JobRequest
 from slidemeter.jobs.store import CANCELLED, FAILED, UPLOADING, Job, Store
 from slidemeter.jobs.tokens import Tokens
-from slidemeter.lis.dicom.instance import Level, lacks_a_part, pixels_sha256
 
 LATE_FOLDER = "late"
 SUPERSEDED = "more of the slide arrived after it was queued, so it is scored again as another job"
 INCOMPLETE = "the slide's finest level did not arrive whole; send the slide again"
-_IDENTIFIERS = {"accession": "accession number", "slide_id": "container", "patient_id": "patient"}
 
 
-class Gathering:
-    """For any thread. `on_superseded` is told of a job whose work can stop."""
+class SeriesAssembler:
+    """Collects the instances of each series, and hands whole slides to the intake.
+
+    Any thread may call it. `on_superseded` is told of a job whose work can stop.
+    """
 
     def __init__(
         self,
         database: Database,
         store: Store,
+        intake: Intake,
         limits: Limits,
         on_superseded: Callable[[Job], object],
     ) -> None:
-        self._database, self._store, self._limits = database, store, limits
-        self._on_superseded, self._lock = on_superseded, threading.Lock()
+        self._database, self._store, self._intake = database, store, intake
+        self._limits, self._on_superseded = limits, on_superseded
+        self._lock = threading.Lock()
 
-    def add(self, file: Path, level: Level, caller: str, assay: str) -> bool:
-        """Takes the file, and returns once it is on disk. False if it was there already."""
+    def add(self, file: Path, level: DicomInstance, caller: str, asked: JobRequest) -> bool:
+        """Move a received file into its slide's job, for good. False if it was there already.
+
+        `asked` is checked, and has no identifiers. A job that is queued keeps its own options.
+        """
         sha256, size_bytes = pixels_sha256(file, level), file.stat().st_size
         sync(file)
         with self._lock:
-            job = next((j for j in self._current(level.series) if j.request.assay == assay), None)
+            jobs = self._current(level.series)
+            job = next((each for each in jobs if each.request.assay == asked.assay), None)
             held = self._instances(job) if job else []
-            is_spent = job is not None and job.state in (FAILED, CANCELLED)
-            request = _identified(job.request if job else JobRequest(assay, ()), level)
+            is_abandoned = job is not None and job.state in (FAILED, CANCELLED)
+            known = _identifiers(job.request if job else asked)
+            request = replace(asked, **agreed([known, level.identifiers])._asdict())
             is_repeat = any(each["sha256"] == sha256 for each in held)
             if not is_repeat:
-                self._check_fit(level, size_bytes, held, may_replace=is_spent)
-                is_queued = job is not None and job.state != UPLOADING and not is_spent
+                self._check_fit(level, size_bytes, held, may_replace=is_abandoned)
+                is_queued = job is not None and job.state != UPLOADING and not is_abandoned
                 if is_queued and level.width_px == held[0]["width_px"] and not level.part:
                     raise RefusalError("ALREADY_EXISTS", "this level came before with other pixels")
             if job is None:
                 job = self._open(Tokens(self._database).of_device(caller))
-            elif is_spent or (job.state != UPLOADING and not is_repeat and _is_fine(level, held)):
+            elif is_abandoned or (
+                job.state != UPLOADING and not is_repeat and _is_finest(level, held)
+            ):
                 job = self._reopen(job)
             if not is_repeat:
                 self._keep(file, self._folder(job, is_late=job.state != UPLOADING), level)
@@ -72,13 +83,13 @@ class Gathering:
                         [job.id, level.uid, level.series, level.width_px, size_bytes, sha256],
                     )
                 if job.state == UPLOADING:
-                    _describe(database, job, request)
+                    self._describe(database, job, request)
             if job.state != UPLOADING and request.accession != job.request.accession:
                 self._store.set_accession(job, request.accession)
             return not is_repeat
 
-    def note_gap(self, level: Level) -> None:
-        """Of a level that was cut off or refused."""
+    def note_gap(self, level: DicomInstance) -> None:
+        """Record that a level was cut off or refused, so that its slide is not taken for whole."""
         with self._lock:
             self._database.write(
                 "REPLACE INTO dicom_gaps VALUES (?, ?, ?, ?)",
@@ -88,7 +99,7 @@ class Gathering:
                 if job.state not in (UPLOADING, FAILED, CANCELLED) and self._has_gap(job):
                     self._reopen(job)
 
-    def queue(self, is_settled: Callable[[str, float], bool]) -> list[Job]:
+    def queue(self, is_settled: Callable[[str, float], bool]) -> None:
         """Queue each slide that `is_settled`, given its series and its last instance's time."""
         with self._lock:
             rows = self._database.read(
@@ -97,7 +108,8 @@ class Gathering:
                 [UPLOADING],
             )
             settled = (job_id for job_id, series, changed in rows if is_settled(series, changed))
-            return [self._enqueue(job) for job in self._store.among(settled)]
+            for job in self._store.among(settled):
+                self._enqueue(job)
 
     def _enqueue(self, job: Job) -> Job:
         folder, held, request = self._folder(job), self._instances(job), job.request
@@ -112,10 +124,10 @@ class Gathering:
             folder.rename(named)
             sync(named.parent)
         request = replace(request, inputs=(f"{named.name}/{finest[0].name}",))
-        return self._store.enqueue(job, request, name, "", self._limits.max_queued_jobs, failure)
+        return self._intake.admit(job, request, name, "by DICOM", failure=failure)
 
     def _open(self, token: int) -> Job:
-        """Until it is described, it expires like any abandoned upload."""
+        """Open an upload for a series. Until it is described, it expires like any other."""
         job = self._store.open_upload(token, uuid.uuid4().hex, [], self._limits.max_open_uploads)
         (self._store.folder(job) / INPUT_FOLDER / "series").mkdir(parents=True)
         sync_tree(self._store.folder(job))
@@ -123,6 +135,7 @@ class Gathering:
         return job
 
     def _reopen(self, earlier: Job) -> Job:
+        """Open an upload with the earlier job's files, which supersedes that job."""
         job = self._open(earlier.token)
         for is_late in (False, True):
             for file in self._folder(earlier, is_late).glob("*.dcm"):
@@ -134,13 +147,18 @@ class Gathering:
                 "FROM dicom_instances WHERE job = ?",
                 [job.id, earlier.id],
             )
-            _describe(database, job, earlier.request)
+            self._describe(database, job, earlier.request)
             self._store.supersede(database, earlier, job, SUPERSEDED)
         self._on_superseded(earlier)
         return job
 
+    def _describe(self, database: sqlite3.Connection, job: Job, request: JobRequest) -> None:
+        query = "SELECT sum(size_bytes) FROM dicom_instances WHERE job = ?"
+        (size_bytes,) = database.execute(query, [job.id]).fetchone()
+        self._store.describe_upload(database, job, request, size_bytes)
+
     def _check_fit(
-        self, level: Level, size_bytes: int, held: list[sqlite3.Row], may_replace: bool
+        self, level: DicomInstance, size_bytes: int, held: list[sqlite3.Row], may_replace: bool
     ) -> None:
         others, limits = [each for each in held if each["uid"] != level.uid], self._limits
         if len(others) < len(held) and not may_replace:
@@ -152,14 +170,14 @@ class Gathering:
         if not held:
             self._store.check_room(limits.max_queued_jobs)
 
-    def _keep(self, file: Path, folder: Path, level: Level) -> None:
+    def _keep(self, file: Path, folder: Path, level: DicomInstance) -> None:
         folder.mkdir(exist_ok=True)
         file.replace(folder / _file_name(level.uid))
         sync(folder)
         sync(folder.parent)
 
     def _folder(self, job: Job, is_late: bool = False) -> Path:
-        """A coarser level that comes late is kept apart, so that a job's input never changes."""
+        """Where a job's levels lie. Late ones are kept apart, so that its input never changes."""
         folder = self._store.folder(job)
         return folder / LATE_FOLDER if is_late else next((folder / INPUT_FOLDER).iterdir())
 
@@ -171,12 +189,12 @@ class Gathering:
         return [job for job in self._store.among(row[0] for row in rows) if not job.superseded_by]
 
     def _instances(self, job: Job) -> list[sqlite3.Row]:
-        """Finest first."""
+        """A job's instances, finest first."""
         query = "SELECT * FROM dicom_instances WHERE job = ? ORDER BY width_px DESC, uid"
         return self._database.read(query, [job.id])
 
     def _has_gap(self, job: Job) -> bool:
-        """A finer level than it has, or another part of its finest."""
+        """Whether a finer level, or another part of its finest, is known of and missing."""
         held = self._instances(job)
         gaps = self._database.read(
             "SELECT uid FROM dicom_gaps WHERE series = ? AND (width_px, part) > (?, 0)",
@@ -185,25 +203,11 @@ class Gathering:
         return bool({uid for (uid,) in gaps} - {each["uid"] for each in held})
 
 
-def _identified(request: JobRequest, level: Level) -> JobRequest:
-    """An instance may add an identifier to its series, and never contradict one."""
-    for key, name in _IDENTIFIERS.items():
-        known, stated = getattr(request, key), getattr(level, key)
-        if known and stated and known != stated:
-            raise RefusalError("ALREADY_EXISTS", f"its series came before with another {name}")
-        request = replace(request, **{key: known or stated})
-    return request
+def _identifiers(request: JobRequest) -> Identifiers:
+    return Identifiers(request.accession, request.slide_id, request.patient_id)
 
 
-def _describe(database: sqlite3.Connection, job: Job, request: JobRequest) -> None:
-    database.execute(
-        "UPDATE jobs SET request = :request, changed = :now, size_bytes = "
-        "(SELECT sum(size_bytes) FROM dicom_instances WHERE job = :id) WHERE id = :id",
-        {"request": json.dumps(asdict(request)), "now": time.time(), "id": job.id},
-    )
-
-
-def _is_fine(level: Level, held: list[sqlite3.Row]) -> bool:
+def _is_finest(level: DicomInstance, held: list[sqlite3.Row]) -> bool:
     return bool(level.width_px >= held[0]["width_px"])
 
 

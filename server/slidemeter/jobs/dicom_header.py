@@ -1,13 +1,17 @@
-"""What a received file says of itself. Its UIDs are kept only as hashes, which are safe paths."""
+"""What a DICOM file says of itself. Its UIDs are kept only as hashes, which are safe as paths."""
 
+import errno
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
+from typing import NamedTuple
 
 import pydicom
+from pydicom.filereader import read_file_meta_info
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import MAX_TEXT
@@ -15,37 +19,67 @@ from slidemeter.tables import printable
 
 _PIXEL_DATA_TAG = b"\xe0\x7f\x10\x00"
 _MAX_WIDTH_PX = 2**32
+_IDENTIFIER_TAGS = ("AccessionNumber", "ContainerIdentifier", "PatientID")
+
+
+class Identifiers(NamedTuple):
+    """Whose slide it is, under the names that `JobRequest` has. Empty means unknown."""
+
+    accession: str = ""
+    slide_id: str = ""
+    patient_id: str = ""
+
+
+class SeriesMember(NamedTuple):
+    """A file of a series. Label, overview and thumbnail images are not levels."""
+
+    series: str
+    is_level: bool
+    identifiers: Identifiers
 
 
 @dataclass(frozen=True)
-class Level:
-    """One instance of a pyramid. `part` is its place in a concatenation, or 0."""
+class DicomInstance:
+    """One level of a pyramid, or part of one. `part` is its place in a concatenation, or 0."""
 
     series: str
     uid: str
     width_px: int
     part: int
-    accession: str
-    slide_id: str
-    patient_id: str
+    identifiers: Identifiers
     pixels_offset: int
 
 
-def read_level(path: Path) -> Level | None:
-    """None for a label, overview or thumbnail. The file may end anywhere in its pixels."""
+def read_member(path: Path) -> SeriesMember | None:
+    """An uploaded file's series and identifiers. None unless the slide readers take it as DICOM."""
+    try:
+        if read_file_meta_info(path).TransferSyntaxUID == DeflatedExplicitVRLittleEndian:
+            return None  # pydicom would inflate all of it in memory
+        tags = ["SeriesInstanceUID", "ImageType", *_IDENTIFIER_TAGS]
+        header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=[*tags])
+        is_level = "VOLUME" in header.ImageType
+        return SeriesMember(str(header.get("SeriesInstanceUID")), is_level, _identifiers(header))
+    except OSError as error:
+        if error.errno not in (None, errno.ENOENT, errno.EINVAL):  # the disk is at fault
+            raise
+    except Exception:  # a broken header surfaces as almost any type; its worker names the cause
+        pass
+    return None
+
+
+def read_instance(path: Path) -> DicomInstance | None:
+    """A received file's header, or None if it is not a level. It may end within its pixels."""
     with path.open("rb") as file:
         try:
             header = pydicom.dcmread(file, stop_before_pixels=True, defer_size=4096)
             if "VOLUME" not in header.ImageType:
                 return None
-            level = Level(
+            level = DicomInstance(
                 series=_hashed(header.SeriesInstanceUID),
                 uid=_hashed(header.SOPInstanceUID),
                 width_px=int(header.TotalPixelMatrixColumns),
                 part=int(header.get("InConcatenationNumber") or 0),
-                accession=_identifier(header.get("AccessionNumber")),
-                slide_id=_identifier(header.get("ContainerIdentifier")),
-                patient_id=_identifier(header.get("PatientID")),
+                identifiers=_identifiers(header),
                 pixels_offset=file.tell(),
             )
             if file.read(4) != _PIXEL_DATA_TAG or not 0 < level.width_px < _MAX_WIDTH_PX:
@@ -56,8 +90,8 @@ def read_level(path: Path) -> Level | None:
     return level
 
 
-def pixels_sha256(path: Path, level: Level) -> str:
-    """An archive rewrites headers, so a repeat is known by its pixels."""
+def pixels_sha256(path: Path, level: DicomInstance) -> str:
+    """The hash by which a repeat is known. It leaves out the header, which archives rewrite."""
     with path.open("rb") as file:
         file.seek(level.pixels_offset)
         seed = f"{level.width_px} {level.part} ".encode()
@@ -91,6 +125,10 @@ def _hashed(uid: object) -> str:
     if not (isinstance(uid, str) and uid):
         raise ValueError("a UID is empty, or has several values")
     return hashlib.sha256(uid.encode(errors="replace")).hexdigest()[:32]
+
+
+def _identifiers(header: pydicom.Dataset) -> Identifiers:
+    return Identifiers(*(_identifier(header.get(tag)) for tag in _IDENTIFIER_TAGS))
 
 
 def _identifier(value: object) -> str:

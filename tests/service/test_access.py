@@ -137,7 +137,7 @@ def test_two_servers_share_no_folder_and_no_port(server, tmp_path):
     [
         ('listen = "0.0.0.0:0"', "needs --tls-cert"),
         ('http = "[::]:0"', "needs --tls-cert"),
-        ("max_stream = 3", "not a setting"),
+        ("max_stream = 3", "did you mean `max_streams`"),
         ("retention_days = 0", "positive"),
         ("workers = 1.5", "whole"),
         ('tls_cert = "a"\ntls_key = "b"', "TLS files"),

@@ -14,6 +14,10 @@ import pytest
 import slidemeter
 from inputs import names_in, run
 from servers import Server, Wire, code_of, is_gone, on_stored_jobs, until
+from slidemeter.jobs.database import Database
+from slidemeter.jobs.request import JobRequest
+from slidemeter.jobs.store import DeclaredFile, Store
+from slidemeter.jobs.tokens import Tokens
 from slidemeter_client.v1 import scoring_pb2 as messages
 
 LONG = pytest.mark.long
@@ -108,15 +112,10 @@ def test_sigterm_drains(tmp_path, large_slide, crop, drain_s):
 
 
 def test_only_the_current_try_may_publish(tmp_path):
-    from slidemeter.jobs.database import Database
-    from slidemeter.jobs.request import JobRequest
-    from slidemeter.jobs.store import Declared, Store
-    from slidemeter.jobs.tokens import Tokens
-
     with closing(Database(tmp_path)) as database:
         Tokens(database).make_first(tmp_path)
         store = Store(database, tmp_path)
-        upload = store.open_upload(1, "a", [Declared("a", 1)], 1)
+        upload = store.open_upload(1, "a", [DeclaredFile("a", 1)], 1)
         store.enqueue(upload, JobRequest("morphometry", ("a",)), "a", "", 1)
         stale = store.claim(None)
         store.recover()
@@ -126,18 +125,24 @@ def test_only_the_current_try_may_publish(tmp_path):
         assert (store.get(upload.id).result, store.get(upload.id).crashes) == ("current", 0)
 
 
-def test_a_store_of_schema_1_opens_whole(tmp_path):
-    with on_stored_jobs(tmp_path, schema=1) as server:
-        client = server.client("stored")
-        assert [(job.job_id, job.options.accession) for job in client.jobs()] == [("ended", "A-1")]
-        assert client.result("ended")["scores"]["area_mean_um2"] == 26
-
-
-def test_a_later_schema_asks_for_an_upgrade(tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("schema", "cause"), [(1, "before the first release"), (2, "a new folder"), (99, "upgrade")]
+)
+def test_a_store_of_an_unknown_schema_is_refused_unchanged(tmp_path, capsys, schema, cause):
     with closing(sqlite3.connect(tmp_path / "jobs.sqlite")) as database:
-        database.execute("PRAGMA user_version = 99")
-    assert run("token", "list", "--data", tmp_path) == 2
-    assert "upgrade" in capsys.readouterr().err
+        database.execute(f"PRAGMA user_version = {schema}")
+        assert run("token", "list", "--data", tmp_path) == 2
+        assert database.execute("PRAGMA user_version").fetchall() == [(schema,)]
+    assert cause in capsys.readouterr().err
+
+
+def test_a_new_store_has_the_schema_of_a_released_one(tmp_path):
+    def schema(folder):
+        with closing(Database(folder)) as database:
+            rows = database.read("SELECT name, sql FROM sqlite_master")
+        return {name: "".join((sql or "").split()) for name, sql in rows}
+
+    assert schema(tmp_path / "new") == schema(on_stored_jobs(tmp_path, schema=3).data)
 
 
 @pytest.mark.parametrize("usual", [8, pytest.param(50, marks=LONG)])

@@ -20,14 +20,14 @@ def state_file(kind: str, *facts: object) -> Path:
 
 
 @contextmanager
-def lasting_key(*facts: object) -> Iterator[str]:
+def resumable_key(*facts: object) -> Iterator[str]:
     """A random key that a rerun gets again, until a run with it has come to its end.
 
     While another process holds it, or if it cannot be stored, the key is a fresh one.
     """
     key = uuid.uuid4().hex
     try:
-        database = _held(path := state_file("upload", *facts), "keys (key TEXT)")
+        database = _open_exclusively(path := state_file("upload", *facts), "keys (key TEXT)")
         if stored := database.execute("SELECT key FROM keys").fetchone():
             key = stored[0]
         else:
@@ -45,18 +45,18 @@ def lasting_key(*facts: object) -> Iterator[str]:
 
 
 class Sent(NamedTuple):
-    """`options` is a digest. `outcome` is scored, unscored, unknown, or None while awaited."""
+    """A slide that was sent. `outcome` is scored, unscored, unknown, or None while awaited."""
 
-    options: str
+    options: str  # a digest
     outcome: str | None
 
 
-class Ledger:
+class WatchRecord:
     """The watcher's record: the content behind each set of stamps, and each content's job."""
 
     def __init__(self, path: Path) -> None:
         try:
-            self._database = _held(
+            self._database = _open_exclusively(
                 path,
                 "seen (stamps TEXT PRIMARY KEY, content TEXT)",
                 "sent (content TEXT PRIMARY KEY, job_id TEXT, options TEXT, outcome TEXT)",
@@ -73,7 +73,7 @@ class Ledger:
     def note_content(self, stamps: str, content: str) -> None:
         self._database.execute("REPLACE INTO seen VALUES (?, ?)", [stamps, content])
 
-    def sending_of(self, content: str) -> Sent | None:
+    def sent(self, content: str) -> Sent | None:
         row = self._database.execute(
             "SELECT options, outcome FROM sent WHERE content = ?", [content]
         )
@@ -95,7 +95,7 @@ class Ledger:
         self._database.close()
 
 
-def _held(path: Path, *tables: str) -> sqlite3.Connection:
+def _open_exclusively(path: Path, *tables: str) -> sqlite3.Connection:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     database = sqlite3.connect(path, timeout=0, isolation_level=None)
     try:

@@ -13,16 +13,21 @@ from slidemeter.lis.transport import RejectedError, UndeliveredError
 from slidemeter.tables import printable
 
 # The outbox is polled, since other processes write to it too.
-LOOK_AGAIN_S, FIRST_RETRY_S, LAST_ANSWER_S = 0.2, 1.0, 2.0
+POLL_S = 0.2
+FIRST_RETRY_S = 1.0
+STOP_WAIT_S = 2.0
 MAX_ERROR = 500
 _log = logging.getLogger("slidemeter")
 
 
-class Courier:
+class Sender:
+    """Sends one destination's messages in turn, and records how each attempt ends."""
+
     def __init__(
         self, destination: Destination, store: Store, metrics: Metrics, review_url: str | None
     ) -> None:
         self._destination, self._name = destination, destination.route.name
+        self._channel = destination.open_channel()
         self._store, self._metrics, self._review_url = store, metrics, review_url
         self._is_stopping = False
 
@@ -30,17 +35,17 @@ class Courier:
         self._task = asyncio.create_task(self._run())
 
     async def stop(self) -> None:
-        """A message still unanswered after a moment goes again at the next start."""
+        """Wait a moment for an answer. A message without one goes again at the next start."""
         self._is_stopping = True
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._task, LAST_ANSWER_S)
+            await asyncio.wait_for(self._task, STOP_WAIT_S)
 
     async def _run(self) -> None:
         while not self._is_stopping:
             try:
                 delivery = await asyncio.to_thread(self._store.outbox.claim, self._name)
                 if delivery is None:
-                    await asyncio.sleep(LOOK_AGAIN_S)
+                    await asyncio.sleep(POLL_S)
                 elif await self._attempt(delivery) == WAITING:
                     await asyncio.sleep(self._wait_s(1))
             except Exception as error:
@@ -50,7 +55,7 @@ class Courier:
     async def _attempt(self, delivery: Delivery) -> str:
         state, cause, for_log = SENT, "", ""
         try:
-            await self._destination.channel.send(await asyncio.to_thread(self._report, delivery))
+            await self._channel.send(await asyncio.to_thread(self._report, delivery))
         except UndeliveredError as error:
             state, cause, for_log = WAITING, str(error), str(error)
         except RejectedError as error:  # the destination's words can name a patient

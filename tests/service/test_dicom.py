@@ -6,7 +6,6 @@ import socket
 import ssl
 import tempfile
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import pytest
 from pydicom import dcmread, uid
@@ -14,31 +13,34 @@ from pynetdicom import evt
 
 from laboratory import associate, in_background, observations, pyramid, store, validated
 from servers import until, write_certificates
+from slidemeter.jobs.intake import Intake
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.refusal import RefusalError
+from slidemeter.jobs.request import ScoringConfig
+from slidemeter.jobs.series import SeriesAssembler
 from slidemeter.jobs.tokens import Tokens
 from slidemeter.jobs.uploads import Uploads
-from slidemeter.lis.dicom.gathering import Gathering
-from slidemeter.lis.dicom.receiver import Receiver
-from slidemeter.lis.dicom.settings import DicomSettings
-from slidemeter.lis.oru import Profile, oru_message
-from slidemeter.lis.table import Table
+from slidemeter.lis.destinations import Hl7Destination
+from slidemeter.lis.oru import oru_message
+from slidemeter.service.dicom.receiver import Receiver
+from slidemeter.service.dicom.settings import DicomSettings
 
 STORED, FULL, BAD = 0, 0xA700, 0xC000
 NEVER_QUIET = {"quiet_s": 3600}
 
 
 @pytest.fixture
-def receiving(desk, monkeypatch):
+def receiving(lab, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
 
     @contextmanager
     def start(limits=(), tls=None, **given):
         given = {"listen": "127.0.0.1:0", "callers": ["SCANNER"], "quiet_s": 0.05} | given
-        settings = DicomSettings.read(Table(given, "", Path()), True)
+        settings = DicomSettings(**given)
         limits = Limits(**{"min_free_disk_gb": 0, **dict(limits)})
-        gathering = Gathering(desk.database, desk.store, limits, lambda job: None)
-        receiver = Receiver(settings, gathering, desk.folder / "incoming", limits, desk.metrics)
+        intake = Intake(lab.store, ScoringConfig(), limits, lab.metrics, lambda: None)
+        assembler = SeriesAssembler(lab.database, lab.store, intake, limits, lambda job: None)
+        receiver = Receiver(settings, assembler, lab.folder / "incoming", limits, lab.metrics)
         with in_background(receiver.listening(tls)) as address:
             yield address.port
 
@@ -50,16 +52,16 @@ def levels(drawn):
     return pyramid(drawn.rgb[:512, :512], steps=(1, 2, 4), PatientID="P-1")
 
 
-def jobs(desk, count):
+def jobs(lab, count):
     """Oldest first, once there are that many and none is being gathered."""
-    until(lambda: len(desk.store.page(99, 99)) >= count and not desk.store.count("uploading"), 30)
-    found = desk.store.page(99, 99)
+    until(lambda: len(lab.store.page(99, 99)) >= count and not lab.store.count("uploading"), 30)
+    found = lab.store.page(99, 99)
     assert len(found) == count
     return found[::-1]
 
 
-def widths(desk, job):
-    files = (desk.store.folder(job) / "input").rglob("*.dcm")
+def widths(lab, job):
+    files = (lab.store.folder(job) / "input").rglob("*.dcm")
     return sorted(dcmread(file).TotalPixelMatrixColumns for file in files)
 
 
@@ -86,145 +88,146 @@ def break_off(port, instance):
     assert "Status" not in association.send_c_store(instance)
 
 
-def test_slides_are_told_apart_and_labels_are_not_kept(receiving, desk, levels, drawn):
+def test_slides_are_told_apart_and_labels_are_not_kept(receiving, lab, levels, drawn):
     label = changed(
         levels[2], ImageType=["ORIGINAL", "PRIMARY", "LABEL", "NONE"], SOPInstanceUID="1.2.3"
     )
     other = pyramid(drawn.rgb[:256, :256], [1], AccessionNumber="?", ContainerIdentifier="")
     with receiving() as port:
         assert store(port, *levels, label, levels[0], *other) == [STORED] * 6
-        first, second = jobs(desk, 2)
+        first, second = jobs(lab, 2)
     request = first.request
     assert (request.accession, request.slide_id, request.patient_id) == ("S27-1", "S27-1-A1", "P-1")
-    assert (widths(desk, first), widths(desk, second)) == ([128, 256, 512], [256])
+    assert (widths(lab, first), widths(lab, second)) == ([128, 256, 512], [256])
     assert second.request.accession == ""
-    assert len([*desk.folder.rglob("*.dcm")]) == 4
-    assert [token.name for token in Tokens(desk.database).listed()] == ["first"]
+    assert len([*lab.folder.rglob("*.dcm")]) == 4
+    assert [token.name for token in Tokens(lab.database).listed()] == ["first"]
 
 
-def test_one_slide_survives_associations_restarts_and_expiry(receiving, desk, levels):
+def test_one_slide_survives_associations_restarts_and_expiry(receiving, lab, levels):
     for level in levels:
         with receiving(**NEVER_QUIET) as port:
             assert store(port, level) == [STORED]
-        assert Uploads(desk.store, Limits(upload_expiry_hours=1e-9)).expire() == 0
+        assert Uploads(lab.store, Limits(upload_expiry_hours=1e-9)).expire() == 0
     with receiving():
-        assert widths(desk, *jobs(desk, 1)) == [128, 256, 512]
+        assert widths(lab, *jobs(lab, 1)) == [128, 256, 512]
 
 
-def test_a_slide_waits_for_its_open_association(receiving, desk, levels, drawn):
+def test_a_slide_waits_for_its_open_association(receiving, lab, levels, drawn):
     with receiving() as port:
         (slow := associate(port)).send_c_store(levels[1])
         store(port, *pyramid(drawn.rgb[:256, :256], [1], AccessionNumber="later"))
-        until(lambda: desk.store.count("queued"))
+        until(lambda: lab.store.count("queued"))
         slow.send_c_store(levels[0])
         slow.release()
-        assert [widths(desk, job) for job in jobs(desk, 2)] == [[256], [256, 512]]
+        assert [widths(lab, job) for job in jobs(lab, 2)] == [[256], [256, 512]]
 
 
-def test_a_caller_that_stalls_within_a_pdu_is_let_go(receiving, desk, levels, monkeypatch):
-    monkeypatch.setattr("slidemeter.lis.dicom.receiver.SILENCE_S", 1.5)
+def test_a_caller_that_stalls_within_a_pdu_is_let_go(receiving, lab, levels, monkeypatch):
+    monkeypatch.setattr("slidemeter.service.dicom.receiver.SILENCE_S", 1.5)
     with receiving() as port:
         (stalled := associate(port)).send_c_store(levels[0])
         stalled.dul.socket.socket.sendall(b"\x04\x00\x00\x00\x10\x00half")
-        assert widths(desk, *jobs(desk, 1)) == [512]
+        assert widths(lab, *jobs(lab, 1)) == [512]
 
 
-def test_echoes_do_not_keep_a_slide_waiting(receiving, desk, levels, monkeypatch):
-    monkeypatch.setattr("slidemeter.lis.dicom.receiver.SILENCE_S", 1.5)
+def test_echoes_do_not_keep_a_slide_waiting(receiving, lab, levels, monkeypatch):
+    monkeypatch.setattr("slidemeter.service.dicom.receiver.SILENCE_S", 1.5)
     with receiving() as port:
         (kept := associate(port)).send_c_store(levels[0])
-        assert until(lambda: kept.send_c_echo() and desk.store.count("queued"), 30) == 1
+        assert until(lambda: kept.send_c_echo() and lab.store.count("queued"), 30) == 1
         kept.release()
 
 
-def test_a_repeat_or_a_late_coarser_level_changes_nothing(receiving, desk, levels, document):
+def test_a_repeat_or_a_late_coarser_level_changes_nothing(receiving, lab, levels, document):
     with receiving() as port:
         store(port, levels[0])
-        jobs(desk, 1)
-        job = desk.finish(document)
+        jobs(lab, 1)
+        job = lab.finish(document)
         assert store(port, changed(levels[0], StationName="archive"), levels[1]) == [STORED] * 2
         other = changed(levels[0], SOPInstanceUID="1.2.3", PixelData=levels[0].PixelData[::-1])
         assert store(port, other) == [0xC000]
-        assert jobs(desk, 1) == [job]
-    assert widths(desk, job) == [512]
-    assert len([*desk.store.folder(job).rglob("*.dcm")]) == 2
+        assert jobs(lab, 1) == [job]
+    assert widths(lab, job) == [512]
+    assert len([*lab.store.folder(job).rglob("*.dcm")]) == 2
 
 
-def test_a_late_finer_level_withdraws_a_signed_score_first(receiving, desk, levels, document):
+def test_a_late_finer_level_withdraws_a_signed_score_first(receiving, lab, levels, document):
     with receiving() as port:
         store(port, levels[1])
-        jobs(desk, 1)
-        desk.sign(coarse := desk.finish(document), "final", document)
-        desk.next_report(), desk.next_report()
-        desk.sign(coarse, "corrected", document)
+        jobs(lab, 1)
+        lab.sign(coarse := lab.finish(document), "final", document)
+        lab.next_report(), lab.next_report()
+        lab.sign(coarse, "corrected", document)
         store(port, levels[2], levels[0])
-        assert desk.store.get(coarse.id).superseded_by
-        coarse, fine = jobs(desk, 2)
-    assert (coarse.superseded_by, widths(desk, fine)) == (fine.id, [128, 256, 512])
+        assert lab.store.get(coarse.id).superseded_by
+        coarse, fine = jobs(lab, 2)
+    assert (coarse.superseded_by, widths(lab, fine)) == (fine.id, [128, 256, 512])
     with pytest.raises(RefusalError, match="supersedes"):
-        desk.sign(coarse, "corrected", document)
-    assert desk.states(coarse)[2:] == [("corrected", "dismissed"), ("withdrawn", "waiting")]
+        lab.sign(coarse, "corrected", document)
+    assert lab.states(coarse)[2:] == [("corrected", "dismissed"), ("withdrawn", "waiting")]
 
-    desk.finish(document)
-    desk.outbox.settle(withdrawal := desk.outbox.claim("hl7"), "waiting", "down", wait_s=3600)
-    assert desk.outbox.claim("hl7") is None
-    desk.outbox.resend(withdrawal.id)
-    message = validated(oru_message(desk.next_report(), Profile.read(Table({}, "", Path()))))
+    lab.finish(document)
+    lab.outbox.settle(withdrawal := lab.outbox.claim("hl7"), "waiting", "down", wait_s=3600)
+    assert lab.outbox.claim("hl7") is None
+    lab.outbox.resend(withdrawal.id)
+    profile = Hl7Destination(address="127.0.0.1:2575").open_channel().profile
+    message = validated(oru_message(lab.next_report(), profile))
     assert (message["OBR.F3"], message["OBR.F25"]) == (coarse.id, "X")
     assert {(v, status) for v, unit, status in observations(message).values() if unit} == {
         ("", "W")
     }
-    assert desk.next_report().job.id == fine.id
+    assert lab.next_report().job.id == fine.id
 
 
 @pytest.mark.parametrize("has_ended", [False, True])
-def test_a_coarser_score_that_has_not_left_never_does(receiving, desk, levels, document, has_ended):
+def test_a_coarser_score_that_has_not_left_never_does(receiving, lab, levels, document, has_ended):
     with receiving() as port:
         store(port, levels[1])
-        jobs(desk, 1)
-        running = desk.store.claim(None)
+        jobs(lab, 1)
+        running = lab.store.claim(None)
         if has_ended:
-            desk.store.settle(running, "done", document)
+            lab.store.settle(running, "done", document)
         store(port, levels[0])
-        assert not desk.store.settle(running, "done", document)
-    assert desk.states() == [("preliminary", "dismissed")] * has_ended
+        assert not lab.store.settle(running, "done", document)
+    assert lab.states() == [("preliminary", "dismissed")] * has_ended
 
 
 @pytest.mark.parametrize("is_scored_first", [False, True])
 def test_a_finest_level_that_broke_off_leaves_no_score(
-    receiving, desk, levels, document, is_scored_first
+    receiving, lab, levels, document, is_scored_first
 ):
     with receiving() as port:
         if is_scored_first:
             store(port, levels[1])
-            jobs(desk, 1)
-            desk.finish(document)
+            jobs(lab, 1)
+            lab.finish(document)
         break_off(port, levels[0])
-        until(lambda: desk.database.read("SELECT * FROM dicom_gaps"), 30)
+        until(lambda: lab.database.read("SELECT * FROM dicom_gaps"), 30)
         if not is_scored_first:
             store(port, levels[1])
-        *earlier, failed = jobs(desk, 1 + is_scored_first)
+        *earlier, failed = jobs(lab, 1 + is_scored_first)
         assert all(job.superseded_by == failed.id for job in earlier)
-        assert (failed.state, desk.states(failed)) == ("failed", [("no score", "waiting")])
+        assert (failed.state, lab.states(failed)) == ("failed", [("no score", "waiting")])
         assert "finest level did not arrive" in failed.reason
-        assert not [*(desk.folder / "incoming").iterdir()]
+        assert not [*(lab.folder / "incoming").iterdir()]
         store(port, levels[0])
-        whole = jobs(desk, 2 + is_scored_first)[-1]
-    assert (whole.state, widths(desk, whole)) == ("queued", [256, 512])
+        whole = jobs(lab, 2 + is_scored_first)[-1]
+    assert (whole.state, widths(lab, whole)) == ("queued", [256, 512])
 
 
-def test_a_level_cut_off_by_a_crash_is_missed_at_the_next_start(receiving, desk, levels):
+def test_a_level_cut_off_by_a_crash_is_missed_at_the_next_start(receiving, lab, levels):
     with receiving(**NEVER_QUIET) as port:
         store(port, levels[1])
-    levels[0].save_as(spooled := desk.folder / "incoming/tmp.dcm", enforce_file_format=True)
+    levels[0].save_as(spooled := lab.folder / "incoming/tmp.dcm", enforce_file_format=True)
     spooled.write_bytes(spooled.read_bytes()[:9000])
     with receiving():
-        assert jobs(desk, 1)[0].state == "failed"
+        assert jobs(lab, 1)[0].state == "failed"
     assert not spooled.exists()
 
 
 @pytest.mark.parametrize("total", [2, None])
-def test_half_a_concatenation_is_not_scored(receiving, desk, levels, total):
+def test_half_a_concatenation_is_not_scored(receiving, lab, levels, total):
     pixels, shared = levels[0].PixelData, {"ConcatenationUID": "1.2.3", "NumberOfFrames": 8}
     first, second = (
         changed(
@@ -239,20 +242,20 @@ def test_half_a_concatenation_is_not_scored(receiving, desk, levels, total):
     )
     with receiving() as port:
         store(port, first)
-        jobs(desk, 1)
+        jobs(lab, 1)
         store(port, second)
-        assert [job.state for job in jobs(desk, 2)] == ["failed", "queued"]
+        assert [job.state for job in jobs(lab, 2)] == ["failed", "queued"]
 
 
-def test_the_called_title_chooses_the_assay(receiving, desk, levels):
+def test_the_called_title_chooses_the_assay(receiving, lab, levels):
     with receiving(assays={"NUCLEI": "morphometry", "TILS": "stils"}) as port:
         for title in ("NUCLEI", "TILS"):
             store(port, levels[0], called=title)
-        found = {(job.request.assay, job.superseded_by) for job in jobs(desk, 2)}
+        found = {(job.request.assay, job.superseded_by) for job in jobs(lab, 2)}
     assert found == {("morphometry", None), ("stils", None)}
 
 
-def test_only_listed_callers_are_let_in(receiving, desk):
+def test_only_listed_callers_are_let_in(receiving, lab):
     with receiving(caller_addresses=["127.0.0.1"]) as port:
         assert associate(port, caller="OTHER").is_rejected
         assert associate(port, called="OTHER").is_rejected
@@ -261,7 +264,7 @@ def test_only_listed_callers_are_let_in(receiving, desk):
         allowed.release()
     with receiving(caller_addresses=["127.0.1.0/24"]) as port:
         assert associate(port).is_rejected
-    assert desk.metrics.registry.get_sample_value("slidemeter_dicom_rejections_total") == 3
+    assert lab.metrics.registry.get_sample_value("slidemeter_dicom_rejections_total") == 3
 
 
 def test_tls_is_not_held_up_by_a_silent_caller(receiving, levels, tmp_path):
@@ -274,42 +277,42 @@ def test_tls_is_not_held_up_by_a_silent_caller(receiving, levels, tmp_path):
         assert not associate(port).is_established
 
 
-def test_an_instance_that_contradicts_its_slide_is_refused(receiving, desk, levels, caplog):
+def test_an_instance_that_contradicts_its_slide_is_refused(receiving, lab, levels, caplog):
     caplog.set_level(logging.INFO, "slidemeter")
     other_pixels = changed(levels[0], PixelData=levels[0].PixelData[::-1])
     headless = changed(levels[1], SeriesInstanceUID="")
     with receiving() as port:
         sent = levels[0], changed(levels[1], AccessionNumber="S27-2"), other_pixels, headless
         assert store(port, *sent) == [STORED, BAD, BAD, BAD]
-        assert widths(desk, *jobs(desk, 1)) == [512]
+        assert widths(lab, *jobs(lab, 1)) == [512]
     assert "another accession number" in caplog.text
     assert "S27" not in caplog.text
 
 
-def test_a_repeat_can_bring_the_missing_accession(receiving, desk, levels, document):
+def test_a_repeat_can_bring_the_missing_accession(receiving, lab, levels, document):
     with receiving() as port:
         store(port, changed(levels[0], AccessionNumber=""))
-        jobs(desk, 1)
-        desk.finish(document)
+        jobs(lab, 1)
+        lab.finish(document)
         store(port, levels[0])
-    assert desk.next_report().accession == "S27-1"
+    assert lab.next_report().accession == "S27-1"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_no_header_becomes_a_path(receiving, desk, levels):
+def test_no_header_becomes_a_path(receiving, lab, levels):
     tags = dict.fromkeys(("SeriesInstanceUID", "SOPInstanceUID", "ContainerIdentifier"), "../../a")
     with receiving() as port:
         assert store(port, changed(levels[0], **tags)) == [STORED]
-        (job,) = jobs(desk, 1)
-    (file,) = desk.folder.parent.rglob("*.dcm")
-    assert file == desk.store.folder(job) / "input" / job.request.inputs[0]
+        (job,) = jobs(lab, 1)
+    (file,) = lab.folder.parent.rglob("*.dcm")
+    assert file == lab.store.folder(job) / "input" / job.request.inputs[0]
 
 
-def test_limits_refuse_and_leave_nothing_behind(receiving, desk, levels, drawn):
+def test_limits_refuse_and_leave_nothing_behind(receiving, lab, levels, drawn):
     with receiving({"min_free_disk_gb": 1e9}) as port:
         assert store(port, levels[2]) == [FULL]
     with receiving({"max_upload_gb": 0.0005}) as port:
         assert store(port, *pyramid(drawn.rgb, [1])) == [None]
         assert store(port, levels[1], levels[0]) == [STORED, FULL]
-        assert jobs(desk, 1)[0].state == "failed"
-        until(lambda: not [*(desk.folder / "incoming").iterdir()], 30)
+        assert jobs(lab, 1)[0].state == "failed"
+        until(lambda: not [*(lab.folder / "incoming").iterdir()], 30)

@@ -1,6 +1,7 @@
 """Settings are only read here. No address is called."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,11 +10,16 @@ import pytest
 import tomli_w
 
 from slidemeter.errors import UsageError
+from slidemeter.inference.manifest import REPOSITORY
 from slidemeter.service.config import load_config
 
 HL7 = {"kind": "hl7", "address": "127.0.0.1:2575"}
 FHIR = {"kind": "fhir", "url": "https://lis.test/fhir"}
 OPEN = {"callers": ["A"], "listen": "0.0.0.0:11112"}
+
+
+def titled(**options):
+    return {"callers": ["A"], "assays": {"B": {"assay": "morphometry", **options}}}
 
 
 @pytest.fixture
@@ -29,7 +35,7 @@ def loaded(tmp_path):
 
 def test_everything_is_off_until_it_is_configured(loaded):
     assert (loaded().destinations, loaded().dicom, loaded().review_url) == ((), None, None)
-    assert loaded(dicom={"callers": ["A"]}).dicom.listen.is_loopback
+    assert loaded(dicom={"callers": ["A"]}).dicom.listen == "127.0.0.1:11112"
 
 
 def test_the_link_follows_the_listener_unless_it_is_given(loaded):
@@ -54,8 +60,8 @@ def test_plain_text_beyond_loopback_is_a_choice(loaded):
         ({"destinations": HL7}, "double brackets"),
         ({"destinations": [HL7, HL7]}, "`name` of its own"),
         ({"destinations": [{"kind": "fax"}]}, "hl7, fhir, webhook"),
-        ({"destinations": [{"kind": "hl7"}]}, "`address`"),
-        ({"destinations": [HL7 | {"adress": "x"}]}, "`adress` is not"),
+        ({"destinations": [{"kind": "hl7"}]}, r"`destinations.address` \(entry 1\) must be given"),
+        ({"destinations": [HL7 | {"adress": "x"}]}, "did you mean `destinations.address`"),
         ({"destinations": [HL7 | {"tls": "yes"}]}, "true or false"),
         ({"destinations": [HL7 | {"timeout_s": 0}]}, "positive"),
         ({"destinations": [HL7 | {"ca_file": "short"}]}, "not set to use TLS"),
@@ -70,17 +76,36 @@ def test_plain_text_beyond_loopback_is_a_choice(loaded):
         ({"destinations": [FHIR | {"identifier_system": "urn:a|b"}]}, "must be a URI"),
         ({"destinations": [FHIR | {"kind": "webhook"}]}, "secret_file"),
         ({"destinations": [FHIR | {"kind": "webhook", "secret_file": "short"}]}, "base64"),
-        ({"dicom": {}}, "`callers`"),
+        ({"dicom": {}}, "`dicom.callers`"),
         ({"dicom": {"callers": ["A" * 17]}}, "not an AE title"),
         ({"dicom": {"callers": ["A"], "assays": {"B": "mitoses"}}}, "morphometry"),
         ({"dicom": {"callers": ["A"], "tls": True}}, "--tls-cert"),
+        ({"dicom": titled(cutoffs="mine")}, "dicom.assays.B`, the server's cut-offs are: canine"),
+        ({"dicom": titled(cutoff="canine-mct")}, "did you mean `dicom.assays.cutoffs`"),
+        ({"dicom": titled(priority="soon")}, "urgent, routine, batch"),
+        ({"destinations": [HL7 | {"codes": {"stils": {"a": "X"}}}]}, '"ours" = "CODE"'),
+        ({"destinations": [HL7 | {"charset": "UTF-8"}]}, "one of: .*UNICODE UTF-8"),
         ({"dicom": OPEN}, "allow_unencrypted"),
         ({"dicom": OPEN | {"allow_unencrypted": True}}, "caller_addresses"),
     ],
 )
 def test_a_wrong_setting_is_named(loaded, settings, cause):
-    with pytest.raises(UsageError, match=cause):
+    with pytest.raises(UsageError, match=f"config.toml: .*{cause}"):
         loaded(**settings)
+
+
+def test_the_command_line_overrules_the_file(tmp_path, monkeypatch):
+    shutil.copytree(REPOSITORY / "nuclei", tmp_path / "beside/mine")
+    shutil.copytree(REPOSITORY / "nuclei", tmp_path / "mine")
+    (file := tmp_path / "beside/a.toml").write_text('models = ["mine"]\nlisten = "127.0.0.1:1"')
+    monkeypatch.chdir(tmp_path)
+    for options, port, folder in (
+        ({"listen": None, "models": []}, 1, "beside/mine"),
+        ({"listen": "127.0.0.1:2", "models": ["mine"]}, 2, "mine"),
+    ):
+        config = load_config(tmp_path, file, options)
+        assert config.listen.port == port
+        assert config.scoring.models["morphometry"] == (tmp_path / folder,)
 
 
 def test_the_manuals_examples_load(tmp_path):

@@ -1,4 +1,6 @@
 """The calls of scoring.proto."""
+# The .proto names the methods.
+# ruff: noqa: N802
 
 import asyncio
 import logging
@@ -6,35 +8,32 @@ import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from slidemeter.jobs.dispatcher import Dispatcher, waited
-from slidemeter.jobs.metrics import Metrics
+from slidemeter.jobs.dispatcher import wait_for_event
 from slidemeter.jobs.refusal import RefusalError
-from slidemeter.jobs.request import Offer
-from slidemeter.jobs.store import ENDED, Declared, Job, Store
-from slidemeter.jobs.tokens import ADMIN, SCANNER
-from slidemeter.jobs.uploads import Uploads
-from slidemeter.service import translation
-from slidemeter.service.guard import caller
+from slidemeter.jobs.request import ScoringConfig
+from slidemeter.jobs.store import ENDED, DeclaredFile, Job
+from slidemeter.jobs.tokens import ADMIN, SCANNER, Token
+from slidemeter.service.backend import Backend
+from slidemeter.service.grpc import translation
+from slidemeter.service.grpc.interceptor import caller
 from slidemeter_client.v1 import scoring_pb2 as messages
 
-DEFAULT_PAGE, LARGEST_PAGE = 100, 1000
+DEFAULT_PAGE = 100
+MAX_PAGE = 1000
 PIECE_BYTES = 2**20
 _log = logging.getLogger("slidemeter")
 
 
 class Scoring:
-    def __init__(
-        self, store: Store, uploads: Uploads, dispatcher: Dispatcher, offer: Offer, metrics: Metrics
-    ) -> None:
-        self._store, self._uploads, self._dispatcher = store, uploads, dispatcher
-        self._offer, self._metrics = offer, metrics
-        self._catalogue = translation.catalogue(offer)
+    def __init__(self, backend: Backend, scoring: ScoringConfig) -> None:
+        self._store, self._intake = backend.store, backend.intake
+        self._dispatcher, self._metrics = backend.dispatcher, backend.metrics
+        self._catalogue = translation.catalogue(scoring)
 
     async def StartUpload(self, request: messages.StartUploadRequest, _: object) -> messages.Upload:
-        self._dispatcher.check_open()
-        files = [Declared(file.path, file.size_bytes) for file in request.files]
+        files = [DeclaredFile(file.path, file.size_bytes) for file in request.files]
         key = request.idempotency_key
-        received = await asyncio.to_thread(self._uploads.start, caller().id, key, files)
+        received = await asyncio.to_thread(self._intake.start_upload, caller(), key, files)
         return messages.Upload(received_bytes=received)
 
     async def SendChunks(self, chunks: AsyncIterator[messages.Chunk], _: object) -> messages.Upload:
@@ -45,9 +44,8 @@ class Scoring:
                 async for chunk in chunks:
                     if writing:
                         await writing
-                    self._dispatcher.check_open()
                     writing = asyncio.ensure_future(
-                        asyncio.to_thread(self._append, caller().id, chunk)
+                        asyncio.to_thread(self._add_chunk, caller(), chunk)
                     )
                 if writing is None:
                     return messages.Upload()
@@ -55,26 +53,16 @@ class Scoring:
         finally:
             if writing:
                 writing.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return messages.Upload(received_bytes=await asyncio.to_thread(self._uploads.received, job))
+        received = await asyncio.to_thread(self._intake.uploads.received, job)
+        return messages.Upload(received_bytes=received)
 
     async def SubmitJob(self, request: messages.SubmitJobRequest, _: object) -> messages.Job:
-        self._dispatcher.check_open()
-        token = caller()
-
-        def submit() -> Job | None:
-            checked = translation.checked_request(request, self._offer)
-            if request.validate_only:
-                return None
-            key, regions = request.idempotency_key, request.regions_geojson
-            return self._uploads.submit(token.id, key, request.sha256, checked, regions)
-
-        with self._metrics.stages.labels("submit").time():
-            job = await asyncio.to_thread(submit)
-        if job is None:
+        asked, regions = translation.job_request(request), request.regions_geojson
+        if request.validate_only:
+            await asyncio.to_thread(self._intake.check, asked, regions)
             return messages.Job()
-        self._dispatcher.announce(None)
-        _log.info("job %s was submitted with token %r", job.id, token.name)
-        return self._message(job)
+        submission = caller(), request.idempotency_key, asked, regions, request.sha256
+        return self._message(await asyncio.to_thread(self._intake.submit_upload, *submission))
 
     async def GetJob(self, name: messages.JobName, _: object) -> messages.Job:
         return self._message(self._visible(name.job_id))
@@ -88,7 +76,7 @@ class Scoring:
                     yield (told := message)
                 if job.state in ENDED:
                     return
-                await waited(change, 5)
+                await wait_for_event(change, 5)
 
     async def GetResult(self, name: messages.JobName, _: object) -> messages.Result:
         return await asyncio.to_thread(translation.result_message, self._result(name.job_id))
@@ -105,8 +93,8 @@ class Scoring:
                 yield messages.FilePiece(data=data)
 
     async def ListJobs(self, request: messages.ListJobsRequest, _: object) -> messages.JobPage:
-        token, size = caller(), min(request.page_size or DEFAULT_PAGE, LARGEST_PAGE)
-        before = request.page_token or "9" * 18
+        token, size = caller(), min(request.page_size or DEFAULT_PAGE, MAX_PAGE)
+        before = request.page_token or str(10**18 - 1)
         is_known_state = request.state in messages.JobState.values()
         if not (before.isascii() and before.isdigit() and len(before) <= 18 and is_known_state):
             raise RefusalError("INVALID_ARGUMENT", "the page token or the state is not valid")
@@ -144,11 +132,9 @@ class Scoring:
     ) -> messages.Catalogue:
         return self._catalogue
 
-    def _append(self, token: int, chunk: messages.Chunk) -> Job:
-        key, data = chunk.idempotency_key, chunk.data
-        job = self._uploads.append(token, key, chunk.file_index, chunk.offset_bytes, data)
-        self._metrics.uploaded.inc(len(data))
-        return job
+    def _add_chunk(self, token: Token, chunk: messages.Chunk) -> Job:
+        key, index, offset = chunk.idempotency_key, chunk.file_index, chunk.offset_bytes
+        return self._intake.add_chunk(token, key, index, offset, chunk.data)
 
     def _visible(self, job_id: str) -> Job:
         return self._store.visible(job_id, caller())
@@ -157,4 +143,4 @@ class Scoring:
         return self._store.result_folder(self._visible(job_id))
 
     def _message(self, job: Job) -> messages.Job:
-        return translation.job_message(job, self._dispatcher.headway.get(job.id))
+        return translation.job_message(job, self._dispatcher.progress.get(job.id))

@@ -1,12 +1,7 @@
-"""The client's command line, and its watcher."""
+"""The client's command line, and the files that it sends."""
 
 import os
 import shutil
-import signal
-import subprocess
-import sys
-import time
-from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,13 +9,10 @@ from grpc_tools import protoc
 
 import slidemeter
 from inputs import names_in, write_tiff
-from servers import Server, until
 from slidemeter_client import SlideError
 from slidemeter_client.cli import main
-from slidemeter_client.ledger import Ledger, lasting_key
-from slidemeter_client.naming import Naming
+from slidemeter_client.records import resumable_key
 from slidemeter_client.slides import find_slides
-from slidemeter_client.watcher import Watcher
 
 CLIENT = Path(__file__).parents[2] / "client"
 
@@ -75,11 +67,11 @@ def test_a_case_that_gains_a_crop_replaces_its_folder(client, crop, tmp_path, ca
 
 
 def test_an_interrupted_run_gets_its_key_again():
-    with pytest.raises(KeyboardInterrupt), lasting_key("a") as first:
+    with pytest.raises(KeyboardInterrupt), resumable_key("a") as first:
         raise KeyboardInterrupt
-    with lasting_key("a") as again, lasting_key("a") as meanwhile:
+    with resumable_key("a") as again, resumable_key("a") as meanwhile:
         assert first == again != meanwhile
-    with lasting_key("a") as afterwards:
+    with resumable_key("a") as afterwards:
         assert afterwards != first
 
 
@@ -108,12 +100,13 @@ def test_a_series_with_a_level_cut_short_is_not_sent(data, tmp_path, kept):
 
 
 def test_an_interrupted_batch_of_odd_names_doubles_nothing(server, client, crop, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
     for index, name in enumerate(["a\\b", "M\udcfcller", "c"]):
         folder = crop(f"in/{name}.tif", index).parent
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "slidemeter_client.commands._collected", lambda *_: signal.raise_signal(signal.SIGINT)
-        )
+        patch.setattr("slidemeter_client.commands._await_results", interrupt)
         assert run(server, "submit", folder, "--accession", "odd") == 130
     assert run(server, "submit", folder / "*.tif", "--accession", "odd") == 0
     assert sorted(job.name for job in client.jobs(accession="odd")) == ["M_ller", "a_b", "c"]
@@ -136,100 +129,3 @@ def test_the_generated_code_is_current(tmp_path):
     assert len(generated) == 3
     for path in generated:
         assert path.read_text() == (CLIENT / path.relative_to(tmp_path)).read_text()
-
-
-@pytest.fixture
-def watching(server, tmp_path, request):
-    """Watchers of `in/`, with a token of their own."""
-    client = server.client(server.add_token(request.node.name[:60], "scanner"))
-
-    @contextmanager
-    def watch(state="state", quiet_s=0, naming=()):
-        with closing(Ledger(tmp_path / state)) as ledger:
-            yield Watcher(client, tmp_path / "in", ledger, Naming(naming), {}, quiet_s, print)
-
-    watch.names = lambda: sorted(job.name for job in client.jobs())
-    return watch
-
-
-def test_a_slide_is_sent_once_it_has_gone_quiet(watching, crop):
-    content, path = crop("whole.tif").read_bytes(), crop("in/day/a.tif")
-    with watching(quiet_s=0.6) as watcher:
-        for size in range(1000, 9000, 1000):
-            path.write_bytes(content[:size])
-            os.utime(path, (0, 0))  # a share's clock is no guide
-            watcher.look()
-            time.sleep(0.15)
-        path.write_bytes(content)
-        assert watching.names() == []
-        until(lambda: not watcher.look())
-        assert [job.scored for job in watcher.client.jobs()] == [True]
-
-
-def test_each_content_is_sent_once(watching, crop, tmp_path):
-    def look(state="state"):
-        with watching(state) as watcher:
-            watcher.look()
-        return watching.names()
-
-    crop("in/a.tif")
-    assert look() == look() == look("lost state") == ["a"]
-    shutil.copy(crop("in/a.tif"), tmp_path / "in/copy.tif")
-    assert look() == look("lost again") == ["a"]
-    crop("in/a.tif", 1)
-    assert look() == ["a", "a"]
-    assert names_in(tmp_path / "in") == ["a.tif", "copy.tif"]
-
-
-def test_slides_of_several_files_wait_for_all(watching, data, tmp_path):
-    mrxs = data / "slides/unreadable/Mirax2-Fluorescence-1.mrxs"
-    series = shutil.copytree(
-        data / "slides/derived/dicom-full", tmp_path / "in/series", copy_function=shutil.copyfile
-    )
-    series.chmod(0o755)
-    level = (series / "level-0.dcm").read_bytes()
-    (series / "level-0.dcm").write_bytes(level[:200])
-    shutil.copy(mrxs, tmp_path / "in")
-    with watching() as watcher:
-        watcher.look()
-        assert watching.names() == []
-        (series / "level-0.dcm").write_bytes(level)
-        shutil.copytree(mrxs.with_suffix(""), tmp_path / "in" / mrxs.stem)
-        watcher.look()
-    assert watching.names() == [mrxs.stem, "series"]
-
-
-def test_a_share_that_goes_away_and_comes_back(watching, crop, tmp_path):
-    crop("in/a.tif")
-    with watching() as watcher:
-        watcher.look()
-        (tmp_path / "in").rename(tmp_path / "away")
-        watcher.look()
-        crop("away/b.tif", 1).parent.rename(tmp_path / "in")
-        watcher.look()
-    assert watching.names() == ["a", "b"]
-
-
-def test_names_give_the_assay_and_identifiers():
-    naming = Naming([r"(?P<accession>H\d+)_(?P<slide_id>\w\d)"], ["*-fe=hemosiderin"])
-    assert naming.options("H12_A1-Fe") == {
-        "accession": "H12",
-        "slide_id": "A1",
-        "assay": "hemosiderin",
-    }
-    assert naming.options("other") == {}
-
-
-def test_the_watcher_outlasts_a_server_restart(crop, tmp_path):
-    crop("in/H1_a.tif")
-    with Server(tmp_path / "s") as server:
-        server.kill()
-        options = "--quiet", "0.2", "--state", tmp_path / "state", "--pattern", "(?P<accession>.+)_"
-        command = [sys.executable, "-m", "slidemeter_client", "watch", tmp_path / "in", *options]
-        with subprocess.Popen(
-            [*command, *server.flags, "--out", tmp_path / "out", "--once"]
-        ) as watcher:
-            server.start()
-            assert watcher.wait(120) == 0
-        assert [job.options.accession for job in server.client().jobs()] == ["H1"]
-    assert (tmp_path / "out/H1_a/report.html").exists()

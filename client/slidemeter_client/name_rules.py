@@ -9,8 +9,8 @@ from slidemeter_client.errors import ClientError
 GROUPS = ("accession", "slide_id", "case_id", "assay")
 
 
-class Naming:
-    """The first pattern that is found in a name gives its groups. So does the first glob."""
+class NameRules:
+    """The watcher's `--pattern` and `--assay-for`. Of each, the first that matches counts."""
 
     def __init__(self, patterns: Sequence[str] = (), assay_globs: Sequence[str] = ()) -> None:
         self.patterns = list(map(_compiled, patterns))

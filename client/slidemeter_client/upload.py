@@ -14,7 +14,7 @@ CHUNK_BYTES = 2**20
 Progress = Callable[[int, int], None]
 
 
-class Sending:
+class Upload:
     def __init__(self, files: Mapping[str, Path], key: str, progress: Progress) -> None:
         self._paths, self._key, self._progress = list(files.values()), key, progress
         self._stamps = stamps(self._paths)
@@ -30,7 +30,7 @@ class Sending:
         self.fault: BaseException | None = None
 
     def chunks(self, received: Sequence[int]) -> Iterator[messages.Chunk]:
-        """gRPC runs this on a thread of its own, so an error is kept in `fault`."""
+        """The chunks still to send. gRPC runs this on its own thread, so `fault` keeps errors."""
         done, total = sum(received), sum(self.sizes)
         try:
             for index, start in enumerate(received):
@@ -43,7 +43,7 @@ class Sending:
             self.fault = error
 
     def digests(self) -> list[str]:
-        """Raises `SlideError` if a file has changed since the start."""
+        """Each file's SHA-256. Raises `SlideError` if a file has changed since the start."""
         for index, size in enumerate(self.sizes):
             if index not in self._digests:
                 list(self._read(index, size))
@@ -66,12 +66,12 @@ class Sending:
         self._digests[index] = digest.hexdigest()
 
 
-def plain(text: str) -> str:
-    """Without control characters, or the bytes of a name that are not UTF-8."""
+def without_controls(text: str) -> str:
+    """Replace control characters, and the bytes of a name that are not UTF-8."""
     return "".join("_" if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") else c for c in text)
 
 
 def _acceptable(path: str) -> str:
     """A path as the server takes it. An overlong part keeps its end, which has the suffix."""
-    parts = plain(path).replace("\\", "_").replace("\ufffd", "_").split("/")
+    parts = without_controls(path).replace("\\", "_").replace("\ufffd", "_").split("/")
     return "/".join(part.encode()[-255:].decode(errors="ignore") for part in parts)

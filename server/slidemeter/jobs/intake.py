@@ -1,0 +1,200 @@
+"""The one way in. gRPC, the page and DICOM only translate, and the rules for a new job are here.
+
+A request is checked (`check_request`), given its slide's identifiers (`jobs.identity`), and
+queued (`Intake.admit`). Its files come as an upload (`jobs.uploads`) or a series (`jobs.series`).
+"""
+
+import hashlib
+import json
+import logging
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from slidemeter.annotations.regions import read_regions
+from slidemeter.errors import UsageError
+from slidemeter.files import sync, sync_tree
+from slidemeter.jobs.identity import check_one_series, checked_text, identified
+from slidemeter.jobs.limits import Limits
+from slidemeter.jobs.metrics import Metrics
+from slidemeter.jobs.refusal import RefusalError
+from slidemeter.jobs.request import (
+    DEFAULT_ASSAY,
+    INPUT_FOLDER,
+    PRIORITIES,
+    ROI_FILE,
+    JobRequest,
+    ScoringConfig,
+)
+from slidemeter.jobs.store import UPLOADING, DeclaredFile, Job, Store
+from slidemeter.jobs.tokens import Token
+from slidemeter.jobs.uploads import OTHER_CONTENT, Uploads
+from slidemeter.pipeline.draft import check_inputs
+from slidemeter.slides import slide_name
+from slidemeter.tables import printable
+from slidemeter_client.companions import companions
+from slidemeter_client.errors import SlideError
+
+_log = logging.getLogger("slidemeter")
+
+
+class Intake:
+    """Makes jobs. Every method blocks, and any thread may call it."""
+
+    def __init__(
+        self,
+        store: Store,
+        scoring: ScoringConfig,
+        limits: Limits,
+        metrics: Metrics,
+        on_queued: Callable[[], object],
+    ) -> None:
+        self._store, self._scoring, self._limits = store, scoring, limits
+        self._metrics, self._on_queued = metrics, on_queued
+        self.uploads = Uploads(store, limits)
+        self._is_closed = False
+
+    def close(self) -> None:
+        """Refuse uploads from now on, as the server is stopping."""
+        self._is_closed = True
+
+    def check(self, request: JobRequest, regions: str) -> JobRequest:
+        """Check a request, as a sender may ask before a long upload."""
+        self._check_open()
+        return check_request(request, self._scoring, regions)
+
+    def start_upload(self, token: Token, key: str, files: Sequence[DeclaredFile]) -> list[int]:
+        """Open or resume an upload. Returns how much of each file has arrived."""
+        self._check_open()
+        return self.uploads.start(token.id, key, files)
+
+    def add_chunk(self, token: Token, key: str, index: int, offset: int, data: bytes) -> Job:
+        self._check_open()
+        job = self.uploads.append(token.id, key, index, offset, data)
+        self._metrics.uploaded.inc(len(data))
+        return job
+
+    def submit_upload(
+        self, token: Token, key: str, asked: JobRequest, regions: str, sha256: Sequence[str] | None
+    ) -> Job:
+        """Make a job of a whole upload, or give again the job that it has become.
+
+        `sha256` has each file's, or is None from a sender that cannot hash. The files are on disk
+        before the job is, and the job before the answer.
+        """
+        request = self.check(asked, regions)
+        with (
+            self._metrics.stages.labels("submit").time(),
+            self.uploads.locked(token.id, key) as job,
+        ):
+            paths = [file.path for file in self._store.files(job)]
+            request = replace(request, inputs=request.inputs or (paths[0],))
+            sha256 = self.uploads.digests(job) if sha256 is None else [s.lower() for s in sha256]
+            named = {*request.inputs, request.reader} if request.reader else {*request.inputs}
+            if len(sha256) != len(paths) or not named.issubset(paths):
+                message = "give one SHA-256 for each declared file, and only those files as inputs"
+                raise UsageError(message)
+            fingerprint = _fingerprint(sha256, request, regions)
+            if job.state != UPLOADING:
+                if job.fingerprint != fingerprint:
+                    raise RefusalError("ALREADY_EXISTS", OTHER_CONTENT)
+                return job
+
+            self.uploads.verify(job, sha256)
+            folder = self._store.folder(job)
+            mains = [folder / INPUT_FOLDER / path for path in request.inputs]
+            _check_companions(mains)
+            if not asked.inputs:
+                check_one_series(mains[0])
+            request = identified(request, folder / INPUT_FOLDER)
+            if regions:
+                (folder / ROI_FILE).write_text(regions, "utf-8")
+            sync_tree(folder)
+            sync(folder.parent)
+            name, way = request.case_name or slide_name(mains[0]), f"with token {token.name!r}"
+            job = self.admit(job, request, name, way, fingerprint)
+            self.uploads.forget(job)
+            return job
+
+    def admit(
+        self,
+        upload: Job,
+        request: JobRequest,
+        name: str,
+        way: str,
+        fingerprint: str = "",
+        failure: str | None = None,
+    ) -> Job:
+        """Queue a checked and identified slide whose files are on disk. Every job passes here.
+
+        `way` tells the log how it came. With a `failure`, the job ends at once for that reason.
+        """
+        max_queued = self._limits.max_queued_jobs
+        job = self._store.enqueue(upload, request, name, fingerprint, max_queued, failure)
+        _log.info("job %s was submitted %s", job.id, way)
+        self._on_queued()
+        return job
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise RefusalError("UNAVAILABLE", "the server is stopping")
+
+
+def check_request(request: JobRequest, scoring: ScoringConfig, regions: str = "") -> JobRequest:
+    """A request as it is stored, unless a worker would refuse it before reading the slide.
+
+    `regions` is GeoJSON. Raises `UsageError`.
+    """
+    for name in ("cutoffs", "case_name", "accession", "slide_id", "case_id"):
+        checked_text(name, getattr(request, name))
+    if request.priority not in PRIORITIES:
+        raise UsageError(f"the priority must be one of: {', '.join(PRIORITIES)}")
+    if request.trial and request.accession:
+        raise UsageError("a trial goes to no LIS, so it takes no accession")
+    request = replace(
+        request,
+        assay=request.assay or DEFAULT_ASSAY,
+        inputs=tuple(dict.fromkeys(request.inputs)),
+        exports=tuple(sorted(set(request.exports))),
+        has_regions=bool(regions),
+    )
+    scoring.settings(request)
+    is_marked = request.has_regions or bool(request.reader)
+    check_inputs(len(request.inputs) or 1, request.case_name or None, is_marked)
+    if regions:
+        _check_regions(regions)
+    return request
+
+
+def give_accession(store: Store, job: Job, accession: str) -> Job:
+    """Give a job that has none its accession number, under the same rules as at its intake."""
+    if not (accession := checked_text("an accession number", accession.strip())):
+        raise UsageError("an accession number must be printable text, and not empty")
+    identified(replace(job.request, accession=accession), store.folder(job) / INPUT_FOLDER)
+    return store.set_accession(job, accession)
+
+
+def _fingerprint(sha256: Sequence[str], request: JobRequest, regions: str) -> str:
+    """The hash by which a repeated submission is known."""
+    # Without empty options, so that one which a later version adds changes nothing.
+    asked = {option: value for option, value in asdict(request).items() if value}
+    return hashlib.sha256(json.dumps([sha256, asked, regions], sort_keys=True).encode()).hexdigest()
+
+
+def _check_regions(geojson: str) -> None:
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(geojson.encode())
+        file.flush()
+        try:
+            read_regions(Path(file.name))
+        except UsageError as error:
+            raise UsageError(f"the regions: {error.__cause__}") from error
+
+
+def _check_companions(mains: Sequence[Path]) -> None:
+    try:
+        for main in mains:
+            companions(main)
+    except SlideError as error:
+        raise RefusalError("FAILED_PRECONDITION", printable(str(error))) from error

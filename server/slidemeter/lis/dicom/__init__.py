@@ -1,1 +1,0 @@
-"""Slides in by DICOM C-STORE."""

@@ -1,0 +1,1 @@
+"""The way in by DICOM C-STORE."""

@@ -1,0 +1,89 @@
+"""Between the .proto's messages and the server's own types."""
+
+import json
+from pathlib import Path
+
+from slidemeter.assays.cutoffs import load_cutoffs
+from slidemeter.assays.registry import ASSAYS
+from slidemeter.exports import EXPORTS
+from slidemeter.jobs.messages import TileProgress
+from slidemeter.jobs.request import JobRequest, ScoringConfig
+from slidemeter.jobs.store import ENDED, Job
+from slidemeter.result import RESULT_FILE
+from slidemeter_client.v1 import scoring_pb2 as messages
+
+_TEXTS = ("cutoffs", "case_name", "accession", "slide_id", "case_id")
+_PRIORITIES = {
+    number: name.removeprefix("PRIORITY_").lower() for name, number in messages.Priority.items()
+}
+
+
+def job_request(submitted: messages.SubmitJobRequest) -> JobRequest:
+    """What a sender asks for. The intake checks it."""
+    options = submitted.options
+    return JobRequest(
+        assay=options.assay,
+        inputs=tuple(submitted.inputs),
+        mpp=options.mpp if options.HasField("mpp") else None,
+        exports=tuple(options.exports),
+        reader=submitted.reader_points,
+        priority=_PRIORITIES.get(options.priority, "unknown"),
+        trial=options.trial,
+        **{name: getattr(options, name) for name in _TEXTS},
+    )
+
+
+def job_message(job: Job, progress: TileProgress | None) -> messages.Job:
+    request = job.request
+    message = messages.Job(
+        job_id=job.id,
+        state=f"JOB_STATE_{job.state.upper()}",
+        name=job.name,
+        scored=bool(job.scored),
+        reason=job.reason,
+        options=messages.JobOptions(
+            assay=request.assay,
+            mpp=request.mpp,
+            exports=request.exports,
+            trial=request.trial,
+            priority=f"PRIORITY_{request.priority.upper()}",
+            **{name: getattr(request, name) for name in _TEXTS},
+        ),
+    )
+    message.tiles_done, message.tiles_total = progress or (0, 0)
+    message.submit_time.FromMicroseconds(round(job.submitted * 1e6))
+    if job.state in ENDED:
+        message.end_time.FromMicroseconds(round(job.changed * 1e6))
+    return message
+
+
+def _result_files(folder: Path) -> dict[str, Path]:
+    files = sorted(filter(Path.is_file, folder.rglob("*")))
+    return {file.relative_to(folder).as_posix(): file for file in files}
+
+
+def result_message(folder: Path) -> messages.Result:
+    text = (folder / RESULT_FILE).read_text("utf-8")
+    scores = json.loads(text)["scores"]
+    return messages.Result(
+        json=text,
+        scores={key: value for key, value in scores.items() if type(value) in (int, float)},
+        files=[
+            messages.File(path=name, size_bytes=file.stat().st_size)
+            for name, file in _result_files(folder).items()
+        ],
+    )
+
+
+def catalogue(scoring: ScoringConfig) -> messages.Catalogue:
+    """What the server can score. It loads every model and cut-off file, which checks them."""
+    for file in scoring.cutoffs.values():
+        load_cutoffs(file, "model")
+    listed = messages.Catalogue(exports=list(EXPORTS))
+    facts = ("name", "sha256", "stain", "finest_mpp", "coarsest_mpp", "limits")
+    for assay in ASSAYS:
+        models = scoring.settings(JobRequest(assay, ())).load_models()
+        described = [messages.Model(**{fact: getattr(m, fact) for fact in facts}) for m in models]
+        cutoffs = list(scoring.cutoffs) if assay == "morphometry" else []
+        listed.assays.add(name=assay, models=described, cutoffs=cutoffs)
+    return listed

@@ -1,0 +1,1 @@
+from servers import client, private_home, server  # noqa: F401

@@ -1,0 +1,1 @@
+from laboratory import document, lab  # noqa: F401
