@@ -13,7 +13,8 @@ from pydicom import encaps, uid
 
 from slidemeter.slides.drawn import MPP
 
-TILE_PX, GLASS = 256, 243
+TILE_PX = 256
+GLASS = 243
 
 
 def _jpeg(tile):
@@ -75,11 +76,10 @@ def write_svs(picture, path, encode=_aperio_jpeg, compression="jpeg"):
     """As Aperio's, each level is a quarter of the one before, and the tiles are RGB."""
     described = {"description": f"Aperio Image Library\n|AppMag = 40|MPP = {MPP}", "metadata": None}
     codec = {"compression": compression, "compressionargs": {"outcolorspace": "rgb"}}
+    layout = {"photometric": "rgb", "subfiletype": 0}
     with tifffile.TiffWriter(path) as tiff:
         for step in picture.levels(4):
-            _write_level(
-                tiff, picture, step, encode, photometric="rgb", subfiletype=0, **codec, **described
-            )
+            _write_level(tiff, picture, step, encode, **layout, **codec, **described)
             if step == 1:  # readers take the second image for the thumbnail
                 tiff.write(picture.patch[::16, ::16], **described)
 

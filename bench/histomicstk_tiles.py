@@ -13,7 +13,8 @@ import numpy as np
 from histomicstk.cli.utils import CLIArgumentParser
 from histomicstk.segmentation.nuclear import detect_tile_nuclei
 
-TILE_PX, MPP = 1000, 0.25
+TILE_PX = 1000
+MPP = 0.25
 
 # Importing it chooses memcached, which would be looked for on the network.
 large_image.config.setConfig("cache_backend", "python")

@@ -10,7 +10,8 @@ import time
 import torch
 from instanseg.utils.models.InstanSeg_UNet import InstanSeg_UNet
 
-TILE_PX, MPP = 512, 0.5
+TILE_PX = 512
+MPP = 0.5
 SETTINGS = {
     "fp32": (torch.contiguous_format, False),
     "fp32, channels-last": (torch.channels_last, False),

@@ -19,7 +19,8 @@ from slidemeter.slides.drawn import MPP
 TILE_PX = 1024
 
 (model,) = Settings(precision="fp32").load_models()
-runner, slide = EmbeddedRunner(model), openslide.OpenSlide(sys.argv[1])
+runner = EmbeddedRunner(model)
+slide = openslide.OpenSlide(sys.argv[1])
 
 
 def measure(corner):

@@ -18,9 +18,8 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 def against_peers(python):
     ours, fp32 = _ours(Settings(), SLIDE_MM2, 3), _ours(Settings(precision="fp32"), READER_MM2, 1)
-    report(
-        "Morphometry, file to result", f"{ours:.2f} CPU s/mm²; {fp32:.2f} with `--precision fp32`"
-    )
+    figure = f"{ours:.2f} CPU s/mm²; {fp32:.2f} with `--precision fp32`"
+    report("Morphometry, file to result", figure)
 
     def against(what, theirs, target=""):
         figure = f"{theirs / ours:.1f}× ({theirs:.1f} CPU s/mm²); {theirs / fp32:.1f}× in fp32"
@@ -28,9 +27,11 @@ def against_peers(python):
 
     instanseg = _answer(python, "instanseg_forward.py")
     for setting, theirs in sorted(instanseg.items(), key=lambda each: each[1]):
-        is_best = theirs == min(instanseg.values())
-        what = f"InstanSeg's forward pass in {setting}" + " (its best here)" * is_best
-        against(what, theirs, "≥ 10×, toward 20×" * is_best)
+        what = f"InstanSeg's forward pass in {setting}"
+        if theirs == min(instanseg.values()):
+            against(f"{what} (its best here)", theirs, "≥ 10×, toward 20×")
+        else:
+            against(what, theirs)
     np.save(tiles := WORK / "peer-tiles.npy", patch("colon")[:3000, :3000])
     against("HistomicsTK's 40x defaults", _answer(python, "histomicstk_tiles.py", tiles), "≥ 20×")
     recipe = _answer(sys.executable, "paper_recipe.py", slide_of(1))

@@ -9,7 +9,8 @@ import numpy as np
 
 from harness import report, timed
 
-VIEW_PX, VIEWS = (1500, 900), 30
+VIEW_PX = (1500, 900)
+VIEWS = 30
 
 
 class Page:
@@ -58,16 +59,14 @@ def review(address, token, job):
 
     turns = np.linspace(0, 2 * np.pi, 300, endpoint=False)
     ring = np.column_stack([np.cos(turns), np.sin(turns)]) * (1 + 0.1 * np.sin(9 * turns))[:, None]
+    small = ((0.4 + 0.1 * ring) * (width, height)).tolist()
+    large = ((0.5 + 0.4 * ring) * (width, height)).tolist()
     changes = {
         "rejecting an object": {"action": "reject", "ids": [1]},
-        "excluding an area": {"action": "exclude", "points": (0.4 + 0.1 * ring) * (width, height)},
-        "including half the slide": {
-            "action": "include",
-            "points": (0.5 + 0.4 * ring) * (width, height),
-        },
+        "excluding an area": {"action": "exclude", "points": small},
+        "including half the slide": {"action": "include", "points": large},
         "rejecting 5,000 more": {"action": "reject", "ids": list(range(2, 5002))},
     }
     for base, (what, change) in enumerate(changes.items()):
-        change = {key: np.asarray(value).tolist() for key, value in change.items()}
         seconds = page.seconds("revisions", change | {"base": base})
         report(f"Scores after {what}", f"{seconds:.2f} s", "< 1 s")

@@ -33,7 +33,8 @@ PARTS = {
     "study": studies.speed,
     "coverage": studies.coverage,
 }
-WITH_PEERS, ON_REQUEST = ("peers", "serial"), ("other-ways", "coverage")
+WITH_PEERS = ("peers", "serial")
+ON_REQUEST = ("other-ways", "coverage")
 
 
 def main():

@@ -87,9 +87,8 @@ def _against_floor(what, path, assay):
     tissue_mm2, floor_s = document["quality"]["analysed_area_mm2"], decoding_s + network_s
     per_mm2 = f"{cost.wall_s / tissue_mm2:.3f} s and {cost.cpu_s / tissue_mm2:.3f} CPU s per mm²"
     share = document["timing"]["quality_s"] / document["timing"]["total_s"]
-    report(
-        f"{what}, warm", f"{cost.wall_s:.1f} s; of its {tissue_mm2:.1f} mm² of tissue, {per_mm2}"
-    )
+    warm = f"{cost.wall_s:.1f} s; of its {tissue_mm2:.1f} mm² of tissue, {per_mm2}"
+    report(f"{what}, warm", warm)
     report(
         f"{what}, against its floor",
         f"{cost.wall_s / floor_s:.2f}× (decoding {decoding_s:.2f} s, network {network_s:.1f} s, "

@@ -18,13 +18,15 @@ import reviewing
 from harness import WORK, in_turn, report, timed_in_process, timed_scoring
 from slides import FIELD_MM2, REVIEW_MM2, SLIDE_MM2, WHOLE_MM2, slide_of
 
-ROUNDS, TARGET, LARGE_MM2 = 3, "≤ 1.15×", WHOLE_MM2 / 4
+ROUNDS = 3
+TARGET = "≤ 1.15×"
+LARGE_MM2 = WHOLE_MM2 / 4
 OTHER_ASSAY_MM2 = {"stils": SLIDE_MM2, "regions": LARGE_MM2, "hemosiderin": LARGE_MM2}
 
 
 def ways_in(assay="morphometry", area_mm2=LARGE_MM2):
     field, slide = slide_of(FIELD_MM2, assay), slide_of(area_mm2, assay)
-    subject = _subject(assay, area_mm2)
+    subject = f"{assay}, {area_mm2:g} mm²"
     with (
         loopback.server() as server,
         loopback.triton() as triton,
@@ -38,11 +40,8 @@ def ways_in(assay="morphometry", area_mm2=LARGE_MM2):
             "Triton": partial(_locally, assay=assay, triton=triton),
         }
         in_turn(3, *(partial(way, field) for way in ways.values()))
-        command_s, *seconds = in_turn(
-            ROUNDS,
-            partial(_by_command, slide, assay),
-            *(partial(way, slide) for way in ways.values()),
-        )
+        timers = [partial(way, slide) for way in ways.values()]
+        command_s, *seconds = in_turn(ROUNDS, partial(_by_command, slide, assay), *timers)
         for name, own_s in zip(ways, seconds, strict=True):
             _against(f"{name}, {subject}", own_s, "the command line", command_s, TARGET)
         what = "Triton with shared memory"
@@ -50,9 +49,8 @@ def ways_in(assay="morphometry", area_mm2=LARGE_MM2):
         if assay != "morphometry":
             return
         whole_trip = partial(_by_grpc, server.client, field, from_last_byte=False)
-        local_s, trip_s, triton_s = in_turn(
-            21, partial(_locally, field), whole_trip, partial(ways["Triton"], field)
-        )
+        timers = partial(_locally, field), whole_trip, partial(ways["Triton"], field)
+        local_s, trip_s, triton_s = in_turn(21, *timers)
         _against("One field's round trip", trip_s, "the call in process", local_s, "≤ 1.5×")
         _against(f"{what}, one field", triton_s, "embedded", local_s)
         _upload_speed(server.client, slide)
@@ -60,7 +58,7 @@ def ways_in(assay="morphometry", area_mm2=LARGE_MM2):
 
 def dicom(assay="morphometry", area_mm2=LARGE_MM2):
     field, series = (slide_of(area, assay, "DICOM") for area in (FIELD_MM2, area_mm2))
-    subject = _subject(assay, area_mm2)
+    subject = f"{assay}, {area_mm2:g} mm²"
     with loopback.server(dicom_assay=assay) as server:
         in_turn(3, partial(_by_dicom, server, field))
         timers = partial(_by_command, series, assay), partial(_by_dicom, server, series)
@@ -79,10 +77,6 @@ def review():
         job = server.client.wait(server.client.submit(slide_of(REVIEW_MM2)).job_id)
         token = server.token_file.read_text().strip()
         reviewing.review(server.addresses["http"], token, job.job_id)
-
-
-def _subject(assay, area_mm2):
-    return f"{assay}, {area_mm2:g} mm²"
 
 
 def _against(what, own_s, other, other_s, target=""):

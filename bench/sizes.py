@@ -8,7 +8,7 @@ from pathlib import Path
 
 import slidemeter
 from harness import OUT, WORK, report, timed, timed_command, timed_scoring
-from slidemeter.benchmark.run import Plan, run_benchmark
+from slidemeter.benchmark.run import BenchmarkPlan, run_benchmark
 from slidemeter.exports import EXPORTS
 from slidemeter.objects import StoredObjects
 from slidemeter.pipeline.settings import Settings
@@ -77,7 +77,7 @@ def outputs():
 
 def concurrency():
     area_mm2 = 2 / SHRINK
-    plan = Plan(Settings(), [slide_of(area_mm2)], area_mm2, (1, 2, 4))
+    plan = BenchmarkPlan(Settings(), [slide_of(area_mm2)], area_mm2, (1, 2, 4))
     figures = run_benchmark(plan, WORK, lambda message: None)
     row = "{slides_per_hour:,.0f} an hour; p50 {p50_s:.2f} s, p99 {p99_s:.2f} s"
     for level in figures["levels"]:

@@ -15,9 +15,11 @@ from tissue import PATCH_PX, SOURCE, patch
 
 # For trying the benchmark itself: every large area and count is divided by this.
 SHRINK = float(os.environ.get("BENCH_SHRINK", 1))
-READER_MM2, SLIDE_MM2, CYTOSPIN_MM2, REVIEW_MM2, WHOLE_MM2 = (
-    area_mm2 / SHRINK for area_mm2 in (9, 25, 75, 160, 400)
-)
+READER_MM2 = 9 / SHRINK
+SLIDE_MM2 = 25 / SHRINK
+CYTOSPIN_MM2 = 75 / SHRINK
+REVIEW_MM2 = 160 / SHRINK
+WHOLE_MM2 = 400 / SHRINK
 FIELD_COUNT = math.ceil(500 / SHRINK)
 FORMATS = {
     "TIFF": (".tif", formats.write_tiff),
@@ -34,10 +36,8 @@ ASSAY_MM2 = dict.fromkeys(KINDS, SLIDE_MM2) | {"hemosiderin": CYTOSPIN_MM2}
 def slide_of(area_mm2, assay="morphometry", format="TIFF"):
     """Tissue that suits the assay, from edge to edge."""
     kind, (ending, write) = KINDS[assay], FORMATS[format]
-    return _kept(
-        f"{kind}-{area_mm2:g}mm2{ending}",
-        lambda path: write(formats.Picture(patch(kind), side_px(area_mm2)), path),
-    )
+    name, side = f"{kind}-{area_mm2:g}mm2{ending}", side_px(area_mm2)
+    return _kept(name, lambda path: write(formats.Picture(patch(kind), side), path))
 
 
 def biopsy():

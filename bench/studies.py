@@ -36,12 +36,9 @@ def coverage(runs=2000):
     sys.path.append(str(ROOT / "tests"))
     import simulated_studies as simulated
 
+    panels = [{"readers": n, "reader_sd": sd} for n in (4, 8, 20) for sd in (0, 2, 5)]
     designs = [
-        *(
-            (simulated.clustered_readers, {"readers": n, "reader_sd": sd})
-            for n in (4, 8, 20)
-            for sd in (0, 2, 5)
-        ),
+        *((simulated.clustered_readers, panel) for panel in panels),
         (simulated.clustered_readers, {"slides": 15}),
         (simulated.crossed_readers, {}),
         (simulated.crossed_readers, {"missing": 0.3}),

@@ -11,7 +11,7 @@ from inputs import names_in, run
 from laboratory import Lis, in_background
 from servers import SLIDEMETER, Server, until
 from slidemeter.benchmark.figures import figures_of
-from slidemeter.benchmark.load import Level, Sample
+from slidemeter.benchmark.load import LoadStep, Sample
 from slidemeter_client import RefusedError
 
 ONCE = "--concurrency", 1, "--runs", 1
@@ -31,7 +31,7 @@ def is_empty(server):
 def test_figures_from_known_samples():
     timing = {"total_s": 10, "tissue_s": 1, "exports_s": 3, "decode_s": 4, "network_s": 8}
     samples = [Sample(latency_s, 5, timing, {}, 0.5) for latency_s in range(111, 11, -1)]
-    figures = figures_of([Level(4, 100, samples), Level(1, 1800, samples, 3000, 700)])
+    figures = figures_of([LoadStep(4, 100, samples), LoadStep(1, 1800, samples, 3000, 700)])
     lowest = figures["levels"][0]
     assert (lowest["slides_per_hour"], lowest["s_per_mm2"], lowest["cpu_s_per_mm2"]) == (
         200,

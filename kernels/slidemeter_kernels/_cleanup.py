@@ -14,7 +14,8 @@ from slidemeter_kernels._compile import Array
 
 # The operation, and its radius or width in pixels.
 Step = tuple[str, float]
-_PASSES = {"erode": "e", "dilate": "d", "open": "ed", "close": "de"}
+# Whether each pass with the disc erodes, or else dilates.
+_PASSES = {"erode": [True], "dilate": [False], "open": [True, False], "close": [False, True]}
 _BY_WIDTH = ("fill_holes", "remove_small", "remove_large")
 CLEANUP_STEPS = (*_PASSES, *_BY_WIDTH, "separate")
 
@@ -37,8 +38,7 @@ def clean_up(masks: Array, steps: Sequence[Step], boundaries: Array | None = Non
         if name in _PASSES:
             offsets = np.arange(-int(size), int(size) + 1)
             disc = xp.asarray(np.hypot(offsets, offsets[:, None])[None] <= size)
-            for each in _PASSES[name]:
-                is_erosion = each == "e"
+            for is_erosion in _PASSES[name]:
                 masks = ndimage.binary_dilation(masks ^ is_erosion, disc) ^ is_erosion
         elif name == "fill_holes":
             widths, at_edge = _parts(~masks, xp, ndimage)
@@ -54,10 +54,8 @@ def clean_up(masks: Array, steps: Sequence[Step], boundaries: Array | None = Non
 
 def cleanup_reach(steps: Sequence[Step]) -> int:
     """How far from a pixel its fate is decided."""
-    return sum(
-        int(size) * len(_PASSES[name]) if name in _PASSES else (int(size) + 1) * (name in _BY_WIDTH)
-        for name, size in steps
-    )
+    of_discs = sum(int(size) * len(_PASSES[name]) for name, size in steps if name in _PASSES)
+    return of_discs + sum(int(size) + 1 for name, size in steps if name in _BY_WIDTH)
 
 
 def _parts(masks: Array, xp: Any, ndimage: Any) -> tuple[Array, Array]:
@@ -66,19 +64,19 @@ def _parts(masks: Array, xp: Any, ndimage: Any) -> tuple[Array, Array]:
     sides[1, 1, :] = sides[1, :, 1] = True
     labels, count = ndimage.label(masks, xp.asarray(sides))
     widths, at_edge = xp.zeros(count + 1, np.int32), xp.zeros(count + 1, bool)
+
+    def extremes(ufunc: Any, initial: int, is_end: Array, axis: int) -> Array:
+        places = xp.nonzero(is_end)
+        found: Array = xp.full(count + 1, initial, np.int32)
+        ufunc.at(found, labels[places], places[axis].astype(np.int32))
+        return found
+
     for axis in (1, 2):
         # A part's extremes lie where a run along the axis starts or stops.
-        is_set = masks.view(np.int8)
-        extremes = []
-        for ufunc, pad, start in (
-            (xp.minimum, "prepend", masks.shape[axis]),
-            (xp.maximum, "append", 0),
-        ):
-            change = xp.diff(is_set, axis=axis, **{pad: np.int8(0)})
-            places = xp.nonzero(change == (1 if pad == "prepend" else -1))
-            extremes.append(xp.full(count + 1, start, np.int32))
-            ufunc.at(extremes[-1], labels[places], places[axis].astype(np.int32))
-        first, last = extremes
+        starts = xp.diff(masks.view(np.int8), axis=axis, prepend=np.int8(0)) == 1
+        stops = xp.diff(masks.view(np.int8), axis=axis, append=np.int8(0)) == -1
+        first = extremes(xp.minimum, masks.shape[axis], starts, axis)
+        last = extremes(xp.maximum, 0, stops, axis)
         widths = xp.maximum(widths, last - first + 1)
         at_edge |= (first == 0) | (last == masks.shape[axis] - 1)
     return widths[labels], at_edge[labels]

@@ -10,7 +10,7 @@ from slidemeter_kernels._shapes import Shapes
 
 @also_on_gpu
 def label(mask: ArrayLike, connectivity: int = 2) -> Array:
-    """Number the components of a mask's non-zero pixels from 1, in scikit-image's order.
+    """Number the components of non-zero pixels in `mask` from 1, in scikit-image's order.
 
     `connectivity` 1 joins pixels that share a side, and 2 those that share a corner too.
     Labels are int32. Unlike in scikit-image, different non-zero values do not part objects.

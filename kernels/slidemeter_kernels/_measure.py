@@ -12,14 +12,14 @@ from slidemeter_kernels._shapes import Shapes
 
 @also_on_gpu
 def measure(mask: ArrayLike, connectivity: int = 2) -> dict[str, Array]:
-    """Measure the components of a mask, in the order of `label`. See `measure_shapes`."""
+    """The `measure_shapes` of a `mask`'s components, in the order and `connectivity` of `label`."""
     shapes = components(mask_runs(mask), connectivity)
     return {"label": np.arange(1, len(shapes) + 1), **measure_shapes(shapes)}
 
 
 @also_on_gpu
 def measure_labels(labels: ArrayLike) -> dict[str, Array]:
-    """Measure each positive value as one object, connected or not, lowest first."""
+    """The `measure_shapes` of each positive value of `labels`, connected or not, lowest first."""
     runs, values = label_runs(labels)
     ids, owners = np.unique(values, return_inverse=True)
     return {"label": ids, **measure_shapes(Shapes.grouped(runs, owners))}
@@ -27,7 +27,7 @@ def measure_labels(labels: ArrayLike) -> dict[str, Array]:
 
 @also_on_gpu
 def measure_shapes(shapes: Shapes) -> dict[str, Array]:
-    """Return one array per property, defined as in scikit-image's `regionprops`.
+    """Measure `shapes`: one array per property, defined as in scikit-image's `regionprops`.
 
     area, area_convex
         Pixels in the object, and pixel centres in or on the hull of its edge midpoints.

@@ -8,7 +8,7 @@ from slidemeter_kernels._compile import Array, also_on_gpu, kernel, portable
 
 
 class Peaks(NamedTuple):
-    """In raster order. Rows and columns are indices, refined between pixels."""
+    """The peaks of a heat map, in raster order. Places are indices, refined between pixels."""
 
     row: Array
     column: Array

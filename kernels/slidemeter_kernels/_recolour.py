@@ -11,14 +11,14 @@ def table_colours() -> Array:
 
 
 def colour_table(changed: Array) -> Array:
-    """From what `table_colours` become."""
+    """The table that `recolour` takes, from what `table_colours` become."""
     return np.asarray(
         np.rint(np.clip(changed, 0, 255).astype(float) - table_colours()), np.int16
     ).ravel()
 
 
 def recolour(rgb: Array, table: Array) -> Array:
-    """Each pixel moves as far as the nearest of the table's colours does."""
+    """Change colours: each pixel moves as far as the nearest of the table's colours does."""
     return _recolour(np.ascontiguousarray(rgb).ravel(), table).reshape(rgb.shape)
 
 

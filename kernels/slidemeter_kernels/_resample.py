@@ -48,7 +48,7 @@ def cubic_taps(start: int, stop: int, step: float) -> Taps:
 
 
 def resample(rgb: Array, rows: Taps, columns: Taps) -> Array:
-    """`rgb` is uint8 and spans exactly the source rows and columns `start` to `stop`."""
+    """Resample uint8 `rgb`, which spans exactly the source rows and columns of the taps."""
     if rgb.shape != (rows.stop - rows.start, columns.stop - columns.start, 3):
         raise ValueError(f"an image of shape {rgb.shape} is not what the taps cover")
     lines = np.ascontiguousarray(rgb).reshape(len(rgb), -1).view()
@@ -59,7 +59,7 @@ def resample(rgb: Array, rows: Taps, columns: Taps) -> Array:
 
 
 def _quantised(first: Array, running_totals: Array) -> Taps:
-    """Rounding the running totals keeps each sum of weights exact."""
+    """Weights as integers. Rounding the running totals keeps each sum exact."""
     weights = np.diff(np.rint(running_totals * (1 << _BITS)), axis=1)
     return Taps(first.astype(np.int64), np.ascontiguousarray(weights, np.int32))
 

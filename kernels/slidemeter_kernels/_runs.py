@@ -47,7 +47,7 @@ def as_labels(labels: ArrayLike, xp: Any = np) -> Array:
 
 
 def as_image(image: ArrayLike, xp: Any = np) -> Array:
-    """`xp` is NumPy or CuPy."""
+    """The image as a 2-D array of `xp`, which is NumPy or CuPy."""
     array: Array = xp.asarray(image)
     if array.ndim != 2:
         raise ValueError(f"expected an image of rows and columns, not shape {array.shape}")
@@ -56,7 +56,7 @@ def as_image(image: ArrayLike, xp: Any = np) -> Array:
 
 @kernel
 def runs_of_bits(words: Array) -> Array:
-    """`words` is overwritten with the bits at which a run starts or stops."""
+    """The runs of `mask_bits`. `words` is overwritten with the bits where one starts or stops."""
     one, ends = np.uint64(1), 0
     for row in range(words.shape[0]):
         carry = np.uint64(0)

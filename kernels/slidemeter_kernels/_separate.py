@@ -12,7 +12,8 @@ from slidemeter_kernels._runs import mask_bits, runs_of_bits
 from slidemeter_kernels._shapes import Shapes, grouping
 
 Window = tuple[int, int, int, int]
-_UNCLAIMED, _OUTSIDE = -1, -2
+_UNCLAIMED = -1
+_OUTSIDE = -2
 
 
 @also_on_gpu

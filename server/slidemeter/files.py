@@ -14,7 +14,7 @@ _STAGING_PREFIX = ".slidemeter-staging-"
 
 
 class Staging:
-    """`folder` is filled out of sight, then takes its place in `parent` whole."""
+    """A `folder` that is filled out of sight, then takes its place in `parent` whole."""
 
     def __init__(self, root: Path) -> None:
         self.parent = root.parent
@@ -24,7 +24,7 @@ class Staging:
         self._replaced.mkdir()
 
     def publish(self, name: str) -> Path:
-        """Call with `parent` locked. Whatever holds that name is replaced."""
+        """Put the folder in place of whatever has that name. Call with `parent` locked."""
         sync_tree(self.folder)
         final = self.parent / name
         if final.exists():
@@ -36,7 +36,7 @@ class Staging:
 
 @contextmanager
 def staging_in(parent: Path) -> Iterator[Staging]:
-    """Also clears up after killed writers, which are known by the lock that they have let go."""
+    """A hidden folder in `parent`. Those of killed writers, whose locks are free, are cleared."""
     with writing_to(parent), ExitStack() as stack:
         parent.mkdir(parents=True, exist_ok=True)
         with locked(parent):
@@ -88,7 +88,7 @@ def sync_tree(folder: Path) -> None:
 
 
 def _discard(root: Path) -> None:
-    """A folder that was moved aside, and whose successor never arrived, goes back first."""
+    """Remove a staging folder. What it moved aside, and never replaced, goes back first."""
     if (root / "new").exists():
         for replaced in root.glob("old/*"):
             if not (root.parent / replaced.name).exists():

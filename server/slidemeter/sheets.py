@@ -19,7 +19,7 @@ Row = tuple[int, list[str]]
 
 @dataclass(frozen=True)
 class Sheet:
-    """`rows` are numbered as in the file. Their cells are stripped, and one to each heading."""
+    """A table's cells, stripped and one to each heading. `rows` are numbered as in the file."""
 
     headings: list[str]
     rows: list[Row]
@@ -39,12 +39,12 @@ class Sheet:
 
 
 def key_of(heading: str) -> str:
-    """Headings match whatever their case, spaces and punctuation."""
+    """A heading in the form in which it is compared: without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", heading.casefold()) or heading.strip()
 
 
 def read_sheet(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -> Sheet:
-    """The header is the first row whose keys satisfy `is_header`. `wanted` describes it."""
+    """Read the table under the first row whose keys satisfy `is_header`, as `wanted` says."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"the file is over {MAX_BYTES // 10**6} MB")
@@ -55,13 +55,14 @@ def read_sheet(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -
         found = [s for rows in _worksheets(content) if (s := _under_header(rows, is_header))]
         if len(found) > 1:
             raise InputError(f"{len(found)} worksheets have {wanted}; keep one")
+        if found:
+            return found[0]
     else:
         text = content.decode("utf-8-sig", "surrogateescape")
-        readings = (_under_header(_csv_rows(text, each), is_header) for each in ",;\t|")
-        found = [sheet for sheet in [next(filter(None, readings), None)] if sheet]
-    if not found:
-        raise InputError(f"it is not a UTF-8 or xlsx table with {wanted}")
-    return found[0]
+        for separator in ",;\t|":
+            if sheet := _under_header(_csv_rows(text, separator), is_header):
+                return sheet
+    raise InputError(f"it is not a UTF-8 or xlsx table with {wanted}")
 
 
 def is_missing(cell: str) -> bool:
@@ -101,9 +102,8 @@ def _under_header(rows: Iterator[Row], is_header: Callable[[set[str]], bool]) ->
 
 
 def _csv_rows(text: str, separator: str) -> Iterator[Row]:
-    rows = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator != "\t"
-    )
+    lines = io.StringIO(text, newline="")
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
     try:
         for cells in rows:
             yield rows.line_num, [cell.strip() for cell in cells]
@@ -118,10 +118,8 @@ def _worksheets(content: bytes) -> Iterator[Iterator[Row]]:
         return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
     try:
-        if (
-            sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).filelist)
-            > MAX_BYTES
-        ):
+        parts = zipfile.ZipFile(io.BytesIO(content)).filelist
+        if sum(part.file_size for part in parts) > MAX_BYTES:
             raise InputError(f"the workbook unpacks to over {MAX_BYTES // 10**6} MB")
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         for name in workbook.sheet_names:

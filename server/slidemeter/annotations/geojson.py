@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from slidemeter.errors import InputError
 from slidemeter.tables import printable
@@ -26,7 +25,7 @@ _BUILT = object()  # a key that no file can hold
 
 @dataclass(frozen=True)
 class Feature:
-    """`area` is a valid (multi)polygon, and empty for a point or a line. `number` is from 1."""
+    """One feature, numbered from 1. `area` is a valid (multi)polygon, or empty if it has none."""
 
     number: int
     area: Any
@@ -42,13 +41,13 @@ class Feature:
 
     @property
     def is_ignored(self) -> bool:
-        """QuPath's class for what must not be measured."""
+        """Whether it has QuPath's class for what must not be measured."""
         return (self.classification or "").lower().rstrip("*") == "ignore"
 
 
 @contextmanager
 def _without_collecting() -> Iterator[None]:
-    """JSON holds no cycles, and searching a large file's objects for them is slow."""
+    """Pause the garbage collector, which is slow on a large file and finds no cycle in JSON."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -85,7 +84,7 @@ def read_features(path: Path) -> list[Feature]:
 
 
 def polygonal(geometry: Any) -> Any:
-    """Without the lines and points that an intersection can leave."""
+    """A geometry without the lines and points that an intersection can leave."""
     if geometry.geom_type in ("Polygon", "MultiPolygon"):
         return geometry
     parts = shapely.get_parts(shapely.get_parts(geometry))
@@ -93,7 +92,7 @@ def polygonal(geometry: Any) -> Any:
 
 
 class _Compactor:
-    """Polygons are built as they are parsed: as lists, they take ten times the file's size.
+    """Builds polygons as they are parsed: as lists, they take ten times the file's size.
 
     Those of one sound ring, which are nearly all, are built many at a time.
     """
@@ -104,7 +103,8 @@ class _Compactor:
     def __call__(self, stored: dict[str, Any]) -> dict[str, Any]:
         if stored.get("type") == "Polygon":
             with suppress(ValueError, TypeError, KeyError):  # named later, with its number
-                stored["coordinates"] = rings = list(map(_points, stored["coordinates"]))
+                rings = [np.asarray(ring, float) for ring in stored["coordinates"]]
+                stored["coordinates"] = rings
                 if len(rings) == 1 and rings[0].shape[1:] == (2,) and len(rings[0]) >= 4:
                     self._waiting.append(stored)
             if len(self._waiting) == _POLYGONS_AT_ONCE:
@@ -119,10 +119,6 @@ class _Compactor:
             polygons = shapely.polygons(shapely.linearrings(points, indices=owners))
             for index in np.flatnonzero(shapely.is_valid(polygons)).tolist():
                 waiting[index].update({_BUILT: polygons[index], "coordinates": None})
-
-
-def _points(ring: Any) -> NDArray[np.float64]:
-    return np.asarray(ring, float)
 
 
 def _feature(number: int, stored: dict[str, Any]) -> Feature:
@@ -169,10 +165,10 @@ def _polygons(geometry: dict[Any, Any]) -> Iterator[Any]:
 
 
 def _polygon(rings: list[Any]) -> Iterator[Any]:
-    """A freehand outline that crosses itself keeps all that it encloses."""
+    """A valid polygon. A freehand outline that crosses itself keeps all that it encloses."""
     if not rings:
         return
-    shell, *holes = (_points(ring)[:, :2] for ring in rings)
+    shell, *holes = (np.asarray(ring, float)[:, :2] for ring in rings)
     if not all((np.abs(ring) <= MAX_COORDINATE_PX).all() for ring in (shell, *holes)):
         raise ValueError(f"a coordinate is not a number within ±{MAX_COORDINATE_PX:,} px")
     polygon = shapely.Polygon(shell, holes)

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,16 +17,15 @@ _POSITIONS = (
     ("x1", "y1", "x2", "y2"),
     ("xmin", "ymin", "xmax", "ymax"),
 )
-_LABELS, _IMAGES = (
-    ("grade", "class", "classification", "label"),
-    ("image", "file", "filename", "slide"),
-)
+_LABELS = ("grade", "class", "classification", "label")
+_IMAGES = ("image", "file", "filename", "slide")
 _READERS = ("reader", "annotator")
-_EXACT_FIELDS, _EXACT_DELETED = 11, 8
+_EXACT_FIELDS = 11
+_EXACT_DELETED = 8
 
 
 class Mark(NamedTuple):
-    """`image` is empty where the format does not say."""
+    """A marked place. `image` is empty where the format does not say."""
 
     x: float
     y: float
@@ -54,7 +52,7 @@ def from_sliderunner(path: Path) -> list[Mark]:
 
 def from_exact(path: Path) -> list[Mark]:
     marks = []
-    for number, line in enumerate(_text(path).splitlines(), start=1):
+    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), start=1):
         if not line.strip() or re.fullmatch(r"\[[^{]*\]", line.strip()):
             continue
         fields = line.split("|")
@@ -82,8 +80,8 @@ def from_table(path: Path) -> list[Mark]:
     position = {name: sheet.find(name) or 0 for name in position_among({*sheet.headings})}
     image, reader = sheet.find(*_IMAGES), sheet.find(*_READERS)
     labels = [sheet.headings.index(name) for name in _LABELS if name in sheet.headings]
-    with_digits = (i for i in labels if any(re.search(r"\d", row[i]) for _, row in sheet.rows))
-    label = sheet.find(*[sheet.headings[i] for i in islice(chain(with_digits, labels), 1)])
+    with_digits = [i for i in labels if any(re.search(r"\d", row[i]) for _, row in sheet.rows)]
+    label = sheet.find(*[sheet.headings[i] for i in with_digits or labels])
     readers = {row[reader].casefold() for _, row in sheet.rows} if reader is not None else set()
     if len(readers - {""}) > 1:
         raise InputError(f"it holds the points of {len(readers - {''})} readers; give one's")
@@ -101,7 +99,3 @@ def _without_unit(key: str) -> str:
 
 def _middle(box: list[float]) -> tuple[float, float]:
     return float(box[0] + box[2]) / 2, float(box[1] + box[3]) / 2
-
-
-def _text(path: Path) -> str:
-    return path.read_text("utf-8-sig", errors="replace")

@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 from slidemeter.annotations.geojson import polygonal
 from slidemeter.errors import InputError
 
-_RECTANGLE, _POLYGON, _CIRCLE, _WHOLE_IMAGE = 2, 3, 5, 6
+_RECTANGLE = 2
+_POLYGON = 3
+_CIRCLE = 5
+_WHOLE_IMAGE = 6
 
 
 class Annotation(NamedTuple):
-    """`label` is the agreed class, and `points` are (x, y)."""
+    """One annotation. `label` is its agreed class, and `points` are (x, y)."""
 
     image: str
     label: str
@@ -26,7 +29,7 @@ class Annotation(NamedTuple):
 
     @property
     def area(self) -> Any:
-        """Empty for a spot."""
+        """The area that it encloses, which is empty for a spot."""
         box = shapely.box(*self.points.min(axis=0), *self.points.max(axis=0))
         if self.kind == _POLYGON and len(self.points) > 2:
             return polygonal(shapely.make_valid(shapely.Polygon(self.points), method="structure"))
@@ -39,12 +42,12 @@ def read_annotations(path: Path) -> list[Annotation]:
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
             columns = [row[1] for row in database.execute("PRAGMA table_info(Annotations)")]
+            undeleted = "AND NOT ifnull(a.deleted, 0)" if "deleted" in columns else ""
             rows = database.execute(
                 "SELECT a.uid, s.filename, ifnull(c.name, ''), a.type, coordinateX, coordinateY "
                 "FROM Annotations a JOIN Annotations_coordinates p ON p.annoId = a.uid "
                 "JOIN Slides s ON s.uid = a.slide LEFT JOIN Classes c ON c.uid = a.agreedClass "
-                f"WHERE a.type != ? {'AND NOT ifnull(a.deleted, 0)' * ('deleted' in columns)} "
-                "ORDER BY a.uid, p.orderIdx, p.rowid",
+                f"WHERE a.type != ? {undeleted} ORDER BY a.uid, p.orderIdx, p.rowid",
                 [_WHOLE_IMAGE],
             )
             return [

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from slidemeter.benchmark.load import Level, Sample
-from slidemeter.result import Document
+from slidemeter.benchmark.load import LoadStep, Sample
+
+Figures = dict[str, Any]
 
 # A result sums these over its threads. They overlap, and fill the time that the others leave.
 _ON_THREADS = ("decode", "colour", "network", "objects")
@@ -19,11 +21,10 @@ REMEDIES = {
     "upload": "a faster link to the server helps",
     "exports": "more slides at once help, and leaving out any --export",
 }
-_OTHER_REMEDY = "more slides at once help"
 
 
-def figures_of(levels: Sequence[Level]) -> Document:
-    """The stages are those of the lowest concurrency, where slides least wait for each other."""
+def figures_of(levels: Sequence[LoadStep]) -> Figures:
+    """The content of `bench.json`. Stages are of the lowest concurrency, which waits least."""
     rows = [_row(level) for level in sorted(levels, key=lambda level: level.concurrency)]
     stages = rows[0]["stages_s"]
     slowest = max((name for name in stages if name != QUEUE), key=stages.get)
@@ -34,13 +35,13 @@ def figures_of(levels: Sequence[Level]) -> Document:
         "bottleneck": {
             "stage": slowest,
             "percent": 100 * stages[slowest] / sum(stages.values()),
-            "remedy": REMEDIES.get(slowest, _OTHER_REMEDY),
+            "remedy": REMEDIES.get(slowest, "more slides at once help"),
         },
     }
 
 
 def wall_stages_s(sample: Sample) -> dict[str, float]:
-    """Wall seconds, which add up to the latency."""
+    """Each stage's wall seconds, which add up to the latency."""
     timing = {name.removesuffix("_s"): seconds for name, seconds in sample.timing.items()}
     beyond_s = max(sample.latency_s - (total_s := timing.pop("total")), 0)
     threaded = {name: timing.pop(name) for name in _ON_THREADS if name in timing}
@@ -51,7 +52,7 @@ def wall_stages_s(sample: Sample) -> dict[str, float]:
     return stages | {"upload": sample.upload_s, QUEUE: max(beyond_s - sample.upload_s, 0)}
 
 
-def _row(level: Level) -> Document:
+def _row(level: LoadStep) -> Figures:
     count, area_mm2 = len(level.samples), sum(sample.area_mm2 for sample in level.samples)
     latencies_s = [sample.latency_s for sample in level.samples]
     p50_s, p99_s = np.percentile(latencies_s, (50, 99), method="inverted_cdf").tolist()

@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from slidemeter.errors import InputError
-from slidemeter.result import Document
 
-Answer = TypeVar("Answer")
+T = TypeVar("T")
+Score = Callable[[Path], "Sample"]
+Stop = Callable[[], None]
 
 
 class Sample(NamedTuple):
-    """One slide. `timing` is its result's. Only a server's has `upload_s`."""
+    """The timing of one slide. `timing` is its result's, and only a server has `upload_s`."""
 
     latency_s: float
     area_mm2: float
@@ -23,15 +24,15 @@ class Sample(NamedTuple):
     upload_s: float | None = None
 
     @classmethod
-    def of(cls, document: Document, latency_s: float, upload_s: float | None = None) -> Self:
-        """A slide that is turned away would pass for a fast one."""
+    def of(cls, document: dict[str, Any], latency_s: float, upload_s: float | None = None) -> Self:
+        """From a result. A slide that was turned away is an error, or it would pass for fast."""
         timing, area_mm2 = document["timing"], document["quality"]["analysed_area_mm2"]
         if "network_s" not in timing or not area_mm2:
             raise InputError(f"not evaluable: {document['reason']}")
         return cls(latency_s, area_mm2, timing, document["provenance"]["inference"], upload_s)
 
 
-class Level(NamedTuple):
+class LoadStep(NamedTuple):
     """The slides of one concurrency. A server does not tell its CPU time or memory."""
 
     concurrency: int
@@ -41,25 +42,18 @@ class Level(NamedTuple):
     peak_memory_mb: float | None = None
 
 
-def warm(
-    score: Callable[[Path], Sample], slide: Path, count: int, stop: Callable[[], None]
-) -> None:
-    """The slide is drawn, so a user's own model or scale may well refuse it."""
+def warm_up_with(score: Score, slide: Path, count: int, stop: Stop) -> None:
+    """Score a drawn slide, which a user's own model or scale may well refuse."""
 
     def attempt(path: Path) -> None:
         with suppress(InputError):
             score(path)
 
-    _called(attempt, [slide] * count, count, stop)
+    _in_parallel(attempt, [slide] * count, count, stop)
 
 
-def under_load(
-    score: Callable[[Path], Sample],
-    slides: Sequence[Path],
-    concurrency: int,
-    stop: Callable[[], None],
-) -> Level:
-    """After a failure or an interruption, `stop` has to end the calls that are under way."""
+def under_load(score: Score, slides: Sequence[Path], concurrency: int, stop: Stop) -> LoadStep:
+    """Time the slides. After a failure or an interruption, `stop` ends the calls under way."""
 
     def named(slide: Path) -> Sample:
         try:
@@ -68,14 +62,12 @@ def under_load(
             raise InputError(f"{slide}: {error}") from error
 
     began = time.perf_counter()
-    samples = _called(named, slides, concurrency, stop)
-    return Level(concurrency, time.perf_counter() - began, samples)
+    samples = _in_parallel(named, slides, concurrency, stop)
+    return LoadStep(concurrency, time.perf_counter() - began, samples)
 
 
-def _called(
-    work: Callable[[Path], Answer], slides: Sequence[Path], callers: int, stop: Callable[[], None]
-) -> list[Answer]:
-    with ThreadPoolExecutor(callers, "slidemeter-bench") as pool:
+def _in_parallel(work: Callable[[Path], T], slides: Sequence[Path], n: int, stop: Stop) -> list[T]:
+    with ThreadPoolExecutor(n, "slidemeter-bench") as pool:
         try:
             return list(pool.map(work, slides))
         except BaseException:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from slidemeter.benchmark.load import Level, Sample, under_load, warm
+from slidemeter.benchmark.load import LoadStep, Sample, under_load, warm_up_with
 from slidemeter.errors import InputError, RunnerError, UsageError
 from slidemeter.pipeline.settings import Settings
 from slidemeter_client import Client, ClientError, RefusedError, SlideError
@@ -15,19 +15,19 @@ from slidemeter_client.v1.scoring_pb2 import JOB_STATE_DONE
 
 
 class ServerLoad:
-    """Every job is deleted as it ends, also after a failure or an interruption."""
+    """Sends slides to a server, and deletes each job as it ends, even after an interruption."""
 
     def __init__(self, client: Client, settings: Settings) -> None:
         self._client, self._settings = client, settings
         self._jobs: set[str] = set()
         self._stopped = threading.Event()
-        with told_plainly():
+        with translating_errors():
             client.check(settings.assay, settings.mpp, export=settings.exports)
             self._require_admin()
 
-    def measure(self, warm_up: Path, slides: Sequence[Path], concurrency: int) -> Level:
-        with told_plainly():
-            warm(self._score, warm_up, concurrency, self._stop)
+    def measure(self, warm_up: Path, slides: Sequence[Path], concurrency: int) -> LoadStep:
+        with translating_errors():
+            warm_up_with(self._score, warm_up, concurrency, self._stop)
             return under_load(self._score, slides, concurrency, self._stop)
 
     def _require_admin(self) -> None:
@@ -72,7 +72,7 @@ class ServerLoad:
             raise RunnerError(f"job {job_id} is left on the server: {error}") from error
 
     def _stop(self) -> None:
-        """An upload goes on to its end, as only a job can be deleted."""
+        """Cancel every job. An upload goes on to its end, as only a job can be deleted."""
         self._stopped.set()
         for job_id in [*self._jobs]:
             with suppress(RefusedError):
@@ -80,8 +80,8 @@ class ServerLoad:
 
 
 @contextmanager
-def told_plainly() -> Iterator[None]:
-    """The client's errors, as the command's."""
+def translating_errors() -> Iterator[None]:
+    """Raise the client's errors as the command's."""
     try:
         yield
     except ClientError as error:

@@ -11,25 +11,28 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from slidemeter.benchmark.figures import figures_of
+from slidemeter.benchmark.figures import Figures, figures_of
 from slidemeter.benchmark.local import measure_locally
 from slidemeter.benchmark.remote import ServerLoad
-from slidemeter.benchmark.showing import plot_png
+from slidemeter.benchmark.report import plot_png
 from slidemeter.benchmark.synthetic import drawn_for, write_square
 from slidemeter.errors import UsageError
 from slidemeter.files import replace_file, staging_in
 from slidemeter.pipeline.settings import Settings, usable_cores
-from slidemeter.result import Document
 from slidemeter.slides.drawn import MPP
 
-JSON_FILE, PLOT_FILE = "bench.json", "bench.png"
-WARM_UP_MM2, FEWEST_RUNS, MOST_AT_ONCE = 0.25, 8, 128
-AREA_BOUNDS_MM2 = 0.01, 2000
+JSON_FILE = "bench.json"
+PLOT_FILE = "bench.png"
+WARM_UP_MM2 = 0.25
+FEWEST_RUNS = 8
+MOST_AT_ONCE = 128
+LEAST_AREA_MM2 = 0.01
+MOST_AREA_MM2 = 2000
 
 
 @dataclass(frozen=True)
-class Plan:
-    """Without `slides`, one of `area_mm2` is drawn. `runs` is the slides of each concurrency."""
+class BenchmarkPlan:
+    """What to time. Without `slides`, one of `area_mm2` is drawn. `runs` is per concurrency."""
 
     settings: Settings
     slides: Sequence[Path]
@@ -38,7 +41,7 @@ class Plan:
     runs: int | None = None
 
     def __post_init__(self) -> None:
-        least, most = AREA_BOUNDS_MM2
+        least, most = LEAST_AREA_MM2, MOST_AREA_MM2
         if not least <= self.area_mm2 <= most:
             raise UsageError(f"--area must be from {least} to {most} mm², not {self.area_mm2}")
         if not all(1 <= each <= MOST_AT_ONCE for each in self.concurrencies):
@@ -49,15 +52,15 @@ class Plan:
             raise UsageError(f"--mpp is for your own slides; a drawn one has {MPP} µm/px")
 
     def queue(self, slides: Sequence[Path]) -> list[Path]:
-        """Every slide equally often."""
+        """The slides of one concurrency, each equally often."""
         runs = self.runs or max(FEWEST_RUNS, 2 * max(self.concurrencies))
         return [*slides] * math.ceil(runs / len(slides))
 
 
 def run_benchmark(
-    plan: Plan, out: Path, tell: Callable[[str], None], server: ServerLoad | None = None
-) -> Document:
-    """Slides and results pass through `out`, so its storage is part of what is measured."""
+    plan: BenchmarkPlan, out: Path, tell: Callable[[str], None], server: ServerLoad | None = None
+) -> Figures:
+    """Time the plan and write its figures. Results pass through `out`, whose speed counts."""
     settings, patch, levels = plan.settings, drawn_for(plan.settings.assay), []
     with staging_in(out) as staging:
         scratch = staging.folder

@@ -47,9 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from slidemeter.benchmark.remote import ServerLoad, told_plainly
-    from slidemeter.benchmark.run import JSON_FILE, PLOT_FILE, Plan, run_benchmark
-    from slidemeter.benchmark.showing import lines_of
+    from slidemeter.benchmark.remote import ServerLoad, translating_errors
+    from slidemeter.benchmark.report import lines_of
+    from slidemeter.benchmark.run import JSON_FILE, PLOT_FILE, BenchmarkPlan, run_benchmark
     from slidemeter.cli.printing import tell
     from slidemeter.pipeline.settings import Settings
     from slidemeter.slides import find_slides
@@ -60,16 +60,17 @@ def run(options: argparse.Namespace) -> int:
         raise UsageError("--area is for a drawn slide, and cannot go with an INPUT")
     if bool(options.server) != bool(options.token_file):
         raise UsageError("--server and --token-file go together")
-    if options.server and settings != Settings(
-        settings.assay, settings.mpp, exports=settings.exports
-    ):
+    sent = Settings(settings.assay, settings.mpp, exports=settings.exports)
+    if options.server and settings != sent:
         raise UsageError("a server has its own models, device, precision, threads and Triton")
     area_mm2 = DEFAULT_AREA_MM2 if options.area is None else options.area
-    plan = Plan(settings, find_slides(options.inputs), area_mm2, options.concurrency, options.runs)
+    plan = BenchmarkPlan(
+        settings, find_slides(options.inputs), area_mm2, options.concurrency, options.runs
+    )
     with ExitStack() as stack:
         server = None
         if options.server:
-            with told_plainly():
+            with translating_errors():
                 server = ServerLoad(stack.enter_context(connect(options)), settings)
             # So that its jobs are deleted.
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)

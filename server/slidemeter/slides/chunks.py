@@ -1,5 +1,6 @@
 """Levels that are stored in chunks, such as tiles, each of which is decoded whole."""
 
+import math
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ def chunked_level(width: int, height: int, chunk: tuple[int, int], read_chunk: R
 
 
 def sharing_chunks(level: Level, boxes: Iterable[Box]) -> Level:
-    """For reading each of `boxes` once: a chunk under several is kept until the last has it."""
+    """The level, for reading each of `boxes` once. A shared chunk is kept until its last use."""
     if not isinstance(reader := level.read, _ChunkReader):
         return level
     whole = Box(0, 0, level.height, level.width)
@@ -77,6 +78,5 @@ class _ChunkReader:
 def _span(box: Box, chunk: tuple[int, int]) -> Box:
     """The rows and columns of the chunks under a box."""
     height, width = chunk
-    return Box(
-        box.top // height, box.left // width, -(-box.bottom // height), -(-box.right // width)
-    )
+    bottom, right = math.ceil(box.bottom / height), math.ceil(box.right / width)
+    return Box(box.top // height, box.left // width, bottom, right)

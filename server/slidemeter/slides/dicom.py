@@ -41,7 +41,7 @@ def series_of(path: Path) -> list[Path]:
 
 
 def is_dicom(path: Path) -> bool:
-    """By name too, so that a level which was cut short is an error and not merely absent."""
+    """Whether a file is DICOM. Its name counts too, so that a truncated level is noticed."""
     if path.name.startswith(".") or not path.is_file():
         return False
     return path.suffix.lower() == ".dcm" or pydicom.misc.is_dicom(path)
@@ -53,8 +53,8 @@ def open_dicom(path: Path) -> Slide:
     slide, own = open_vendor(files[0], files), {(each.width, each.height): each for each in found}
     if {(level.width, level.height) for level in slide.levels} - {*map(_size, files)}:
         raise InputError("a hidden file holds a level of this slide; is it still being copied?")
-    levels = [own.get((level.width, level.height), level) for level in slide.levels]
     if len(found) == len(own) == len(files):
+        levels = [own.get((level.width, level.height), level) for level in slide.levels]
         return replace(slide, levels=levels, reader="pydicom")
     return slide
 
@@ -80,7 +80,7 @@ def _size(path: Path) -> tuple[int, int]:
 
 
 def _jpeg_level(path: Path) -> Level | None:
-    """A file that holds every tile of its level as JPEG, in order. OpenSlide is slower on those."""
+    """The level of a file with all its tiles as JPEG, in order. OpenSlide is slower on those."""
     with _named_failures(path), path.open("rb") as file:
         header = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=[*_TAGS])
         if header.file_meta.TransferSyntaxUID != uid.JPEGBaseline8Bit:
@@ -100,7 +100,7 @@ def _jpeg_level(path: Path) -> Level | None:
 
     @cache
     def frame_starts() -> list[int]:
-        """Without a table, each fragment is a frame, and finding them takes a pass."""
+        """Where each frame starts. Without a table, each fragment is one, found in a pass."""
         starts = [start + offset for offset in listed]
         if not starts:
             with path.open("rb", buffering=0) as file:
@@ -128,7 +128,7 @@ def _jpeg_level(path: Path) -> Level | None:
 
 
 def _check_colour_space(path: Path, declared: str, is_ycbcr: bool | None) -> None:
-    """OpenSlide believes the header, and shows salmon glass where a converter got it wrong."""
+    """Refuse a header that names the wrong colour space, which OpenSlide would believe."""
     if is_ycbcr not in (None, declared.startswith("YBR")):
         raise InputError(
             f"{path.name} declares the colour space {declared} but its frames are "

@@ -11,7 +11,7 @@ from slidemeter_client.slides import main_files
 
 
 def find_slides(paths: Iterable[Path]) -> list[Path]:
-    """A folder gives its slide files and the DICOM series in it or one folder down.
+    """The slides that paths name. A folder gives its files, and DICOM series one folder down too.
 
     A path that gives nothing is kept, so that opening it names the cause.
     """

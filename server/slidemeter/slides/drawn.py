@@ -10,7 +10,9 @@ from slidemeter.slides import Pixels
 
 MPP = 0.25
 _SPACING_PX = 56
-_GLASS, _STROMA, _CHROMATIN = (243, 243, 245), (226, 160, 200), (92, 52, 140)
+_GLASS = (243, 243, 245)
+_STROMA = (226, 160, 200)
+_CHROMATIN = (92, 52, 140)
 _RED_NUCLEUS = (232, 180, 205)
 _CYTOPLASM_BY_GRADE = (
     (240, 215, 228),
@@ -21,12 +23,12 @@ _CYTOPLASM_BY_GRADE = (
 )
 
 
-class Drawn(NamedTuple):
+class DrawnTissue(NamedTuple):
     rgb: Pixels
     labels: NDArray[np.int32]
 
 
-def draw_tissue(width: int, height: int, seed: int = 0, on_glass: bool = False) -> Drawn:
+def draw_tissue(width: int, height: int, seed: int = 0, on_glass: bool = False) -> DrawnTissue:
     """Separate oval nuclei, whose sizes vary more towards the right, in pink stroma."""
     random = np.random.default_rng(seed)
     section = Image.new("L", (width, height), 0 if on_glass else 255)
@@ -44,7 +46,7 @@ def draw_tissue(width: int, height: int, seed: int = 0, on_glass: bool = False) 
     shade = np.where(labels > 0, texture(3, 14), texture(10, 7)) * (kind > 0)
     rgb = np.array([_GLASS, _STROMA, _CHROMATIN], np.float32)[kind] + shade[..., None]
     image = Image.fromarray(np.clip(rgb, 0, 255).astype(np.uint8))
-    return Drawn(np.array(image.filter(ImageFilter.GaussianBlur(1))), labels)
+    return DrawnTissue(np.array(image.filter(ImageFilter.GaussianBlur(1))), labels)
 
 
 def _draw_nuclei(section: NDArray[np.bool_], random: np.random.Generator) -> NDArray[np.int32]:
@@ -62,7 +64,8 @@ def _draw_nuclei(section: NDArray[np.bool_], random: np.random.Generator) -> NDA
             oval = radius * (circle.real * stretch + 1j * circle.imag / stretch)
             centre = complex(column, row) + complex(*random.uniform(-room, room, 2))
             outline = centre + oval * np.exp(1j * random.uniform(0, np.pi))
-            draw.polygon([(point.real, point.imag) for point in outline], fill=(count := count + 1))
+            count += 1
+            draw.polygon([(point.real, point.imag) for point in outline], fill=count)
     return np.array(labels, np.int32)
 
 
@@ -71,17 +74,12 @@ def draw_cytospin(width: int, height: int) -> tuple[Pixels, NDArray[np.float64],
     random, image = np.random.default_rng(0), Image.new("RGB", (width, height), _GLASS)
     points = np.mgrid[30 : width - 20 : 56, 30 : height - 20 : 56].reshape(2, -1).T.astype(float)
     points += random.uniform(-9, 9, points.shape)
-    grades, draw = (
-        random.choice(5, len(points), p=[0.4, 0.3, 0.15, 0.1, 0.05]),
-        ImageDraw.Draw(image),
-    )
+    grades = random.choice(5, len(points), p=[0.4, 0.3, 0.15, 0.1, 0.05])
+    draw = ImageDraw.Draw(image)
     for (x, y), grade in zip(points.tolist(), grades, strict=True):
         draw.circle((x, y), random.uniform(8, 11), _CYTOPLASM_BY_GRADE[grade])
         draw.circle((x + 3, y - 2), 3.5, _RED_NUCLEUS if grade < 3 else _CYTOPLASM_BY_GRADE[grade])
     rgb = np.asarray(image.filter(ImageFilter.GaussianBlur(0.8)), np.float32)
-    grain = (
-        random.standard_normal((height, width, 1), np.float32)
-        * np.minimum(243 - rgb[..., 1:2], 40)
-        / 6
-    )
+    noise = random.standard_normal((height, width, 1), np.float32)
+    grain = noise * np.minimum(243 - rgb[..., 1:2], 40) / 6
     return np.clip(rgb + grain, 0, 255).astype(np.uint8), points, grades

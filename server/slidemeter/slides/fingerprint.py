@@ -24,7 +24,7 @@ class Fingerprint:
         self._digests = self._thread.submit(lambda: sorted(map(self._digest, files)))
 
     def sha256(self) -> str:
-        """Raises `InputError` if a file has changed since the start."""
+        """The hash. Raises `InputError` if a file has changed since the start."""
         digests = self._digests.result()
         if self._current_state() != self._state:
             raise InputError("the file changed while it was being read; score it when it is whole")

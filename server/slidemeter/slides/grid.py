@@ -21,7 +21,7 @@ MAX_READ_PX = 8_000_000
 
 
 class Grid:
-    """Reads from the coarsest level that is fine enough. Past the slide's edge it mirrors."""
+    """Resamples the coarsest level that is fine enough, and mirrors past the slide's edge."""
 
     def __init__(self, slide: Slide, scale: Scale, mpp: float) -> None:
         def steps(level: Level) -> tuple[float, float]:
@@ -45,7 +45,7 @@ class Grid:
 
     @reading()
     def read(self, box: Box) -> Pixels:
-        """A pixel has the same value in whichever box it is read."""
+        """The pixels of a box. Each has the same value in whichever box it is read."""
         if self._is_level:
             return self._read_mirrored(box)
         pixels = np.empty((box.height, box.width, 3), np.uint8)
@@ -55,7 +55,7 @@ class Grid:
         return pixels
 
     def _parts(self, box: Box) -> list[Box]:
-        """Halves of halves, until little enough is resampled at once."""
+        """The box, halved until each part is small enough to resample at once."""
         source_px = box.height * self._step_y * box.width * self._step_x
         if source_px <= MAX_READ_PX or box.height * box.width == 1 or self._is_level:
             return [box]

@@ -42,7 +42,7 @@ def marked_as_rgb(stream: bytes) -> bytes:
 
 
 def decode(stream: bytes) -> Pixels:
-    """Raises ValueError for a damaged stream."""
+    """The RGB pixels of a stream. Raises ValueError for a damaged one."""
     return _decode(stream, colorspace="RGB")
 
 

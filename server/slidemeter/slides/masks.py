@@ -38,9 +38,9 @@ class Mask(NamedTuple):
 
 @reading()
 def read_mask(path: Path) -> Mask:
-    """Zero is background. One other value is parted into 8-connected objects; several are ids.
+    """The objects of a mask: the 8-connected parts of its one value, or one for each of several.
 
-    Values are read as they are stored, whatever palette or polarity shows them.
+    Zero is background. Values are read as they are stored, whatever palette shows them.
     """
     format = sniff(path)
     if format == "PNG":

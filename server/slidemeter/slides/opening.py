@@ -44,10 +44,10 @@ def open_slide(path: Path) -> Slide:
 @reading()
 def sniff(path: Path) -> str | None:
     """TIFF, PNG, JPEG or DICOM by a file's first bytes, else None."""
+    if not path.exists():
+        raise InputError("no such file")
     if not path.is_file():
-        raise InputError(
-            "a file is needed, not a folder or pipe" if path.exists() else "no such file"
-        )
+        raise InputError("a file is needed, not a folder or pipe")
     with path.open("rb") as file:
         start = file.read(132)
     if not start:
@@ -58,7 +58,7 @@ def sniff(path: Path) -> str | None:
 
 
 def _other_files(path: Path, vendor: str | None, format: str | None) -> list[Path]:
-    """Checked before OpenSlide follows their names, which it does to anywhere."""
+    """The further files of a slide, checked before OpenSlide follows their names anywhere."""
     try:
         if vendor == "hamamatsu" and format != "TIFF":
             return named_in(path)

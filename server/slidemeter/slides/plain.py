@@ -23,9 +23,8 @@ def open_plain(path: Path, format: str) -> Slide:
 
 def open_within_limits(path: Path, format: str) -> VipsImage:
     image = VipsImage(path, format)
+    size = image.width, image.height
     if image.decodes_in_one_piece:
-        limits.check_size(
-            "the interlaced image", image.width, image.height, limits.MAX_ONE_PIECE_PX
-        )
-    limits.check_size("the image", image.width, image.height, limits.MAX_UNTILED_PX)
+        limits.check_size("the interlaced image", *size, limits.MAX_ONE_PIECE_PX)
+    limits.check_size("the image", *size, limits.MAX_UNTILED_PX)
     return image

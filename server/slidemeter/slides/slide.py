@@ -90,7 +90,7 @@ class Slide:
 
 @contextmanager
 def reading() -> Iterator[None]:
-    """A file that vanishes or a disk that fails is a fault of that input."""
+    """Name a file that vanishes, or a disk that fails, as a fault of that input."""
     try:
         yield
     except OSError as error:

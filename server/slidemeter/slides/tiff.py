@@ -1,5 +1,6 @@
 """SVS, OME and other TIFFs: by libvips where it is right, else tile by tile with tifffile."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -60,12 +61,10 @@ class _TileStore:
         self.place = {"page": page.treeindex[0]}
         if page.is_subifd:
             self.place["subifd"] = page.parent.pages[page.treeindex[0]].subifds.index(page.offset)
-        self.chunk: tuple[int, int] = (
-            page.tilelength or page.rowsperstrip,
-            page.tilewidth or page.imagewidth,
-        )
-        self.across: int = -(-page.imagewidth // self.chunk[1])
-        self.per_plane: int = self.across * -(-page.imagelength // self.chunk[0])
+        height, width = page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
+        self.chunk: tuple[int, int] = height, width
+        self.across: int = math.ceil(page.imagewidth / width)
+        self.per_plane: int = self.across * math.ceil(page.imagelength / height)
         self.planes: int = page.shaped[0]
         if len(page.dataoffsets) < self.per_plane * self.planes:
             raise InputError("the file is damaged: it lists too few tiles for its size")

@@ -19,9 +19,8 @@ from slidemeter.slides.scale import AGREEMENT, RESOLUTION_TAG, StatedScale
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _UM_PER_TAG_UNIT = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}
-_UM_PER_NAMED_UNIT = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(
-    ("µm", "μm", "um", "micron", "microns", "\\u00B5m"), 1.0
-)
+_MICROMETRE = ("µm", "μm", "um", "micron", "microns", "\\u00B5m")
+_UM_PER_NAMED_UNIT = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(_MICROMETRE, 1.0)
 _NOT_THE_SPECIMEN = re.compile("label|macro|overview|thumbnail", re.IGNORECASE)
 
 
@@ -60,7 +59,7 @@ def pyramid(tiff: tifffile.TiffFile) -> list[Any]:
 
 
 def stated_scale(tiff: tifffile.TiffFile, page: Any) -> StatedScale | None:
-    """A scale written for microscopy comes before the general resolution tag."""
+    """The scale that a TIFF states. One for microscopy comes before the resolution tag."""
     tag = _tag_scale(page, _UM_PER_TAG_UNIT.get(page.resolutionunit), RESOLUTION_TAG)
     own = _aperio_scale(page) or _ome_scale(tiff, page) or _imagej_scale(tiff, page)
     if own is None:
@@ -84,10 +83,8 @@ def _check_whole(tiff: tifffile.TiffFile) -> None:
 
 def _check_extent(tiff: tifffile.TiffFile, page: Any) -> None:
     needed = int(np.add(page.dataoffsets, page.databytecounts).max())
-    if needed > tiff.filehandle.size:
-        raise InputError(
-            f"the file is truncated: it has {tiff.filehandle.size:,} bytes of {needed:,} or more"
-        )
+    if needed > (size := tiff.filehandle.size):
+        raise InputError(f"the file is truncated: it has {size:,} bytes of {needed:,} or more")
 
 
 def _check_limits(page: Any) -> None:
@@ -102,7 +99,7 @@ def _check_limits(page: Any) -> None:
 
 
 def _is_another_scene(series: Any, main: Any) -> bool:
-    """Converters keep a thumbnail, label and macro image as small scenes, often unnamed."""
+    """Whether a series is tissue too. Converters keep small, often unnamed, label images."""
     return bool(series.size > main.size / 4 and not _NOT_THE_SPECIMEN.search(series.name))
 
 
@@ -114,10 +111,8 @@ def _tag_scale(page: Any, um_per_unit: float | None, source: str) -> StatedScale
 
 
 def _aperio_scale(page: Any) -> StatedScale | None:
-    found = re.match(
-        r"Aperio.*?\|MPP = (\d+(?:[.,]\d+)?)\s*(?:[|;]|$)", page.description, re.DOTALL
-    )
-    if not found:
+    pattern = r"Aperio.*?\|MPP = (\d+(?:[.,]\d+)?)\s*(?:[|;]|$)"
+    if not (found := re.match(pattern, page.description, re.DOTALL)):
         return None
     mpp = float(found[1].replace(",", "."))
     return StatedScale(mpp, mpp, "Aperio header")

@@ -30,10 +30,8 @@ def open_vendor(path: Path, files: Sequence[Path] = ()) -> Slide:
     try:
         slide = openslide.OpenSlide(path)
     except openslide.OpenSlideError as error:
-        raise InputError(
-            f"this {format} file is incomplete, damaged or of a kind that is not supported "
-            f"({error})"
-        ) from error
+        cause = "is incomplete, damaged or of a kind that is not supported"
+        raise InputError(f"this {format} file {cause} ({error})") from error
     slide.set_cache(openslide.OpenSlideCache(CACHE_BYTES))
     properties = slide.properties
     limits.check_size("the image", *slide.dimensions, limits.MAX_TILED_PX)
@@ -62,6 +60,5 @@ def _read_chunk(slide: openslide.OpenSlide, level: int, row: int, column: int) -
         corner = round(column * step), round(row * step)
         return on_glass(np.asarray(slide.read_region(corner, level, (CHUNK_PX, CHUNK_PX))))
     except openslide.OpenSlideError as error:
-        raise InputError(
-            f"a tile is damaged or does not decode ({error}); copy or scan the slide again"
-        ) from error
+        cause = f"a tile is damaged or does not decode ({error}); copy or scan the slide again"
+        raise InputError(cause) from error

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 
-from slidemeter.result import Document
+from slidemeter.benchmark.figures import Figures
 from slidemeter.tables import Parameter, number, terminal_table
 
 _COLUMNS = (
@@ -17,11 +17,12 @@ _COLUMNS = (
     Parameter("p99_s", "p99 (s)", 2),
     Parameter("peak_memory_mb", "Peak MB", 0),
 )
-_PLAIN, _MARKED = "#4a6fa5", "#c0271d"
+_PLAIN = "#4a6fa5"
+_MARKED = "#c0271d"
 _SLIDES_FOR_P99 = 100
 
 
-def lines_of(figures: Document) -> Iterator[str]:
+def lines_of(figures: Figures) -> Iterator[str]:
     levels, bottleneck = figures["levels"], figures["bottleneck"]
     rows = [[number(level[key], places) for key, _, places in _COLUMNS] for level in levels]
     yield f"{_heading(figures)}\n"
@@ -36,7 +37,7 @@ def lines_of(figures: Document) -> Iterator[str]:
     yield "Bottleneck: {stage}, with {percent:.0f}% of the time; {remedy}.".format(**bottleneck)
 
 
-def plot_png(figures: Document) -> bytes:
+def plot_png(figures: Figures) -> bytes:
     figure = Figure((11, 3.8), layout="constrained")
     figure.suptitle(_heading(figures), fontsize=10, parse_math=False)
     rate, latency, stages = figure.subplots(1, 3)
@@ -65,7 +66,7 @@ def plot_png(figures: Document) -> bytes:
     return png.getvalue()
 
 
-def _heading(figures: Document) -> str:
+def _heading(figures: Figures) -> str:
     inference, machine = figures["inference"], figures["machine"]
     place = f"{machine['processor']}, {machine['threads']} threads" if machine else "a server"
     slides = "drawn slides" if figures["drawn"] else "your slides"
