@@ -31,6 +31,9 @@ CHECKED_FIRST_FROM_BYTES = 8 * 2**20
 class Client:
     """A connection to a Slidemeter server, which threads may share.
 
+    `server` is HOST:PORT, and `token` the secret of `slidemeter token add`. Any address but
+    loopback uses TLS, as loopback does with `tls`. `ca_file` is the only authority to trust, and
+    `cert_file` and `key_file` are a client certificate. `use_proxy` heeds the proxy variables.
     Calls wait up to `patience_s` for a server that is away or busy.
     """
 
@@ -76,10 +79,13 @@ class Client:
         key: str | None = None,
         progress: Progress = lambda done, total: None,
     ) -> Job:
-        """Send one slide, or with `case` several crops. The job is then safe on the server.
+        """Send one `slide`, or with `case` several crops. The job is then safe on the server.
 
-        A second call with the same `key` goes on with the upload, or gives the same job.
-        `progress` is told of bytes. An `accession` that contradicts a DICOM header is refused.
+        `assay`, `mpp`, `roi`, `reader` and `export` are as for `slidemeter.score`. `cutoffs` names
+        the server's, and `priority` orders its queue. `accession`, `slide_id` and `case_id` go to
+        the LIS, unless the job is a `trial`. An accession that contradicts a DICOM header is
+        refused. A second call with the same `key` goes on with the upload, or gives the same job.
+        `progress` is told how many bytes have been sent, and of how many.
         """
         files, inputs = _job_files(slide, case)
         files |= {READER_PATH: Path(reader)} if reader else {}
@@ -119,17 +125,17 @@ class Client:
         cutoffs: str | None = None,
         export: Sequence[str] = (),
     ) -> None:
-        """Ask whether the server would take these options. Raises `RefusedError` if not."""
+        """Raise `RefusedError` unless the server takes `assay`, `mpp`, `cutoffs` and `export`."""
         options = messages.JobOptions(assay=assay, mpp=mpp, cutoffs=cutoffs, exports=export)
         self._validate(messages.SubmitJobRequest(options=options))
 
     def job(self, job_id: str) -> Job:
-        """A job as it is now."""
+        """The job `job_id` as it is now."""
         job: Job = self._call(self._stub.GetJob, messages.JobName(job_id=job_id))
         return job
 
     def wait(self, job_id: str, on_change: Callable[[Job], None] = lambda job: None) -> Job:
-        """Wait until the job is done, failed or cancelled. `on_change` is told of each step."""
+        """Wait until `job_id` is done, failed or cancelled. `on_change` is told of each step."""
         latest, changes = Job(), 0
 
         def watch() -> None:
@@ -144,12 +150,12 @@ class Client:
         return latest
 
     def result(self, job_id: str) -> dict[str, Any]:
-        """The `result.json` of a job that is done."""
+        """The `result.json` of the job `job_id`, which must be done."""
         answer = self._call(self._stub.GetResult, messages.JobName(job_id=job_id))
         return dict(json.loads(answer.json))
 
     def download(self, job_id: str, out: PathName) -> Path:
-        """Write a done job's result folder in `out`, whole or not at all, and return it."""
+        """Write the result folder of `job_id` in `out`, whole or not at all, and return it."""
         name = self.job(job_id).name
         listed = self._call(self._stub.GetResult, messages.JobName(job_id=job_id)).files
         with saving.staged(Path(out)) as folder:
@@ -158,7 +164,10 @@ class Client:
             return saving.publish(folder, name)
 
     def jobs(self, state: str | None = None, accession: str | None = None) -> Iterator[Job]:
-        """List jobs, newest first. `state` is queued, running, done, failed or cancelled."""
+        """List jobs, newest first: all, or those of one `accession` or `state`.
+
+        The states are queued, running, done, failed and cancelled.
+        """
         wanted = f"JOB_STATE_{state.upper()}" if state else None
         request = messages.ListJobsRequest(state=wanted, accession=accession)
         while True:
@@ -169,12 +178,12 @@ class Client:
             request.page_token = page.next_page_token
 
     def cancel(self, job_id: str) -> Job:
-        """Stop a job. One that has ended stays as it is."""
+        """Stop the job `job_id`. One that has ended stays as it is."""
         job: Job = self._call(self._stub.CancelJob, messages.JobName(job_id=job_id))
         return job
 
     def delete(self, job_id: str) -> None:
-        """Remove an ended job with its slide and result. Only an admin may."""
+        """Remove the ended job `job_id` with its slide and result. Only an admin may."""
         self._call(self._stub.DeleteJob, messages.JobName(job_id=job_id))
 
     def catalogue(self) -> messages.Catalogue:

@@ -14,7 +14,10 @@ class SavingError(ClientError):
 
 
 class RefusedError(ClientError):
-    """The server refused a call, or stayed out of reach. `code` is the gRPC status's name."""
+    """The server refused a call, or stayed out of reach.
+
+    `code` is the name of the gRPC status, and `message` gives the cause.
+    """
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)

@@ -108,14 +108,15 @@ def test_the_command_line_overrules_the_file(tmp_path, monkeypatch):
         assert config.scoring.models["morphometry"] == (tmp_path / folder,)
 
 
-def test_the_manuals_examples_load(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/lis.md").read_text()
+@pytest.mark.parametrize("page", ["lis.md", "server.md"])
+def test_the_manuals_examples_load(tmp_path, page):
+    manual = (Path(__file__).parents[2] / "docs" / page).read_text()
     (tmp_path / "fhir.token").write_text("token")
     (tmp_path / "webhook.secret").write_text("A" * 44)
     for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
         (tmp_path / "config.toml").write_text(example)
         config = load_config(tmp_path, tmp_path / "config.toml", {})
-        assert config.destinations or config.dicom
+        assert config.destinations or config.dicom or config.limits.retention_days
 
 
 def test_the_command_starts_without_the_dicom_libraries():
