@@ -10,7 +10,7 @@ GPU_PYTHON ?= $(if $(wildcard .venv/lib/*/site-packages/cupy),$(BIN)/python,$(PY
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: install demo test test-integration test-cuda test-long gpu-check lint proto triton bench model lock
+.PHONY: install demo test test-integration test-cuda test-long gpu-check lint docs proto triton bench model lock
 
 install: .venv/installed
 
@@ -66,6 +66,9 @@ lint: .venv/installed-train
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: install
+	$(BIN)/python docs/write_api.py
 
 proto: install
 	$(BIN)/python -m grpc_tools.protoc -Iclient --python_out=client --pyi_out=client \

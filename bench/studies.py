@@ -34,7 +34,7 @@ def speed():
 
 def coverage(runs=2000):
     sys.path.append(str(ROOT / "tests"))
-    import simulated_studies as simulated
+    from support import simulated_studies as simulated
 
     panels = [{"readers": n, "reader_sd": sd} for n in (4, 8, 20) for sd in (0, 2, 5)]
     designs = [

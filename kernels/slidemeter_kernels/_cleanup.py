@@ -21,7 +21,7 @@ CLEANUP_STEPS = (*_PASSES, *_BY_WIDTH, "separate")
 
 
 def clean_up(masks: Array, steps: Sequence[Step], boundaries: Array | None = None) -> Array:
-    """Apply the steps in order to each of a stack of boolean masks.
+    """Apply `steps`, each a name and a size, in order to a stack of boolean `masks`.
 
     erode, dilate, open, close
         By a disc of that radius. The image's edge wears nothing away.
@@ -53,7 +53,7 @@ def clean_up(masks: Array, steps: Sequence[Step], boundaries: Array | None = Non
 
 
 def cleanup_reach(steps: Sequence[Step]) -> int:
-    """How far from a pixel its fate is decided."""
+    """How far from a pixel its fate under these `steps` is decided."""
     of_discs = sum(int(size) * len(_PASSES[name]) for name, size in steps if name in _PASSES)
     return of_discs + sum(int(size) + 1 for name, size in steps if name in _BY_WIDTH)
 

@@ -23,7 +23,7 @@ def label(mask: ArrayLike, connectivity: int = 2) -> Array:
 
 
 def components(runs: Array, connectivity: int = 2) -> Shapes:
-    """Join runs in raster order into objects, listed by their first pixel."""
+    """Join `runs` in raster order into objects, by `connectivity` as in `label`."""
     return Shapes.grouped(runs, component_numbers(runs, connectivity))
 
 
@@ -33,7 +33,7 @@ def component_numbers(runs: Array, connectivity: int) -> Array:
 
 
 def pieces(shapes: Shapes, connectivity: int) -> tuple[Shapes, Array]:
-    """Part each object into its components. Object `i` became pieces `first[i]:first[i + 1]`."""
+    """Part `shapes` by `connectivity`. Also gives the offsets of each object's pieces."""
     owners = _connect(shapes.runs, shapes.offsets, slack_of(connectivity))
     parted = Shapes.grouped(shapes.runs, owners)
     return parted, np.searchsorted(parted.offsets, shapes.offsets)
@@ -47,7 +47,7 @@ def slack_of(connectivity: int) -> int:
 
 
 def merge_overlapping(shapes: Shapes) -> Shapes:
-    """Unite the objects that share a pixel. Objects that only touch stay apart."""
+    """Unite the `shapes` that share a pixel. Those that only touch stay apart."""
     order = np.lexsort((shapes.runs[:, 1], shapes.runs[:, 0]))
     runs = shapes.runs[order]
     owners = _unite_overlaps(runs, shapes.owners()[order], len(shapes))

@@ -6,7 +6,7 @@ from slidemeter_kernels._compile import Array, kernel
 
 
 def over_white(rgba: Array, premultiplied: bool) -> Array:
-    """RGB from uint8 RGBA."""
+    """RGB from uint8 `rgba` laid over white, whose colours may be `premultiplied` by alpha."""
     samples = np.ascontiguousarray(rgba).reshape(-1).view()
     samples.flags.writeable = False  # one signature, whoever owns the memory
     return _over_white(samples, premultiplied).reshape(*rgba.shape[:2], 3)

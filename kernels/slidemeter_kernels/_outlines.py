@@ -10,10 +10,10 @@ from slidemeter_kernels._shapes import Shapes
 
 
 class Outlines(NamedTuple):
-    """Multipolygons in GeoArrow's layout: each level holds offsets into the one before it.
+    """Multipolygons in GeoArrow's layout: offsets of `objects` into `polygons` into `rings`.
 
-    `points` are (x, y), and pixel (0, 0) spans 0 to 1. Rings repeat their first point. A
-    polygon's first ring is its shell, and the others are holes.
+    Those index `points`, which are (x, y); pixel (0, 0) spans 0 to 1. Rings repeat their first
+    point. A polygon's first ring is its shell, and the others are holes.
     """
 
     points: Array
@@ -23,7 +23,7 @@ class Outlines(NamedTuple):
 
 
 def trace_outlines(shapes: Shapes) -> Outlines:
-    """Outline exactly each object's pixels. The result is valid by the OGC's rules."""
+    """Outline exactly the pixels of `shapes`. The result is valid by the OGC's rules."""
     parted, objects = pieces(shapes, connectivity=1)
     return Outlines(*_trace(parted.runs, parted.offsets, parted.boxes()), objects)
 

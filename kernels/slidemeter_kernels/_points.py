@@ -8,7 +8,7 @@ from slidemeter_kernels._compile import Array, also_on_gpu, kernel, portable
 
 
 class Peaks(NamedTuple):
-    """The peaks of a heat map, in raster order. Places are indices, refined between pixels."""
+    """Each peak's `row` and `column`, refined between pixels, its `height` and its `value`."""
 
     row: Array
     column: Array
@@ -26,9 +26,9 @@ def find_peaks(
 ) -> Peaks:
     """The pixels of uint8 `heat`, from `threshold` up, that are highest within `radius`.
 
-    Of equals, the first in raster order wins. A pixel's fate depends only on what lies within
-    `radius`, so tiles agree with the whole, and suppression holds across their seams. Place and
-    value are means over 3 x 3 pixels, weighted by heat. `window` is top, left, bottom, right.
+    Peaks are in raster order, and of equals the first wins. A pixel's fate depends only on what
+    lies within `radius`, so tiles agree with the whole. The place, and the value from `values`, are
+    means over 3 x 3 pixels, weighted by heat. `window` is top, left, bottom, right.
     """
     heat, values = np.ascontiguousarray(heat), np.ascontiguousarray(values)
     bounds = window or (0, 0, heat.shape[0], heat.shape[1])
@@ -39,7 +39,7 @@ def find_peaks(
 def find_peaks_in_tiles(
     maps: Array, threshold: float, radius: float, window: tuple[int, int, int, int] | None = None
 ) -> tuple[Peaks, Array]:
-    """`find_peaks` for a stack of (heat, values), and the index of each peak's tile."""
+    """`find_peaks(*tile, threshold, radius, window)` for each of `maps`, and each peak's tile."""
     found = [find_peaks(heat, values, threshold, radius, window) for heat, values in maps]
     tiles = np.repeat(np.arange(len(found)), [len(peaks.row) for peaks in found])
     return Peaks(*np.hstack(found)), tiles
@@ -47,7 +47,10 @@ def find_peaks_in_tiles(
 
 @also_on_gpu
 def tally(zones: Array, classes: Array, zone_count: int, class_count: int) -> Array:
-    """How many items of each class each zone holds. An index out of range counts nowhere."""
+    """Count items by `zones` (below `zone_count`) and `classes` (below `class_count`).
+
+    An item with an index out of range counts nowhere.
+    """
     return _tally(*as_items(zones, classes), zone_count, class_count)
 
 
@@ -59,7 +62,7 @@ def as_items(zones: Array, classes: Array, xp: Any = np) -> tuple[Array, Array]:
 
 
 def within_distance(mask: Array, radius: float) -> Array:
-    """The pixels whose centre is at most `radius` from that of a true one."""
+    """The pixels whose centre is at most `radius` from that of a true one in `mask`."""
     half_widths = np.sqrt(radius**2 - np.arange(int(radius) + 1) ** 2.0).astype(np.int32)
     return _within(np.ascontiguousarray(mask, np.bool_), np.append(half_widths, np.int32(-1)))
 

@@ -9,7 +9,7 @@ from slidemeter_kernels._shapes import Shapes
 
 
 def fill_polygons(outlines: Outlines) -> tuple[Shapes, Array]:
-    """Return the pixels whose centre is inside each multipolygon, by the even-odd rule.
+    """The pixels whose centre is inside each multipolygon of `outlines`, by the even-odd rule.
 
     A centre on a top or left side is inside. Polygons that hold no centre are left out, and
     the second result gives the index of those that remain.

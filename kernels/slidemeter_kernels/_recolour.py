@@ -11,14 +11,13 @@ def table_colours() -> Array:
 
 
 def colour_table(changed: Array) -> Array:
-    """The table that `recolour` takes, from what `table_colours` become."""
-    return np.asarray(
-        np.rint(np.clip(changed, 0, 255).astype(float) - table_colours()), np.int16
-    ).ravel()
+    """The table that `recolour` takes, from the `changed` values of `table_colours`."""
+    shifts = np.clip(changed, 0, 255).astype(float) - table_colours()
+    return np.asarray(np.rint(shifts), np.int16).ravel()
 
 
 def recolour(rgb: Array, table: Array) -> Array:
-    """Change colours: each pixel moves as far as the nearest of the table's colours does."""
+    """Change the colours of `rgb`: each pixel moves as the nearest colour of the `table` does."""
     return _recolour(np.ascontiguousarray(rgb).ravel(), table).reshape(rgb.shape)
 
 

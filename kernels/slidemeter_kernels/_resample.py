@@ -17,10 +17,12 @@ class Taps(NamedTuple):
 
     @property
     def start(self) -> int:
+        """The first source pixel that is needed."""
         return int(self.first[0])
 
     @property
     def stop(self) -> int:
+        """One past the last source pixel that is needed."""
         return int(self.first[-1] + self.weights.shape[1])
 
 
@@ -48,7 +50,7 @@ def cubic_taps(start: int, stop: int, step: float) -> Taps:
 
 
 def resample(rgb: Array, rows: Taps, columns: Taps) -> Array:
-    """Resample uint8 `rgb`, which spans exactly the source rows and columns of the taps."""
+    """Resample uint8 `rgb`, which spans exactly the source of the taps `rows` and `columns`."""
     if rgb.shape != (rows.stop - rows.start, columns.stop - columns.start, 3):
         raise ValueError(f"an image of shape {rgb.shape} is not what the taps cover")
     lines = np.ascontiguousarray(rgb).reshape(len(rgb), -1).view()

@@ -11,7 +11,7 @@ from slidemeter_kernels._shapes import Shapes
 
 
 def mask_runs(mask: ArrayLike) -> Array:
-    """The runs of non-zero pixels, in raster order."""
+    """The runs of non-zero pixels in `mask`, in raster order."""
     return runs_of_bits(mask_bits(mask))
 
 
@@ -27,7 +27,7 @@ def mask_bits(mask: ArrayLike) -> Array:
 
 
 def label_runs(labels: ArrayLike) -> tuple[Array, Array]:
-    """The runs of equal positive values, in raster order, and the value of each."""
+    """The runs of equal positive values in `labels`, in raster order, and the value of each."""
     labels = as_labels(labels)
     wide = np.int32 if np.can_cast(labels.dtype, np.int32) else np.int64
     runs, values = _split_runs(mask_runs(labels > 0), np.ascontiguousarray(labels, wide))
@@ -35,7 +35,7 @@ def label_runs(labels: ArrayLike) -> tuple[Array, Array]:
 
 
 def paint(shapes: Shapes, values: Array, image: Array) -> None:
-    """Set each object's pixels to its value, in place. Runs may lie outside the image."""
+    """Set the pixels of `shapes` in `image` to their `values`. Runs may lie outside it."""
     _paint(shapes.runs, shapes.offsets, values.astype(image.dtype), image)
 
 

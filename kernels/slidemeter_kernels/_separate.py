@@ -25,13 +25,12 @@ def separate_tiles(
     reach: int,
     window: Window | None = None,
 ) -> Shapes:
-    """`separate_instances` for a stack of maps. Each one's objects move to its (row, column)."""
-    return Shapes.concatenate(
-        [
-            separate_instances(tile, thresholds, zoom, reach, window).shifted(*origin)
-            for tile, origin in zip(maps, origins, strict=True)
-        ]
-    )
+    """`separate_instances(tile, thresholds, zoom, reach, window)` for each of `maps`.
+
+    Each tile's objects are moved to its (row, column) in `origins`.
+    """
+    tiles = (separate_instances(tile, thresholds, zoom, reach, window) for tile in maps)
+    return Shapes.concatenate([tile.shifted(*at) for tile, at in zip(tiles, origins, strict=True)])
 
 
 @also_on_gpu
@@ -45,7 +44,7 @@ def separate_instances(
     """Give each foreground pixel to the nearest core, at most `reach` steps away.
 
     `maps` is uint8 (2, rows, columns): foreground, then core. Both are enlarged `zoom` times,
-    bilinearly, and are on from their threshold (a share of 255). A core is a 4-connected part
+    bilinearly, and are on from their `thresholds` (shares of 255). A core is a 4-connected part
     of the foreground in which the core map is on. Steps cross pixel sides, within the
     foreground, and a tie goes to the core pixel that comes first in raster order. So a pixel's
     fate depends only on what lies within `reach`, and a tile agrees with the whole.

@@ -11,9 +11,9 @@ from slidemeter_kernels._compile import Array, kernel
 
 @dataclass(frozen=True)
 class Shapes:
-    """Object `i` is `runs[offsets[i]:offsets[i + 1]]`: at least one run, in raster order.
+    """Objects as pixel runs. Object `i` is `runs[offsets[i]:offsets[i + 1]]`, in raster order.
 
-    A run is three int32: row, first column, and one past the last column.
+    A run is three int32: row, first column, and one past the last. Every object has at least one.
     """
 
     runs: Array
@@ -21,12 +21,13 @@ class Shapes:
 
     @classmethod
     def grouped(cls, runs: Array, owners: Array) -> Self:
-        """Gather runs by owner, lowest first, keeping their order. Owners index an array."""
+        """Gather `runs` by their `owners`, which are small indices. Runs keep their order."""
         order, offsets = grouping(owners.astype(np.int64, copy=False))
         return cls(runs.take(order, axis=0), offsets)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Shapes"]) -> Self:
+        """The objects of all `parts`, in turn."""
         runs = np.concatenate([np.empty((0, 3), np.int32), *(part.runs for part in parts)])
         lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
         return cls(runs, np.cumsum(lengths))
@@ -35,20 +36,24 @@ class Shapes:
         return len(self.offsets) - 1
 
     def take(self, indices: Array) -> Self:
+        """The objects at these `indices`."""
         return type(self)(*_take(self.runs, self.offsets, indices.astype(np.int64, copy=False)))
 
     def where(self, wanted: Array) -> Self:
+        """The objects for which `wanted` is true."""
         return self.take(wanted.nonzero()[0])
 
     def sized(self, smallest: float, largest: float) -> tuple[Self, int]:
-        """The objects whose area lies within these bounds, and how many are larger."""
+        """The objects with an area from `smallest` to `largest`, and how many are larger."""
         areas = self.areas()
         return self.where((areas >= smallest) & (areas <= largest)), int((areas > largest).sum())
 
     def on_host(self) -> "Shapes":
+        """The same objects in the CPU's memory."""
         return self
 
     def shifted(self, rows: int, columns: int) -> "Shapes":
+        """The objects, moved by `rows` and `columns`."""
         return Shapes(self.runs + np.array([rows, columns, columns], np.int32), self.offsets)
 
     def owners(self) -> Array:
@@ -56,6 +61,7 @@ class Shapes:
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
     def areas(self) -> Array:
+        """Each object's number of pixels."""
         return np.add.reduceat(self.runs[:, 2] - self.runs[:, 1], self.offsets[:-1], dtype=np.int64)
 
     def boxes(self) -> Array:

@@ -7,12 +7,12 @@ import pytest
 import statsmodels.formula.api as smf
 from sklearn.metrics import cohen_kappa_score
 
-import simulated_studies as simulated
 from slidemeter.errors import InputError
 from slidemeter.study import Readings, assess_agreement
 from slidemeter.study.inputs.readings import pairs_in
 from slidemeter.study.statistics.resampling import PairPool, Resampler
 from slidemeter.study.statistics.variance import crossed_model
+from support import simulated_studies as simulated
 
 
 def drawn(seed, cases=40, readers=6, missing=0.25):

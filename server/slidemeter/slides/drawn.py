@@ -28,14 +28,16 @@ class DrawnTissue(NamedTuple):
     labels: NDArray[np.int32]
 
 
-def draw_tissue(width: int, height: int, seed: int = 0, on_glass: bool = False) -> DrawnTissue:
-    """Separate oval nuclei, whose sizes vary more towards the right, in pink stroma."""
+def draw_tissue(
+    width: int, height: int, seed: int = 0, on_glass: bool = False, spread: float = 0.16
+) -> DrawnTissue:
+    """Separate oval nuclei in pink stroma. Their sizes vary `spread` more on the right."""
     random = np.random.default_rng(seed)
     section = Image.new("L", (width, height), 0 if on_glass else 255)
     if on_glass:
         box = (0.08 * width, 0.1 * height, 0.92 * width, 0.9 * height)
         ImageDraw.Draw(section).ellipse(box, fill=255)
-    labels = _draw_nuclei(np.asarray(section) > 0, random)
+    labels = _draw_nuclei(np.asarray(section) > 0, random, spread)
 
     def texture(grain_px: int, strength: float) -> NDArray[np.float32]:
         coarse = random.standard_normal((height // grain_px + 1, width // grain_px + 1), np.float32)
@@ -49,7 +51,9 @@ def draw_tissue(width: int, height: int, seed: int = 0, on_glass: bool = False) 
     return DrawnTissue(np.array(image.filter(ImageFilter.GaussianBlur(1))), labels)
 
 
-def _draw_nuclei(section: NDArray[np.bool_], random: np.random.Generator) -> NDArray[np.int32]:
+def _draw_nuclei(
+    section: NDArray[np.bool_], random: np.random.Generator, spread: float
+) -> NDArray[np.int32]:
     height, width = section.shape
     labels = Image.new("I", (width, height))
     draw, count = ImageDraw.Draw(labels), 0
@@ -58,7 +62,7 @@ def _draw_nuclei(section: NDArray[np.bool_], random: np.random.Generator) -> NDA
         for column in range(_SPACING_PX // 2, width, _SPACING_PX):
             if not section[row, column] or random.random() < 0.2:
                 continue
-            radius = np.clip(13 * random.lognormal(0, 0.06 + 0.16 * column / width), 9, 20)
+            radius = np.clip(13 * random.lognormal(0, 0.06 + spread * column / width), 9, 20)
             stretch = random.uniform(1, 1.2)
             room = _SPACING_PX / 2 - 3 - radius * stretch
             oval = radius * (circle.real * stretch + 1j * circle.imag / stretch)

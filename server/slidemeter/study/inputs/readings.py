@@ -83,15 +83,17 @@ class Readings:
         return found[0]
 
     def only(self, columns: Sequence[int]) -> "Readings":
+        """The readings of the readers in these `columns`."""
         kept = sorted({*columns})
         readers = [self.readers[column] for column in kept]
         return replace(self, readers=readers, scores=self.scores[:, kept], seen=self.seen[:, kept])
 
     def without(self, column: int) -> "Readings":
+        """The readings of all but the reader in this `column`."""
         return self.only([each for each in range(len(self.readers)) if each != column])
 
     def laid_out_as(self, other: "Readings") -> Floats:
-        """These scores, in the rows of the other's cases and the columns of its readers."""
+        """These scores, in the rows and columns of the `other` readings."""
         rows, columns = indices_of(other.cases, self.cases), indices_of(other.readers, self.readers)
         padded = np.pad(self.scores, (0, 1), constant_values=np.nan)
         return padded[np.ix_(rows, columns)]
@@ -116,7 +118,7 @@ class Readings:
         )
 
     def unit_notes(self, bins: Sequence[float], cutoff: float | None) -> list[str]:
-        """A warning of scores that look like fractions: a spreadsheet holds 15% as 0.15."""
+        """A warning of scores that look like fractions beside the rest, `bins` or `cutoff`."""
         scores = np.nan_to_num(self.scores)
         is_fraction = ((scores >= 0) & (scores <= 1)).all(axis=0) & (scores % 1 > 0).any(axis=0)
         cases = np.isfinite(self.scores[:, is_fraction]).any(axis=1)
@@ -129,6 +131,7 @@ class Readings:
         ]
 
     def on_scale(self, scale: str) -> Floats:
+        """The scores on a `scale`: linear, sqrt, log or log1p."""
         if scale not in SCALES:
             raise UsageError(f"--scale must be one of {', '.join(SCALES)}")
         with np.errstate(all="ignore"):

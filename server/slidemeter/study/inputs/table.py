@@ -148,7 +148,10 @@ class StudyTable:
 
 
 def read_table(path: str | os.PathLike[str], *columns: str) -> StudyTable:
-    """Read the CSV, TSV or xlsx file at `path`, under its first row that has all `columns`."""
+    """Read the CSV, TSV or xlsx file at `path`, under its first row that has all `columns`.
+
+    The table's `where("COL=A,B", ...)` keeps some rows, as `--where` does.
+    """
     path, keys = Path(path), {*map(key_of, columns)}
     fullest: set[str] = set()
 
