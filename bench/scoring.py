@@ -13,9 +13,8 @@ from harness import OUT, WORK, report, timed, timed_in_process
 from slidemeter.benchmark.figures import wall_stages_s
 from slidemeter.benchmark.local import measure_locally
 from slidemeter.inference.embedded import EmbeddedRunner
-from slidemeter.pipeline.analysis import Analysis
-from slidemeter.pipeline.clock import Clock
 from slidemeter.pipeline.settings import Settings
+from slidemeter.pipeline.stages import OpenImage, map_tissue
 from slidemeter.pipeline.tiling import plan_tiles
 from slidemeter.slides import Grid, open_slide, resolve_scale
 from slides import ASSAY_MM2, FIELD_MM2, FORMATS, READER_MM2, SLIDE_MM2, slide_of
@@ -44,7 +43,9 @@ class Floor:
         settings, slide, self._pool = Settings(assay), open_slide(path), pool
         scale = resolve_scale(slide.stated_scale, None)
         stain = (models := settings.load_models())[0].stain
-        searched = Analysis(slide, scale, None, settings, pool, Clock(), stain).coverage.searched()
+        searched = map_tissue(
+            OpenImage(path, slide, scale, None, {}), stain, pool
+        ).coverage.searched()
         self._calls, levels, kept_px = [], [], 0
         for model in models:
             runner, grid = EmbeddedRunner(model), Grid(slide, scale, model.mpp)

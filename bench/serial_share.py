@@ -10,10 +10,10 @@ from pathlib import Path
 
 from harness import OUT, WORK, output_of, report
 from slidemeter.inference.embedded import EmbeddedRunner
-from slidemeter.pipeline import quality
-from slidemeter.pipeline.folders import Destination
+from slidemeter.pipeline.detectors.artefacts import ARTEFACT_MODEL
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
+from slidemeter.results.publishing import OutputFolder
 from slides import ASSAY_MM2, slide_of
 
 SAMPLES_PER_S = 400
@@ -41,7 +41,7 @@ def serial_share(peers):
 
 def _probe(assay, warm_up, path):
     """The warm-up's threads stay alive, so that no id is used twice."""
-    settings, destination, threads = Settings(assay, threads=1), Destination(OUT, "serial"), set()
+    settings, destination, threads = Settings(assay, threads=1), OutputFolder(OUT, "serial"), set()
 
     def note_threads(*tiles):
         threads.update(set(threading.enumerate()) - earlier)
@@ -49,7 +49,7 @@ def _probe(assay, warm_up, path):
     def timed_run(runner, tile, run=EmbeddedRunner.run):
         """The artefact network stays on the CPU beside a GPU, so its time is not taken out."""
         began, maps = time.thread_time(), run(runner, tile)
-        if runner._model.name != quality.MODEL:
+        if runner._model.name != ARTEFACT_MODEL:
             network_s.append(time.thread_time() - began)
         return maps
 

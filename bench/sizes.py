@@ -10,9 +10,9 @@ import slidemeter
 from harness import OUT, WORK, report, timed, timed_command, timed_scoring
 from slidemeter.benchmark.run import BenchmarkPlan, run_benchmark
 from slidemeter.exports import EXPORTS
-from slidemeter.objects import StoredObjects
 from slidemeter.pipeline.settings import Settings
-from slidemeter.result import OBJECTS_FILE
+from slidemeter.results.folders import OBJECTS_FILE
+from slidemeter.results.objects import StoredObjects
 from slidemeter.slides.drawn import MPP
 from slides import FIELD_COUNT, FIELD_MM2, SHRINK, SLIDE_MM2, WHOLE_MM2, biopsy, fields, slide_of
 
@@ -68,7 +68,7 @@ def outputs():
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         for name, write in EXPORTS.items():
             with StoredObjects(result.folder / OBJECTS_FILE) as objects:
-                cost = timed(partial(write, result.document, objects, Path(folder)))
+                cost = timed(partial(write, result.record, objects, Path(folder)))
             against_scoring(f"`--export {name}`", cost.wall_s)
         for name in ("labels.tif", "objects.geojson"):
             cost, peak = timed_command("measure", Path(folder, name), "--mpp", MPP)

@@ -9,7 +9,7 @@ from PIL import Image
 
 import formats
 from harness import WORK
-from slidemeter.assays.fields import FIELD_MM2
+from slidemeter.assays.morphometry.fields import FIELD_MM2
 from slidemeter.benchmark.synthetic import side_px
 from tissue import PATCH_PX, SOURCE, patch
 

@@ -25,6 +25,7 @@ from slidemeter.jobs.request import JobRequest
 from slidemeter.jobs.store import Store
 from slidemeter.jobs.tokens import Tokens
 from slidemeter.lis.report import report_of
+from slidemeter.results.record import Record
 
 PAGE = "https://slidemeter.test"
 
@@ -148,13 +149,15 @@ class Lab:
         return self.finish(document, reason)
 
     def finish(self, document, reason=None):
-        job = self.store.claim(None)
-        assert self.store.settle(job, "done" if document else "failed", document, reason=reason)
+        job, record = self.store.claim(None), document and Record.from_json(document)
+        assert self.store.settle(job, "done" if document else "failed", record, reason=reason)
         return self.store.get(job.id)
 
     def sign(self, job, stage, document, revision=1, reviewer="reviewer-1"):
         with self.database.transaction() as connection:
-            self.outbox.add(connection, job.id, stage, document, revision, reviewer)
+            self.outbox.add(
+                connection, job.id, stage, Record.from_json(document), revision, reviewer
+            )
 
     def next_report(self, ending="sent", destination="hl7"):
         delivery = self.outbox.claim(destination)

@@ -8,12 +8,12 @@ from dataclasses import replace
 import pytest
 
 from slidemeter import UsageError
-from slidemeter.cohort import Task
+from slidemeter.cohort import BatchItem
 from slidemeter.cohort.recipe import recipe_of
 from slidemeter.cohort.worker import Brief, UnsharedInputError, Worker, portable, stamp_of
 from slidemeter.inference.manifest import REPOSITORY
-from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.settings import Settings
+from slidemeter.results.publishing import OutputFolder
 
 
 def brief_of(settings, scratch):
@@ -37,11 +37,11 @@ def test_an_output_that_is_not_shared(tmp_path):
 def test_an_input_that_is_not_the_callers(crop, tmp_path):
     worker = Worker(brief_of(Settings(models=(REPOSITORY / "nuclei",)), tmp_path), 1)
     worker.ready()
-    task = Task(0, [crop()], None, Destination(tmp_path / "out", "crop"))
-    stamp = stamp_of(task.paths)
-    assert worker.score(task, stamp, "first").folder == tmp_path / "first/result"
+    item = BatchItem(0, [crop()], None, OutputFolder(tmp_path / "out", "crop"))
+    stamp = stamp_of(item.paths)
+    assert worker.score(item, stamp, "first").folder == tmp_path / "first/result"
     with pytest.raises(UnsharedInputError):
-        worker.score(replace(task, paths=[crop(side=400)]), stamp, "second")
+        worker.score(replace(item, paths=[crop(side=400)]), stamp, "second")
 
 
 def test_a_worker_that_hangs_ends_itself(crop, tmp_path):
@@ -49,7 +49,7 @@ def test_a_worker_that_hangs_ends_itself(crop, tmp_path):
     script = """
 import sys
 from pathlib import Path
-from slidemeter.cohort import Task, recipe, worker
+from slidemeter.cohort import BatchItem, recipe, worker
 from slidemeter.files import locked
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
@@ -59,7 +59,7 @@ slide, scratch = map(Path, sys.argv[1:])
 hung = worker.Worker(worker.Brief(Settings(), recipe.recipe_of(Settings()), True, scratch, 1), 1)
 hung.ready()
 with locked(scratch):
-    hung.score(Task(0, [slide], None, None), worker.stamp_of([slide]), ".")
+    hung.score(BatchItem(0, [slide], None, None), worker.stamp_of([slide]), ".")
 """
     command = [sys.executable, "-c", script, crop(), tmp_path]
     done = subprocess.run(command, capture_output=True, timeout=120)

@@ -12,7 +12,7 @@ import pytest
 
 import slidemeter
 from inputs import rectangle, run, write_features
-from slidemeter.assays.cutoffs import SHIPPED_CUTOFFS
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.inference.manifest import REPOSITORY
 from slidemeter.study import read_results
 
@@ -108,7 +108,7 @@ def test_edited_regions(crop, skipped, tmp_path):
 
 
 def test_edited_cutoffs(crop, skipped, tmp_path):
-    own = Path(shutil.copy(SHIPPED_CUTOFFS["canine-mct"], tmp_path / "own.toml"))
+    own = Path(shutil.copy(ASSAYS["morphometry"].cutoff_files["canine-mct"], tmp_path / "own.toml"))
     assert [skipped(crop(), "--cutoffs", own) for _ in range(2)] == [False, True]
     own.write_text(own.read_text().replace('species = "', 'species = "another '))
     assert not skipped(crop(), "--cutoffs", own)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import slidemeter
-from slidemeter.objects import StoredObjects
+from slidemeter.results.objects import StoredObjects
 
 STORED = Path(__file__).parent / "stored"
 

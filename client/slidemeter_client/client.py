@@ -154,6 +154,14 @@ class Client:
         answer = self._call(self._stub.GetResult, messages.JobName(job_id=job_id))
         return dict(json.loads(answer.json))
 
+    def findings(self, job_id: str) -> tuple[str, list[messages.Finding]]:
+        """What the scores of the done job `job_id` are of, in words, and what its result says.
+
+        Each finding has a `label`, a `text` and a `caveat`; a number has `number` and `unit` too.
+        """
+        answer = self._call(self._stub.GetResult, messages.JobName(job_id=job_id))
+        return answer.scope_text, list(answer.findings)
+
     def download(self, job_id: str, out: PathName) -> Path:
         """Write the result folder of `job_id` in `out`, whole or not at all, and return it."""
         name = self.job(job_id).name

@@ -18,12 +18,11 @@ from slidemeter_client.name_rules import NameRules
 from slidemeter_client.records import WatchRecord, digest_of, resumable_key, state_file
 from slidemeter_client.slides import LocalSlide, find_slides, stamps
 from slidemeter_client.upload import Progress
-from slidemeter_client.v1.scoring_pb2 import JOB_STATE_DONE, Job, JobState
+from slidemeter_client.v1.scoring_pb2 import JOB_STATE_DONE, Finding, Job, JobState
 from slidemeter_client.watcher import Watcher
 
 # Refusals that concern one slide. Any other would meet the rest of a batch too.
 _ONE_SLIDES_FAULTS = ("FAILED_PRECONDITION", "RESOURCE_EXHAUSTED", "DATA_LOSS", "ALREADY_EXISTS")
-_CAUTIONS = {("morphometry", "all_tissue"): " (all nuclei in all tissue, not a tumour score)"}
 
 
 def connect(options: Namespace) -> Client:
@@ -188,16 +187,21 @@ def _report(client: Client, job: Job, out: Path | None) -> int:
     if not job.scored:
         print(shown(f"{job.name}: {job.reason or _state(job)}"), file=sys.stderr)
     if job.state == JOB_STATE_DONE:
-        result = client.result(job.job_id)
-        if result["status"] == "scored":
-            scores = {k: v for k, v in result["scores"].items() if type(v) in (int, float)}
-            main = ", ".join(f"{key} {round(scores[key], 2)}" for key in islice(scores, 3))
-            print(
-                shown(f"{job.name}: {main}{_CAUTIONS.get((result['assay'], result['scope']), '')}")
-            )
+        for line in _in_words(job.name, *client.findings(job.job_id)):
+            print(shown(line))
         if out:
             print(shown(f"Report: {client.download(job.job_id, out) / 'report.html'}"))
     return int(not job.scored)
+
+
+def _in_words(name: str, scope: str, findings: Sequence[Finding]) -> Iterator[str]:
+    """A result's main scores and calls, each with its caveat. One without a score has none."""
+    if findings:
+        yield f"{name}: {scope}"
+    for each in findings:
+        if each.role in ("main", "call"):
+            yield f"  {each.label}: {each.text}" + (f" ({each.caveat})" if each.caveat else "")
+    yield from dict.fromkeys(f"  {each.basis}" for each in findings if each.basis)
 
 
 @contextmanager

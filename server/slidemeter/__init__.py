@@ -15,7 +15,7 @@ from slidemeter.errors import (
 
 if TYPE_CHECKING:
     from slidemeter.api import measure, score
-    from slidemeter.result import Result, load_result
+    from slidemeter.results.result import Result, load_result
 
 __all__ = [
     "InputError",
@@ -33,7 +33,12 @@ __all__ = [
 # ONNX Runtime reads this as it loads, here and in every process that this one starts.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-_HOMES = {"score": "api", "measure": "api", "Result": "result", "load_result": "result"}
+_HOMES = {
+    "score": "api",
+    "measure": "api",
+    "Result": "results.result",
+    "load_result": "results.result",
+}
 
 
 def __getattr__(name: str) -> Any:

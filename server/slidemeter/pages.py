@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -14,7 +15,10 @@ from PIL import Image
 from slidemeter.tables import number
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str | Path, **values: Any) -> str:
+    """Fill one of Slidemeter's templates, by its name, or the template in a file."""
+    if isinstance(template, Path):
+        return _compiled(template).render(values)
     return _environment().get_template(template).render(values)
 
 
@@ -31,6 +35,11 @@ def overlay_address(kinds: NDArray[np.uint8], palette: Sequence[tuple[int, int, 
     encoded = io.BytesIO()
     image.save(encoded, "PNG", compress_level=1)
     return f"data:image/png;base64,{base64.b64encode(encoded.getbuffer()).decode()}"
+
+
+@cache
+def _compiled(path: Path) -> jinja2.Template:
+    return _environment().from_string(path.read_text("utf-8"))
 
 
 @cache

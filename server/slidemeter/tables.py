@@ -23,6 +23,13 @@ def printable(text: str) -> str:
     return "".join("\ufffd" if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
 
 
+def names_in(given: str | Iterable[str]) -> tuple[str, ...]:
+    """The names in a list such as "geojson, CSV", in lower case."""
+    lists = [given] if isinstance(given, str) else given
+    names = (name.strip().lower() for each in lists for name in each.split(","))
+    return tuple(filter(None, names))
+
+
 def spreadsheet_text(text: str) -> str:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

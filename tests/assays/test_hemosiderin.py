@@ -9,13 +9,12 @@ from scipy import optimize, spatial, stats
 
 import slidemeter
 from inputs import rectangle, run, write_features, write_tiff
-from slidemeter.assays import hemosiderin
-from slidemeter.assays.assay import Subject
 from slidemeter.assays.pairing import paired
+from slidemeter.assays.registry import ASSAYS
+from slidemeter.assays.subject import Subject
 from slidemeter.evaluation.cells import figures_on
 from slidemeter.evaluation.marked import read_graded_fields
-from slidemeter.objects import MACROPHAGE_SCHEMA, ObjectWriter, StoredObjects
-from slidemeter.result import images_of
+from slidemeter.results.objects import ObjectWriter, StoredObjects
 
 
 @pytest.fixture(scope="module")
@@ -57,11 +56,11 @@ def test_the_call(result, tmp_path, counts, call, borderline, readers_disagree):
     grade = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     ones = np.ones(len(grade))
     columns = dict.fromkeys(("x", "y", "grade_continuous", "confidence"), ones)
-    with ObjectWriter(tmp_path / "a", MACROPHAGE_SCHEMA) as writer:
+    with ObjectWriter(tmp_path / "a", ASSAYS["hemosiderin"].schema) as writer:
         writer.add(columns | {"grade": grade, "on_edge": ones < 0}, None, 0)
     with StoredObjects(tmp_path / "a") as objects:
-        subject = Subject("all_tissue", images_of(result.document), constants={"ths_error": 10})
-        scores = hemosiderin.assess(objects, subject)["scores"]
+        subject = Subject("all_tissue", result.record.images, constants={"ths_error": 10})
+        scores = ASSAYS["hemosiderin"].assess(objects, subject).scores
     assert (scores["call"], scores["borderline"], scores["readers_disagree"]) == (
         call,
         borderline,

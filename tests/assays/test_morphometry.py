@@ -222,7 +222,7 @@ def test_a_failed_crop_is_named_and_stops_the_call(crop, tmp_path):
 
 @pytest.mark.parametrize(
     ("thresholds", "cause"),
-    [("[{ value = 3 }]", None), ("[3]", "tables"), ("[{value=nan}]", "numbers")],
+    [("[{ value = 3 }]", None), ("[3]", "must be a table"), ("[{value=nan}]", "must be a number")],
 )
 def test_a_users_own_cutoffs(tmp_path, thresholds, cause):
     (cutoffs := tmp_path / "mine.toml").write_text(

@@ -14,12 +14,12 @@ def reason(path, assay, mpp=None):
 def test_the_reason_names_the_assay_that_fits(crop, tmp_path):
     result = slidemeter.score(crop(), "hemosiderin", out=tmp_path)
     assert (result.status, result.scores["ths"], len(result.objects)) == ("not_evaluable", None, 0)
-    assert result.reason.endswith("--assay morphometry or stils")
+    assert result.reason.endswith("the assay morphometry or stils")
     iron = write_tiff(
         tmp_path / "a.tif", np.kron(draw_cytospin(400, 400)[0], np.ones((2, 2, 1), "u1")), 0.5
     )
     for assay in ("morphometry", "stils"):
-        assert slidemeter.score(iron, assay, out=tmp_path).reason.endswith("--assay hemosiderin")
+        assert slidemeter.score(iron, assay, out=tmp_path).reason.endswith("the assay hemosiderin")
 
 
 @pytest.mark.parametrize("assay", ["morphometry", "stils", "hemosiderin"])

@@ -9,14 +9,15 @@ import shapely
 import slidemeter
 from inputs import rectangle, run, write_features
 from slidemeter.annotations.regions import Region
-from slidemeter.assays import stils
-from slidemeter.assays.assay import Subject
+from slidemeter.assays.registry import ASSAYS
+from slidemeter.assays.stils import scoring
+from slidemeter.assays.subject import Subject
 from slidemeter.evaluation.labelled import read_labelled_folder
 from slidemeter.evaluation.run import evaluate
-from slidemeter.objects import CLASSED_CELL_SCHEMA, ObjectWriter, StoredObjects
 from slidemeter.pipeline.settings import Settings
 from slidemeter.preparation.coarse_map import ClassMap
-from slidemeter.result import ImageRecord
+from slidemeter.results.objects import ObjectWriter, StoredObjects
+from slidemeter.results.record import ImageRecord
 
 CLASSES = ("tumour", "stroma", "necrosis", "other")
 TUMOUR, STROMA, NECROSIS = 1, 2, 3
@@ -38,7 +39,7 @@ def assessed(tmp_path):
         x = np.array([*lymphocyte_x, 450.0])
         kinds = np.array(["lymphocyte"] * len(lymphocyte_x) + ["other"])
         columns = {"x": x, "y": 0 * x + 255, "on_edge": x < 0, "class": kinds}
-        with ObjectWriter(tmp_path / "a", CLASSED_CELL_SCHEMA) as writer:
+        with ObjectWriter(tmp_path / "a", ASSAYS["stils"].schema) as writer:
             writer.add(columns | dict.fromkeys(("class_probability", "confidence"), x), None, 0)
         subject = Subject(
             "regions" if boxes else "all_tissue",
@@ -48,13 +49,13 @@ def assessed(tmp_path):
             constants={"lymphocyte_um2": 100},
         )
         with StoredObjects(tmp_path / "a") as objects:
-            return stils.assess(objects, subject)
+            return scoring.assess(objects, subject)
 
     return assess
 
 
 def test_only_lymphocytes_in_stroma_near_tumour_count(assessed, cells):
-    assert assessed(cells, [100] * 7 + [450] * 50 + [650] * 9)["scores"] == pytest.approx(
+    assert assessed(cells, [100] * 7 + [450] * 50 + [650] * 9).scores == pytest.approx(
         {
             "count": 50,
             "stils_percent": 5,
@@ -69,17 +70,17 @@ def test_only_lymphocytes_in_stroma_near_tumour_count(assessed, cells):
 def test_the_slide_is_total_over_total_and_not_a_mean_of_squares(assessed, cells):
     cells[:, 52:] = NECROSIS
     result = assessed(cells, [450] * 50 + [510] * 70)
-    assert [field["stils_percent"] for field in result["fields"]] == pytest.approx([10, 70])
-    assert result["scores"]["stils_percent"] == pytest.approx(20)
+    assert [field["stils_percent"] for field in result.fields] == pytest.approx([10, 70])
+    assert result.scores["stils_percent"] == pytest.approx(20)
 
 
 def test_no_such_stroma_is_not_zero(assessed, cells):
     result = assessed(cells, [450] * 5, (400, 0, 500, 500), (550, 0, 1000, 500), (700, 0, 900, 500))
-    assert [r["scores"]["stils_percent"] for r in result["regions"]] == [pytest.approx(1), 0, None]
-    assert [r["status"] for r in result["regions"]] == ["scored", "scored", "not_evaluable"]
-    assert result["scores"]["stroma_mm2"] == pytest.approx(0.075)
+    assert [r.scores["stils_percent"] for r in result.regions] == [pytest.approx(1), 0, None]
+    assert [r.status for r in result.regions] == ["scored", "scored", "not_evaluable"]
+    assert result.scores["stroma_mm2"] == pytest.approx(0.075)
     cells[:, :39] = cells[5:] = STROMA  # a speck of tumour is left
-    assert assessed(cells, [450])["status"] == "not_evaluable"
+    assert assessed(cells, [450]).reason == scoring.NO_STROMA
 
 
 @pytest.mark.parametrize(
@@ -87,11 +88,11 @@ def test_no_such_stroma_is_not_zero(assessed, cells):
     [(10, "10 or below"), (10.1, "above 10, to 40"), (40, "above 10, to 40"), (41, "above 40")],
 )
 def test_bands(percent, band):
-    assert stils.band_of(percent) == band
+    assert scoring.band_of(percent) == band
 
 
 def test_the_score_ends_at_100(assessed, cells):
-    assert assessed(cells, [450] * 2000)["scores"]["stils_percent"] == 100
+    assert assessed(cells, [450] * 2000).scores["stils_percent"] == 100
 
 
 def test_stroma_dice_on_held_out_patients(data):

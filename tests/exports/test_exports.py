@@ -111,9 +111,10 @@ def test_the_report_gives_the_scores_and_their_limits(scored):
         "on mast cell tumours is unknown",
         "Heterogeneity map",
         "shape (not validated)",
-        "--roi",
+        "No tumour was marked",
     ):
         assert words in page.text
+    assert not re.search(r"--[a-z]", page.text)
     assert len(page.addresses) > 15
     assert all(address.startswith(("data:image/", "#")) for address in page.addresses)
 

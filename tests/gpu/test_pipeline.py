@@ -10,8 +10,8 @@ import pytest
 import slidemeter
 from inputs import write_tiff
 from slidemeter.errors import DeviceError
+from slidemeter.inference.devices import choice as device_choice
 from slidemeter.inference.manifest_file import load_model
-from slidemeter.pipeline import device_choice
 from slidemeter.slides.drawn import draw_cytospin, draw_tissue
 
 pytestmark = pytest.mark.cuda

@@ -21,9 +21,9 @@ from slidemeter.inference.manifest_file import load_model
 from slidemeter.inference.triton import runner, shared_memory
 from slidemeter.inference.triton.config import triton_configs
 from slidemeter.inference.triton.target import TritonTarget
-from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
+from slidemeter.results.publishing import OutputFolder
 from slidemeter_client.addresses import address
 
 pytestmark = pytest.mark.integration
@@ -125,7 +125,7 @@ def test_a_restart_in_mid_slide_costs_only_time(triton, large_slide, embedded):
 
 def test_a_lasting_outage_writes_no_score(triton, large_slide, tmp_path):
     with triton.start().scorer(2, patience_s=2) as scorer, pytest.raises(RunnerError):
-        scorer.score([large_slide], None, Destination(tmp_path / "out", "a"), at_half(triton.kill))
+        scorer.score([large_slide], None, OutputFolder(tmp_path / "out", "a"), at_half(triton.kill))
     assert names_in(tmp_path / "out") == []
 
 

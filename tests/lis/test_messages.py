@@ -1,7 +1,6 @@
 """What the messages say, read back by other people's parsers."""
 
 import json
-from pathlib import Path
 
 import pytest
 from fhir.resources.R4B.bundle import Bundle
@@ -9,12 +8,10 @@ from fhir.resources.R4B.bundle import Bundle
 import slidemeter
 from inputs import rectangle, write_features, write_tiff
 from laboratory import PAGE, notes, observations, validated
-from slidemeter.assays.regions import CLASS_PARAMETERS
 from slidemeter.assays.registry import ASSAYS
-from slidemeter.lis.bundle import Systems, bundle_of
-from slidemeter.lis.findings import unit_of
-from slidemeter.lis.oru import Profile, oru_message
-from slidemeter.lis.table import Table
+from slidemeter.lis.bundle import bundle_of
+from slidemeter.lis.destinations import FhirDestination, Hl7Destination
+from slidemeter.lis.oru import oru_message
 from slidemeter.lis.transport import RejectedError
 from slidemeter.lis.webhook import event_of
 
@@ -23,12 +20,16 @@ AWKWARD = "A|1^2&3~4\\F\\ é猫"
 
 
 def oru(report, **settings):
-    return oru_message(report, Profile.read(Table(settings, "", Path())))
+    return oru_message(
+        report, Hl7Destination(address="127.0.0.1:2575", **settings).open_channel().profile
+    )
 
 
 def resources(report, **settings):
     """By type, from a Bundle that validates and whose references all resolve."""
-    bundle = bundle_of(report, Systems.read(Table(settings, "", Path())))
+    bundle = bundle_of(
+        report, FhirDestination(url="https://lis.test", **settings).open_channel().systems
+    )
     Bundle.model_validate_json(text := json.dumps(bundle))
     urls = [entry["fullUrl"] for entry in bundle["entry"]]
     assert len({*urls}) == len(urls)
@@ -55,9 +56,9 @@ def marked(slide, tmp_path_factory):
     return slidemeter.score(slide, roi=roi, cutoffs="canine-mct").document
 
 
-def test_a_result_names_its_accession_slide_assay_and_scope(desk, document):
-    job = desk.scored(document, slide_id="A-1-2", patient_id="P-9")
-    message = validated(raw := oru(desk.next_report()))
+def test_a_result_names_its_accession_slide_assay_and_scope(lab, document):
+    job = lab.scored(document, slide_id="A-1-2", patient_id="P-9")
+    message = validated(raw := oru(lab.next_report()))
     fields = "OBR.F2", "OBR.F3", "OBR.F4", "OBR.F25", "SPM.F2", "PID.F3"
     assert [message[f] for f in fields] == ["A-1", job.id, "morphometry", "P", "A-1-2", "P-9"]
     found = observations(message)
@@ -70,12 +71,12 @@ def test_a_result_names_its_accession_slide_assay_and_scope(desk, document):
     assert b"--roi" not in raw
 
 
-def test_status_goes_from_p_to_f_to_c_under_one_order(desk, document):
-    job = desk.scored(document)
-    desk.sign(job, "final", document)
+def test_status_goes_from_p_to_f_to_c_under_one_order(lab, document):
+    job = lab.scored(document)
+    lab.sign(job, "final", document)
     document["scores"]["area_sd_um2"] = 12.345
-    desk.sign(job, "corrected", document, revision=3)
-    reports = [desk.next_report() for _ in range(3)]
+    lab.sign(job, "corrected", document, revision=3)
+    reports = [lab.next_report() for _ in range(3)]
     messages = [validated(oru(report)) for report in reports]
     assert [(m["OBR.F3"], m["OBR.F25"], observations(m)[SD][2]) for m in messages] == [
         (job.id, status, status) for status in "PFC"
@@ -87,9 +88,9 @@ def test_status_goes_from_p_to_f_to_c_under_one_order(desk, document):
     assert bundled[0]["identifier"] == bundled[2]["identifier"]
 
 
-def test_a_failed_job_goes_out_as_x_with_its_reason(desk):
-    desk.scored(None, reason="the file is empty")
-    message = validated(oru(report := desk.next_report()))
+def test_a_failed_job_goes_out_as_x_with_its_reason(lab):
+    lab.scored(None, reason="the file is empty")
+    message = validated(oru(report := lab.next_report()))
     assert message["OBR.F25"] == "X"
     assert observations(message)["morphometry.no_score"] == ("the file is empty", "", "X")
     (summary,) = resources(report)["DiagnosticReport"]
@@ -97,10 +98,10 @@ def test_a_failed_job_goes_out_as_x_with_its_reason(desk):
     assert "the file is empty" in summary["conclusion"]
 
 
-def test_a_verdict_of_no_score_deletes_the_earlier_numbers(desk, document):
-    job = desk.scored(document)
-    desk.sign(job, "final", document | {"status": "not_evaluable", "reason": "folded\r\nOBX|9"})
-    _, report = desk.next_report(), desk.next_report()
+def test_a_verdict_of_no_score_deletes_the_earlier_numbers(lab, document):
+    job = lab.scored(document)
+    lab.sign(job, "final", document | {"status": "not_evaluable", "reason": "folded\r\nOBX|9"})
+    _, report = lab.next_report(), lab.next_report()
     message = validated(oru(report))
     assert message["OBR.F25"] == "X"
     assert "No score: folded OBX|9" in notes(message)
@@ -111,22 +112,22 @@ def test_a_verdict_of_no_score_deletes_the_earlier_numbers(desk, document):
     assert event_of(report)["data"]["result"] is None
 
 
-def test_a_changed_scope_deletes_the_old_values_once(desk, document, marked):
-    job = desk.scored(document)
-    desk.sign(job, "final", marked)
-    desk.sign(job, "corrected", marked)
-    desk.sign(job, "corrected", marked)
+def test_a_changed_scope_deletes_the_old_values_once(lab, document, marked):
+    job = lab.scored(document)
+    lab.sign(job, "final", marked)
+    lab.sign(job, "corrected", marked)
+    lab.sign(job, "corrected", marked)
     endings = "sent", "failed", "sent", "sent"
-    _, rejected, accepted, later = (desk.next_report(ending) for ending in endings)
+    _, rejected, accepted, later = (lab.next_report(ending) for ending in endings)
     for report in (rejected, accepted):
         assert observations(validated(oru(report)))[SD] == ("", "um2", "D")
     assert SD not in observations(validated(oru(later)))
     assert by_code(resources(accepted))[SD]["status"] == "entered-in-error"
 
 
-def test_regions_are_numbered_and_calls_are_not_validated(desk, marked):
-    desk.scored(marked)
-    found = observations(message := validated(oru(desk.next_report())))
+def test_regions_are_numbered_and_calls_are_not_validated(lab, marked):
+    lab.scored(marked)
+    found = observations(message := validated(oru(lab.next_report())))
     assert found["morphometry.region.name#1"][0] == AWKWARD
     assert found["morphometry.region.count#2"][0] == str(marked["regions"][1]["scores"]["count"])
     calls = [value for code, (value, _, _) in found.items() if ".call_" in code]
@@ -135,10 +136,10 @@ def test_regions_are_numbered_and_calls_are_not_validated(desk, marked):
     assert marked["cutoffs"]["species"] in notes(message)
 
 
-def test_a_value_that_is_withheld_is_not_a_zero(desk, document):
+def test_a_value_that_is_withheld_is_not_a_zero(lab, document):
     document["scores"] |= {"area_sd_um2": None, "area_skewness": -1e-9}
-    desk.scored(document)
-    found = observations(validated(oru(report := desk.next_report())))
+    lab.scored(document)
+    found = observations(validated(oru(report := lab.next_report())))
     assert found[SD] == ("", "um2", "X")
     assert found["morphometry.all_tissue.area_skewness"][0] == "0.00"
     assert {"dataAbsentReason"} == {"dataAbsentReason", "valueQuantity"} & {
@@ -146,20 +147,20 @@ def test_a_value_that_is_withheld_is_not_a_zero(desk, document):
     }
 
 
-def test_an_incomplete_case_says_so_beside_every_value(desk, small, tmp_path):
+def test_an_incomplete_case_says_so_beside_every_value(lab, small, tmp_path):
     (broken := tmp_path / "broken.tif").write_bytes(b"no")
-    desk.scored(slidemeter.score([small, broken], case="case").document)
-    message = validated(oru(report := desk.next_report()))
+    lab.scored(slidemeter.score([small, broken], case="case").document)
+    message = validated(oru(report := lab.next_report()))
     assert observations(message)["morphometry.crop.no_score#2"][0]
     pooled = [each for code, each in by_code(resources(report)).items() if ".case." in code]
     assert pooled
     assert all("INCOMPLETE" in each["code"]["text"] for each in pooled)
 
 
-def test_hemosiderin_sends_its_score_grades_and_call(desk, cytospin):
+def test_hemosiderin_sends_its_score_grades_and_call(lab, cytospin):
     scores = (result := slidemeter.score(cytospin[0], assay="hemosiderin")).scores
-    desk.scored(result.document)
-    found = observations(validated(oru(report := desk.next_report())))
+    lab.scored(result.document)
+    found = observations(validated(oru(report := lab.next_report())))
     assert found["hemosiderin.all_tissue.ths"] == (f"{scores['ths']:.1f}", "{score}", "P")
     grades = [int(found[f"hemosiderin.all_tissue.grade_{n}_count"][0]) for n in range(5)]
     assert grades == scores["grade_counts"]
@@ -169,11 +170,11 @@ def test_hemosiderin_sends_its_score_grades_and_call(desk, cytospin):
 
 
 @pytest.mark.parametrize("assay", ["stils", "regions"])
-def test_the_tissue_assays_send_every_score(desk, small, assay):
+def test_the_tissue_assays_send_every_score(lab, small, assay):
     # Drawn tissue need not look like a tumour, and its scores are sent whatever they are.
-    document = slidemeter.score(small, assay=assay).document | {"status": "scored"}
-    desk.scored(document)
-    found = observations(validated(oru(report := desk.next_report())))
+    document = slidemeter.score(small, assay=assay).document | {"status": "scored", "reason": None}
+    lab.scored(document)
+    found = observations(validated(oru(report := lab.next_report())))
     scores = dict(document["scores"])
     for name, own in scores.pop("classes", {}).items():
         scores |= {f"class.{name}.{key}": value for key, value in own.items()}
@@ -188,16 +189,16 @@ def test_the_tissue_assays_send_every_score(desk, small, assay):
 
 def test_every_unit_agrees_with_its_label():
     shown = {"(%": "%", "per mm²": "/mm2", "(µm²)": "um2", "(mm²)": "mm2", "(mm)": "mm"}
-    for key, label, _ in [*(p for a in ASSAYS.values() for p in a.parameters), *CLASS_PARAMETERS]:
-        expected = [unit for sign, unit in shown.items() if sign in label]
-        assert unit_of(key) in (expected or ["1", "{count}", "{score}"]), key
+    for quantity in (each for assay in ASSAYS.values() for each in assay.quantities):
+        expected = [unit for sign, unit in shown.items() if sign in quantity.label]
+        assert quantity.finding(0).unit in (expected or ["1", "{count}", "{score}"]), quantity
 
 
 @pytest.mark.parametrize("text", [AWKWARD, '""'])
-def test_users_text_stays_text(desk, document, text):
-    job = desk.scored(document, accession=text, slide_id=text)
-    desk.sign(job, "final", document, reviewer=text)
-    _, report = desk.next_report(), desk.next_report()
+def test_users_text_stays_text(lab, document, text):
+    job = lab.scored(document, accession=text, slide_id=text)
+    lab.sign(job, "final", document, reviewer=text)
+    _, report = lab.next_report(), lab.next_report()
     message = validated(raw := oru(report))
     assert [message[field] for field in ("OBR.F2", "SPM.F2", "OBR.F32")] == [text] * 3
     assert message["MSH.F18"] == "UNICODE UTF-8"
@@ -205,19 +206,19 @@ def test_users_text_stays_text(desk, document, text):
     assert resources(report)["Specimen"][0]["accessionIdentifier"]["value"] == text
 
 
-def test_a_narrow_charset_never_alters_an_identifier(desk, document):
-    desk.scored(document, accession="é-1")
-    report = desk.next_report()
+def test_a_narrow_charset_never_alters_an_identifier(lab, document):
+    lab.scored(document, accession="é-1")
+    report = lab.next_report()
     assert b"|\xe9-1|" in oru(report, charset="8859/1")
     with pytest.raises(RejectedError, match="charset"):
         oru(report, charset="ASCII")
 
 
-def test_a_site_chooses_codes_fields_and_observations(desk, document):
-    job = desk.scored(document)
+def test_a_site_chooses_codes_fields_and_observations(lab, document):
+    job = lab.scored(document)
     raw = oru(
-        desk.next_report(),
-        codes={"morphometry": "NMORPH", SD: ["NSD", "99LAB"]},
+        lab.next_report(),
+        codes={"morphometry": "NMORPH", SD: ("NSD", "99LAB")},
         observations=["*.area_sd_um2"],
         accession_field="OBR-3",
         receiving_facility="PATH^1.2.3^ISO",
@@ -228,10 +229,37 @@ def test_a_site_chooses_codes_fields_and_observations(desk, document):
     assert [message[field] for field in fields] == [job.id, "A-1", "NMORPH", "99LAB", "1.2.3"]
 
 
-def test_two_results_of_one_slide_share_only_specimen_and_device(desk, document):
-    desk.scored(document), desk.scored(document)
-    first, second = (resources(desk.next_report()) for _ in range(2))
+def test_two_results_of_one_slide_share_only_specimen_and_device(lab, document):
+    lab.scored(document), lab.scored(document)
+    first, second = (resources(lab.next_report()) for _ in range(2))
     assert {*first} == {"DiagnosticReport", "Observation", "Specimen", "Device"}
     for kind in first:
         ids = [{each["identifier"][0]["value"] for each in one[kind]} for one in (first, second)]
         assert ids[0] == ids[1] if kind in ("Specimen", "Device") else ids[0].isdisjoint(ids[1])
+
+
+def test_every_format_gives_a_value_with_its_caveat_and_the_models_limits(lab, document):
+    lab.scored(document)
+    report, code = lab.next_report(), "morphometry.all_tissue.solidity_mean"
+    (limits,) = (model["limits"] for model in document["provenance"]["models"])
+    message, bundle, event = validated(oru(report)), resources(report), event_of(report)["data"]
+    assert f"{code}^Solidity, mean, not validated" in str(message)
+    assert "not validated" in by_code(bundle)[code]["code"]["text"]
+    (finding,) = (each for each in event["findings"] if each["code"] == "solidity_mean")
+    assert (finding["value"], finding["caveat"]) == (
+        document["scores"]["solidity_mean"],
+        "not validated",
+    )
+    assert limits in notes(message)
+    assert limits in bundle["DiagnosticReport"][0]["conclusion"]
+    assert limits in " ".join(event["notes"])
+
+
+def test_no_message_names_an_option_of_the_command_line(lab, small, cytospin):
+    with pytest.raises(slidemeter.ScaleError) as refusal:
+        slidemeter.score(small, mpp=5)
+    lab.scored(None, reason=str(refusal.value))
+    lab.scored(slidemeter.score(small, mpp=0.3).document)
+    lab.scored(slidemeter.score(small, "stils").document)
+    lab.scored(slidemeter.score(cytospin[0], "stils").document)
+    assert not any(b"--" in oru(lab.next_report()) for _ in range(4))

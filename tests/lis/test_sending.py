@@ -14,9 +14,9 @@ import pytest
 
 from laboratory import PAGE, Lab, Lis, in_background, web_server
 from servers import until, write_certificates
-from slidemeter.inference.typed_input import convert
 from slidemeter.lis.destinations import AnyDestination
 from slidemeter.lis.sender import Sender
+from slidemeter.typed_input import convert
 
 KEY = bytes(range(32))
 

@@ -75,7 +75,7 @@ def test_a_profile_is_applied_as_littlecms_applies_it(drawn, tmp_path, name):
     assert (
         np.abs(kernels.recolour(rgb, table) - expected).max() <= 3 < np.abs(rgb - expected).mean()
     )
-    assert record["icc_sha256"] == hashlib.sha256(profile).hexdigest()
+    assert record.icc_sha256 == hashlib.sha256(profile).hexdigest()
 
 
 def test_a_scanners_profile_is_found(data):

@@ -1,5 +1,6 @@
 """Seams, reproducibility, coordinates and bounded memory."""
 
+import json
 import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -12,16 +13,15 @@ from skimage.measure import regionprops_table
 
 import slidemeter
 from inputs import rectangle, write_features, write_tiff
-from slidemeter.assays import morphometry
-from slidemeter.assays.assay import Subject
+from slidemeter.assays.assembly import assemble
 from slidemeter.assays.registry import ASSAYS
+from slidemeter.assays.subject import Subject
 from slidemeter.evaluation.matching import match
 from slidemeter.inference.manifest import REPOSITORY
-from slidemeter.objects import StoredObjects
 from slidemeter.pipeline.parallel import in_order
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
-from slidemeter.result import images_of
+from slidemeter.results.objects import StoredObjects
 from slidemeter.slides.drawn import draw_tissue
 from slidemeter.slides.vips import write_pyramid
 
@@ -111,11 +111,18 @@ def test_regions_hold_the_nuclei_of_the_whole_slide(slide, scored, tmp_path):
 
 
 def test_scores_follow_from_the_stored_objects(scored):
-    stored = slidemeter.load_result(scored.folder).document
+    stored = slidemeter.load_result(scored.folder)
     with StoredObjects(scored.folder / "objects.parquet") as objects:
-        subject = Subject("all_tissue", images_of(stored))
-        again = morphometry.assess(objects, subject)
-    assert again == {key: stored[key] for key in again}
+        again = assemble(
+            ASSAYS["morphometry"],
+            objects,
+            Subject("all_tissue", stored.record.images),
+            name="drawn.tif",
+            provenance=stored.record.provenance,
+            input_notes=[],
+            oversized_count=0,
+        )
+    assert json.loads(json.dumps(again.as_json())) == stored.document | {"timing": {}}
 
 
 def test_glass_is_skipped_and_no_nucleus_with_it(tmp_path):

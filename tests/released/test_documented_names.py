@@ -11,6 +11,7 @@ import pytest
 import slidemeter
 import slidemeter.cli
 import slidemeter_client.cli
+from slidemeter.assays.registry import ASSAYS, options_of
 from slidemeter_client import Client, RefusedError
 
 DOCUMENTED = tomllib.loads(Path(__file__).with_name("documented.toml").read_text())
@@ -34,6 +35,9 @@ def test_a_command_has_its_options(command, options, capsys):
 def test_a_function_takes_the_same_calls(name, parameters):
     """It may gain optional parameters, but none before those that go by position."""
     earlier, now = parameters.split(), inspect.signature(resolve_name(name)).parameters
+    if name == "slidemeter.score":  # which takes each assay's options as further keywords
+        options = {option.name for assay in ASSAYS for option in options_of(assay)}
+        earlier = [key for key in earlier if key not in options]
     assert {*earlier} - {*now} == set()
     by_position = [key for key in earlier if now[key].kind != inspect.Parameter.KEYWORD_ONLY]
     assert [*now][: len(by_position)] == by_position

@@ -34,7 +34,7 @@ def test_a_signed_result_changes_only_by_reopening(api, crop):
     assert verdict["reason"] == "the reviewer gave no score: too much necrosis"
     assert not any(verdict["scores"].values())
     assert job.get("")["score"]["value"] is None
-    assert job.get("/review")["panel"]["rows"] == []
+    assert job.get("/review")["panel"]["main"] == []
     assert (
         job.change("reopen", reason="by mistake")["scores"]
         == job.get("/result?revision=0")["scores"]
@@ -75,10 +75,10 @@ def test_a_wrong_change_is_named_and_leaves_no_revision(api, crop):
     for action, change, cause in [
         ("paint", {}, "`action`"),
         ("reject", {"ids": [10**6]}, "does not have"),
-        ("reject", {"ids": [True]}, "does not have"),
+        ("reject", {"ids": [True]}, "`ids`"),
         ("reject", {"ids": []}, "`ids`"),
         ("reject", {"ids": [1], "base": None}, "`base`"),
-        ("grade", {"ids": [1], "grade": 2}, "hemosiderin"),
+        ("grade", {"ids": [1], "grade": 2}, "has no grades"),
         ("include", {"points": [[0, 0], [5, 5], [9, 9]]}, "encloses no"),
         ("include", {"points": corners(900, 900, 990, 990)}, "encloses no"),
         ("exclude", {"points": [[0, 0], [5, float("nan")], [9, 9]]}, "`points`"),

@@ -11,6 +11,7 @@ import tomli_w
 
 from slidemeter.errors import UsageError
 from slidemeter.inference.manifest import REPOSITORY
+from slidemeter.jobs.request import JobRequest
 from slidemeter.service.config import load_config
 
 HL7 = {"kind": "hl7", "address": "127.0.0.1:2575"}
@@ -80,7 +81,10 @@ def test_plain_text_beyond_loopback_is_a_choice(loaded):
         ({"dicom": {"callers": ["A" * 17]}}, "not an AE title"),
         ({"dicom": {"callers": ["A"], "assays": {"B": "mitoses"}}}, "morphometry"),
         ({"dicom": {"callers": ["A"], "tls": True}}, "--tls-cert"),
-        ({"dicom": titled(cutoffs="mine")}, "dicom.assays.B`, the server's cut-offs are: canine"),
+        (
+            {"dicom": titled(cutoffs="mine")},
+            "dicom.assays.B`, the server's cut-offs for morphometry are",
+        ),
         ({"dicom": titled(cutoff="canine-mct")}, "did you mean `dicom.assays.cutoffs`"),
         ({"dicom": titled(priority="soon")}, "urgent, routine, batch"),
         ({"destinations": [HL7 | {"codes": {"stils": {"a": "X"}}}]}, '"ours" = "CODE"'),
@@ -122,3 +126,27 @@ def test_the_manuals_examples_load(tmp_path, page):
 def test_the_command_starts_without_the_dicom_libraries():
     code = "import sys, slidemeter.cli; print({'pydicom', 'pynetdicom'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_each_assay_can_have_models_of_its_own(tmp_path):
+    tuned, other = (shutil.copytree(REPOSITORY / "breast_tissue", tmp_path / n) for n in "ab")
+    (file := tmp_path / "config.toml").write_text('models = ["a"]\nassays.regions.models = ["b"]')
+    scoring = load_config(tmp_path, file, {}).scoring
+    first_models = [
+        scoring.settings(JobRequest(a, ())).load_models()[0] for a in ("stils", "regions")
+    ]
+    assert [model.folder for model in first_models] == [tuned, other]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("assays.other.models = []", "the assay 'other' is not available"),
+        ('assays.morphometry.models = ["macrophages"]', "`assays.morphometry`, .* no use for"),
+        ('assays.hemosiderin.options.reader = "a.csv"', "belongs to one slide"),
+    ],
+)
+def test_an_assays_wrong_setting_is_named(tmp_path, text, cause):
+    (file := tmp_path / "config.toml").write_text(text)
+    with pytest.raises(UsageError, match=cause):
+        load_config(tmp_path, file, {})

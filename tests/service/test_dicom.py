@@ -22,6 +22,7 @@ from slidemeter.jobs.tokens import Tokens
 from slidemeter.jobs.uploads import Uploads
 from slidemeter.lis.destinations import Hl7Destination
 from slidemeter.lis.oru import oru_message
+from slidemeter.results.record import Record
 from slidemeter.service.dicom.receiver import Receiver
 from slidemeter.service.dicom.settings import DicomSettings
 
@@ -187,9 +188,9 @@ def test_a_coarser_score_that_has_not_left_never_does(receiving, lab, levels, do
         jobs(lab, 1)
         running = lab.store.claim(None)
         if has_ended:
-            lab.store.settle(running, "done", document)
+            lab.store.settle(running, "done", Record.from_json(document))
         store(port, levels[0])
-        assert not lab.store.settle(running, "done", document)
+        assert not lab.store.settle(running, "done", Record.from_json(document))
     assert lab.states() == [("preliminary", "dismissed")] * has_ended
 
 

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 import slidemeter
 from inputs import rectangle, run, write_features
-from slidemeter.assays.morphometry import LEAST_NUCLEI_FOR_CALL
+from slidemeter.assays.morphometry.scoring import LEAST_NUCLEI_FOR_CALL
 from slidemeter.study.statistics import roc
 from slidemeter.study.statistics.survival import compare_survival
 
@@ -170,7 +170,7 @@ def test_a_cutoff_is_derived_then_validated_on_other_cases(
         == 0
     )
     assert "validated on 4 other cases with 2 events" in capsys.readouterr().out
-    assert "(validated for these outlines)" in (tmp_path / "dog4/report.html").read_text()
+    assert "(cut-off validated for these outlines)" in (tmp_path / "dog4/report.html").read_text()
     value = tomllib.loads(derived.read_text())["hand"]["thresholds"][0]["value"]
     derived.write_text(derived.read_text().replace(str(value), "1.0", 1))
     assert not applied(4)["validated"]
@@ -217,7 +217,7 @@ def test_results_join_readers_unless_their_methods_differ(
     arguments = "agreement", readers, "--case dog --reader a,b --algorithm count", "--results", out
     assert study(*arguments)["algorithm"]["overall"]["bias"]["value"] == 1.5
     stored = out / "dog3/result.json"
-    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"scope": "case"}))
+    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"scope": "stratified"}))
     assert "differ in assay, scope or model" in refusal(*arguments)
 
 

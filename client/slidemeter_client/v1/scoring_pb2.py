@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"slidemeter_client/v1/scoring.proto\x12\rslidemeter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"Q\n\x12StartUploadRequest\x12\x17\n\x0fidempotency_key\x18\x01 \x01(\t\x12\"\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x13.slidemeter.v1.File\"(\n\x04\x46ile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04\" \n\x06Upload\x12\x16\n\x0ereceived_bytes\x18\x01 \x03(\x04\"X\n\x05\x43hunk\x12\x17\n\x0fidempotency_key\x18\x01 \x01(\t\x12\x12\n\nfile_index\x18\x02 \x01(\r\x12\x14\n\x0coffset_bytes\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"\xda\x01\n\nJobOptions\x12\r\n\x05\x61ssay\x18\x01 \x01(\t\x12\x10\n\x03mpp\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07\x63utoffs\x18\x03 \x01(\t\x12\x0f\n\x07\x65xports\x18\x04 \x03(\t\x12\x11\n\tcase_name\x18\x05 \x01(\t\x12)\n\x08priority\x18\x06 \x01(\x0e\x32\x17.slidemeter.v1.Priority\x12\x11\n\taccession\x18\x07 \x01(\t\x12\x10\n\x08slide_id\x18\x08 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18\t \x01(\t\x12\r\n\x05trial\x18\n \x01(\x08\x42\x06\n\x04_mpp\"\xbe\x01\n\x10SubmitJobRequest\x12\x17\n\x0fidempotency_key\x18\x01 \x01(\t\x12\x0e\n\x06sha256\x18\x02 \x03(\t\x12\x0e\n\x06inputs\x18\x03 \x03(\t\x12*\n\x07options\x18\x04 \x01(\x0b\x32\x19.slidemeter.v1.JobOptions\x12\x17\n\x0fregions_geojson\x18\x05 \x01(\t\x12\x15\n\rvalidate_only\x18\x06 \x01(\x08\x12\x15\n\rreader_points\x18\x07 \x01(\t\"\x19\n\x07JobName\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"\x9f\x02\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12&\n\x05state\x18\x02 \x01(\x0e\x32\x17.slidemeter.v1.JobState\x12\x0c\n\x04name\x18\x03 \x01(\t\x12*\n\x07options\x18\x04 \x01(\x0b\x32\x19.slidemeter.v1.JobOptions\x12\x0e\n\x06scored\x18\x05 \x01(\x08\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x12\n\ntiles_done\x18\x07 \x01(\r\x12\x13\n\x0btiles_total\x18\x08 \x01(\r\x12/\n\x0bsubmit_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x9c\x01\n\x06Result\x12\x0c\n\x04json\x18\x01 \x01(\t\x12\x31\n\x06scores\x18\x02 \x03(\x0b\x32!.slidemeter.v1.Result.ScoresEntry\x12\"\n\x05\x66iles\x18\x03 \x03(\x0b\x32\x13.slidemeter.v1.File\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"I\n\x13\x44ownloadFileRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x14\n\x0coffset_bytes\x18\x03 \x01(\x04\"\x19\n\tFilePiece\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"s\n\x0fListJobsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12&\n\x05state\x18\x03 \x01(\x0e\x32\x17.slidemeter.v1.JobState\x12\x11\n\taccession\x18\x04 \x01(\t\"D\n\x07JobPage\x12 \n\x04jobs\x18\x01 \x03(\x0b\x32\x12.slidemeter.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x13\n\x11\x44\x65leteJobResponse\"\x13\n\x11ListAssaysRequest\"B\n\tCatalogue\x12$\n\x06\x61ssays\x18\x01 \x03(\x0b\x32\x14.slidemeter.v1.Assay\x12\x0f\n\x07\x65xports\x18\x02 \x03(\t\"L\n\x05\x41ssay\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x06models\x18\x02 \x03(\x0b\x32\x14.slidemeter.v1.Model\x12\x0f\n\x07\x63utoffs\x18\x03 \x03(\t\"n\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06sha256\x18\x02 \x01(\t\x12\r\n\x05stain\x18\x03 \x01(\t\x12\x12\n\nfinest_mpp\x18\x04 \x01(\x01\x12\x14\n\x0c\x63oarsest_mpp\x18\x05 \x01(\x01\x12\x0e\n\x06limits\x18\x06 \x01(\t*I\n\x08Priority\x12\x14\n\x10PRIORITY_ROUTINE\x10\x00\x12\x13\n\x0fPRIORITY_URGENT\x10\x01\x12\x12\n\x0ePRIORITY_BATCH\x10\x02*\x95\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x12\n\x0eJOB_STATE_DONE\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xdb\x05\n\x07Scoring\x12G\n\x0bStartUpload\x12!.slidemeter.v1.StartUploadRequest\x1a\x15.slidemeter.v1.Upload\x12;\n\nSendChunks\x12\x14.slidemeter.v1.Chunk\x1a\x15.slidemeter.v1.Upload(\x01\x12@\n\tSubmitJob\x12\x1f.slidemeter.v1.SubmitJobRequest\x1a\x12.slidemeter.v1.Job\x12\x34\n\x06GetJob\x12\x16.slidemeter.v1.JobName\x1a\x12.slidemeter.v1.Job\x12\x38\n\x08WatchJob\x12\x16.slidemeter.v1.JobName\x1a\x12.slidemeter.v1.Job0\x01\x12:\n\tGetResult\x12\x16.slidemeter.v1.JobName\x1a\x15.slidemeter.v1.Result\x12N\n\x0c\x44ownloadFile\x12\".slidemeter.v1.DownloadFileRequest\x1a\x18.slidemeter.v1.FilePiece0\x01\x12\x42\n\x08ListJobs\x12\x1e.slidemeter.v1.ListJobsRequest\x1a\x16.slidemeter.v1.JobPage\x12\x37\n\tCancelJob\x12\x16.slidemeter.v1.JobName\x1a\x12.slidemeter.v1.Job\x12\x45\n\tDeleteJob\x12\x16.slidemeter.v1.JobName\x1a .slidemeter.v1.DeleteJobResponse\x12H\n\nListAssays\x12 .slidemeter.v1.ListAssaysRequest\x1a\x18.slidemeter.v1.Catalogueb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"slidemeter_client/v1/scoring.proto\x12\rslidemeter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"Q\n\x12StartUploadRequest\x12\x17\n\x0fidempotency_key\x18\x01 \x01(\t\x12\"\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x13.slidemeter.v1.File\"(\n\x04\x46ile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x12\n\nsize_bytes\x18\x02 \x01(\x04\" \n\x06Upload\x12\x16\n\x0ereceived_bytes\x18\x01 \x03(\x04\"X\n\x05\x43hunk\x12\x17\n\x0fidempotency_key\x18\x01 \x01(\t\x12\x12\n\nfile_index\x18\x02 \x01(\r\x12\x14\n\x0coffset_bytes\x18\x03 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"\xda\x01\n\nJobOptions\x12\r\n\x05\x61ssay\x18\x01 \x01(\t\x12\x10\n\x03mpp\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07\x63utoffs\x18\x03 \x01(\t\x12\x0f\n\x07\x65xports\x18\x04 \x03(\t\x12\x11\n\tcase_name\x18\x05 \x01(\t\x12)\n\x08priority\x18\x06 \x01(\x0e\x32\x17.slidemeter.v1.Priority\x12\x11\n\taccession\x18\x07 \x01(\t\x12\x10\n\x08slide_id\x18\x08 \x01(\t\x12\x0f\n\x07\x63\x61se_id\x18\t \x01(\t\x12\r\n\x05trial\x18\n \x01(\x08\x42\x06\n\x04_mpp\"\xbe\x01\n\x10SubmitJobRequest\x12\x17\n\x0fidempotency_key\x18\x01 \x01(\t\x12\x0e\n\x06sha256\x18\x02 \x03(\t\x12\x0e\n\x06inputs\x18\x03 \x03(\t\x12*\n\x07options\x18\x04 \x01(\x0b\x32\x19.slidemeter.v1.JobOptions\x12\x17\n\x0fregions_geojson\x18\x05 \x01(\t\x12\x15\n\rvalidate_only\x18\x06 \x01(\x08\x12\x15\n\rreader_points\x18\x07 \x01(\t\"\x19\n\x07JobName\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"\x9f\x02\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12&\n\x05state\x18\x02 \x01(\x0e\x32\x17.slidemeter.v1.JobState\x12\x0c\n\x04name\x18\x03 \x01(\t\x12*\n\x07options\x18\x04 \x01(\x0b\x32\x19.slidemeter.v1.JobOptions\x12\x0e\n\x06scored\x18\x05 \x01(\x08\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x12\n\ntiles_done\x18\x07 \x01(\r\x12\x13\n\x0btiles_total\x18\x08 \x01(\r\x12/\n\x0bsubmit_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xda\x01\n\x06Result\x12\x0c\n\x04json\x18\x01 \x01(\t\x12\x31\n\x06scores\x18\x02 \x03(\x0b\x32!.slidemeter.v1.Result.ScoresEntry\x12\"\n\x05\x66iles\x18\x03 \x03(\x0b\x32\x13.slidemeter.v1.File\x12\x12\n\nscope_text\x18\x04 \x01(\t\x12(\n\x08\x66indings\x18\x05 \x03(\x0b\x32\x16.slidemeter.v1.Finding\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x8f\x01\n\x07\x46inding\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\r\n\x05label\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x13\n\x06number\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04unit\x18\x05 \x01(\t\x12\x0e\n\x06\x63\x61veat\x18\x06 \x01(\t\x12\x0c\n\x04role\x18\x07 \x01(\t\x12\r\n\x05\x62\x61sis\x18\x08 \x01(\tB\t\n\x07_number\"I\n\x13\x44ownloadFileRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x14\n\x0coffset_bytes\x18\x03 \x01(\x04\"\x19\n\tFilePiece\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"s\n\x0fListJobsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\r\x12\x12\n\npage_token\x18\x02 \x01(\t\x12&\n\x05state\x18\x03 \x01(\x0e\x32\x17.slidemeter.v1.JobState\x12\x11\n\taccession\x18\x04 \x01(\t\"D\n\x07JobPage\x12 \n\x04jobs\x18\x01 \x03(\x0b\x32\x12.slidemeter.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x13\n\x11\x44\x65leteJobResponse\"\x13\n\x11ListAssaysRequest\"B\n\tCatalogue\x12$\n\x06\x61ssays\x18\x01 \x03(\x0b\x32\x14.slidemeter.v1.Assay\x12\x0f\n\x07\x65xports\x18\x02 \x03(\t\"L\n\x05\x41ssay\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x06models\x18\x02 \x03(\x0b\x32\x14.slidemeter.v1.Model\x12\x0f\n\x07\x63utoffs\x18\x03 \x03(\t\"n\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06sha256\x18\x02 \x01(\t\x12\r\n\x05stain\x18\x03 \x01(\t\x12\x12\n\nfinest_mpp\x18\x04 \x01(\x01\x12\x14\n\x0c\x63oarsest_mpp\x18\x05 \x01(\x01\x12\x0e\n\x06limits\x18\x06 \x01(\t*I\n\x08Priority\x12\x14\n\x10PRIORITY_ROUTINE\x10\x00\x12\x13\n\x0fPRIORITY_URGENT\x10\x01\x12\x12\n\x0ePRIORITY_BATCH\x10\x02*\x95\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x12\n\x0eJOB_STATE_DONE\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xdb\x05\n\x07Scoring\x12G\n\x0bStartUpload\x12!.slidemeter.v1.StartUploadRequest\x1a\x15.slidemeter.v1.Upload\x12;\n\nSendChunks\x12\x14.slidemeter.v1.Chunk\x1a\x15.slidemeter.v1.Upload(\x01\x12@\n\tSubmitJob\x12\x1f.slidemeter.v1.SubmitJobRequest\x1a\x12.slidemeter.v1.Job\x12\x34\n\x06GetJob\x12\x16.slidemeter.v1.JobName\x1a\x12.slidemeter.v1.Job\x12\x38\n\x08WatchJob\x12\x16.slidemeter.v1.JobName\x1a\x12.slidemeter.v1.Job0\x01\x12:\n\tGetResult\x12\x16.slidemeter.v1.JobName\x1a\x15.slidemeter.v1.Result\x12N\n\x0c\x44ownloadFile\x12\".slidemeter.v1.DownloadFileRequest\x1a\x18.slidemeter.v1.FilePiece0\x01\x12\x42\n\x08ListJobs\x12\x1e.slidemeter.v1.ListJobsRequest\x1a\x16.slidemeter.v1.JobPage\x12\x37\n\tCancelJob\x12\x16.slidemeter.v1.JobName\x1a\x12.slidemeter.v1.Job\x12\x45\n\tDeleteJob\x12\x16.slidemeter.v1.JobName\x1a .slidemeter.v1.DeleteJobResponse\x12H\n\nListAssays\x12 .slidemeter.v1.ListAssaysRequest\x1a\x18.slidemeter.v1.Catalogueb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,10 +34,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RESULT_SCORESENTRY']._loaded_options = None
   _globals['_RESULT_SCORESENTRY']._serialized_options = b'8\001'
-  _globals['_PRIORITY']._serialized_start=1814
-  _globals['_PRIORITY']._serialized_end=1887
-  _globals['_JOBSTATE']._serialized_start=1890
-  _globals['_JOBSTATE']._serialized_end=2039
+  _globals['_PRIORITY']._serialized_start=2022
+  _globals['_PRIORITY']._serialized_end=2095
+  _globals['_JOBSTATE']._serialized_start=2098
+  _globals['_JOBSTATE']._serialized_end=2247
   _globals['_STARTUPLOADREQUEST']._serialized_start=86
   _globals['_STARTUPLOADREQUEST']._serialized_end=167
   _globals['_FILE']._serialized_start=169
@@ -55,27 +55,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOB']._serialized_start=777
   _globals['_JOB']._serialized_end=1064
   _globals['_RESULT']._serialized_start=1067
-  _globals['_RESULT']._serialized_end=1223
-  _globals['_RESULT_SCORESENTRY']._serialized_start=1178
-  _globals['_RESULT_SCORESENTRY']._serialized_end=1223
-  _globals['_DOWNLOADFILEREQUEST']._serialized_start=1225
-  _globals['_DOWNLOADFILEREQUEST']._serialized_end=1298
-  _globals['_FILEPIECE']._serialized_start=1300
-  _globals['_FILEPIECE']._serialized_end=1325
-  _globals['_LISTJOBSREQUEST']._serialized_start=1327
-  _globals['_LISTJOBSREQUEST']._serialized_end=1442
-  _globals['_JOBPAGE']._serialized_start=1444
-  _globals['_JOBPAGE']._serialized_end=1512
-  _globals['_DELETEJOBRESPONSE']._serialized_start=1514
-  _globals['_DELETEJOBRESPONSE']._serialized_end=1533
-  _globals['_LISTASSAYSREQUEST']._serialized_start=1535
-  _globals['_LISTASSAYSREQUEST']._serialized_end=1554
-  _globals['_CATALOGUE']._serialized_start=1556
-  _globals['_CATALOGUE']._serialized_end=1622
-  _globals['_ASSAY']._serialized_start=1624
-  _globals['_ASSAY']._serialized_end=1700
-  _globals['_MODEL']._serialized_start=1702
-  _globals['_MODEL']._serialized_end=1812
-  _globals['_SCORING']._serialized_start=2042
-  _globals['_SCORING']._serialized_end=2773
+  _globals['_RESULT']._serialized_end=1285
+  _globals['_RESULT_SCORESENTRY']._serialized_start=1240
+  _globals['_RESULT_SCORESENTRY']._serialized_end=1285
+  _globals['_FINDING']._serialized_start=1288
+  _globals['_FINDING']._serialized_end=1431
+  _globals['_DOWNLOADFILEREQUEST']._serialized_start=1433
+  _globals['_DOWNLOADFILEREQUEST']._serialized_end=1506
+  _globals['_FILEPIECE']._serialized_start=1508
+  _globals['_FILEPIECE']._serialized_end=1533
+  _globals['_LISTJOBSREQUEST']._serialized_start=1535
+  _globals['_LISTJOBSREQUEST']._serialized_end=1650
+  _globals['_JOBPAGE']._serialized_start=1652
+  _globals['_JOBPAGE']._serialized_end=1720
+  _globals['_DELETEJOBRESPONSE']._serialized_start=1722
+  _globals['_DELETEJOBRESPONSE']._serialized_end=1741
+  _globals['_LISTASSAYSREQUEST']._serialized_start=1743
+  _globals['_LISTASSAYSREQUEST']._serialized_end=1762
+  _globals['_CATALOGUE']._serialized_start=1764
+  _globals['_CATALOGUE']._serialized_end=1830
+  _globals['_ASSAY']._serialized_start=1832
+  _globals['_ASSAY']._serialized_end=1908
+  _globals['_MODEL']._serialized_start=1910
+  _globals['_MODEL']._serialized_end=2020
+  _globals['_SCORING']._serialized_start=2250
+  _globals['_SCORING']._serialized_end=2981
 # @@protoc_insertion_point(module_scope)

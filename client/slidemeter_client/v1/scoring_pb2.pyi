@@ -141,7 +141,7 @@ class Job(_message.Message):
     def __init__(self, job_id: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., name: _Optional[str] = ..., options: _Optional[_Union[JobOptions, _Mapping]] = ..., scored: _Optional[bool] = ..., reason: _Optional[str] = ..., tiles_done: _Optional[int] = ..., tiles_total: _Optional[int] = ..., submit_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("json", "scores", "files")
+    __slots__ = ("json", "scores", "files", "scope_text", "findings")
     class ScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -152,10 +152,34 @@ class Result(_message.Message):
     JSON_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
+    SCOPE_TEXT_FIELD_NUMBER: _ClassVar[int]
+    FINDINGS_FIELD_NUMBER: _ClassVar[int]
     json: str
     scores: _containers.ScalarMap[str, float]
     files: _containers.RepeatedCompositeFieldContainer[File]
-    def __init__(self, json: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ...) -> None: ...
+    scope_text: str
+    findings: _containers.RepeatedCompositeFieldContainer[Finding]
+    def __init__(self, json: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., scope_text: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
+
+class Finding(_message.Message):
+    __slots__ = ("code", "label", "text", "number", "unit", "caveat", "role", "basis")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    CAVEAT_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    BASIS_FIELD_NUMBER: _ClassVar[int]
+    code: str
+    label: str
+    text: str
+    number: float
+    unit: str
+    caveat: str
+    role: str
+    basis: str
+    def __init__(self, code: _Optional[str] = ..., label: _Optional[str] = ..., text: _Optional[str] = ..., number: _Optional[float] = ..., unit: _Optional[str] = ..., caveat: _Optional[str] = ..., role: _Optional[str] = ..., basis: _Optional[str] = ...) -> None: ...
 
 class DownloadFileRequest(_message.Message):
     __slots__ = ("job_id", "path", "offset_bytes")

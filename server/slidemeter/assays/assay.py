@@ -1,109 +1,188 @@
-"""What an assay is, and what it is given."""
+"""What an assay declares. The pipeline, the exports, review and the LIS go by nothing else."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import slidemeter_kernels as kernels
-from slidemeter.annotations.reader_points import ReaderPoints
+from numpy.typing import NDArray
+
 from slidemeter.annotations.regions import Region
-from slidemeter.assays.cutoffs import Cutoffs
-from slidemeter.objects import Objects
+from slidemeter.assays.findings import Finding, Quantity
+from slidemeter.assays.options import Option
+from slidemeter.assays.registry import options_of
+from slidemeter.assays.subject import Assessment, Details, Subject
+from slidemeter.drawing.views import ColouredMap, View
 from slidemeter.preparation.coarse_map import ClassMap
-from slidemeter.result import FAILED, NOT_EVALUABLE, SCORED, Document, ImageRecord
-from slidemeter.tables import Parameter
+from slidemeter.results.objects import NO_OBJECTS, Objects, StoredObjects
+from slidemeter.results.record import ImageRecord, Record
 
-# `slidemeter_kernels.tally`, on whichever device.
-Tally = Callable[[Any, Any, int, int], Any]
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What is scored. `failed` has each lost crop's name and cause; `constants` are the models'."""
-
-    scope: str
-    images: Sequence[ImageRecord]
-    regions: Sequence[Region] = ()
-    failed: Sequence[tuple[str, str]] = ()
-    cutoffs: Cutoffs | None = None
-    class_maps: Sequence[ClassMap | None] = ()
-    reader_points: ReaderPoints | None = None
-    constants: Mapping[str, float] = field(default_factory=dict)
-    tally: Tally = kernels.tally
-
-    def lost(self, regions: Sequence[Document]) -> list[Document]:
-        """Of a pooled case: the crops that were not searched. An empty one loses nothing."""
-        faults = {image.fault for image in self.images} - {None}
-        return [r for r in regions if r["status"] == FAILED or r["reason"] in faults]
-
-    def scored_parts(self, scores: Sequence[Document], needed: str, lack: str) -> list[Document]:
-        """`regions`: each crop of a case or marked region with its scores, then the failed crops.
-
-        A part whose `needed` score is empty is not evaluable, because of `lack`.
-        """
-        listed = []
-        for (name, kind, area_mm2, image, fault), own in zip(self._parts(), scores, strict=True):
-            reason = None if own[needed] else fault or why_none([image], lack)
-            status = NOT_EVALUABLE if reason else SCORED
-            described = {"name": name, "classification": kind, "area_mm2": area_mm2}
-            listed.append(described | {"status": status, "reason": reason, "scores": own})
-        unknown: Document = {"classification": None, "area_mm2": None, "status": FAILED}
-        return listed + [
-            {"name": n, "reason": why, "scores": {}} | unknown for n, why in self.failed
-        ]
-
-    def _parts(self) -> list[tuple[str, str | None, float, ImageRecord, str | None]]:
-        if self.scope == "case":
-            return [(i.name, None, i.analysed_area_mm2, i, None) for i in self.images]
-        image = self.images[0]
-        return [
-            (r.name, r.classification, r.area.area * image.mpp**2 / 1e6, image, r.fault)
-            for r in self.regions
-        ]
+MAIN_QUANTITIES = 3
+# Besides an assay's own styles: an object that is shown but does not count, and one not shown.
+UNCOUNTED = -1
+HIDDEN = -2
 
 
-@dataclass(frozen=True)
-class Assay:
-    """`models` names the shipped ones, in the order in which they run.
+class Style(NamedTuple):
+    """How a kind of object is drawn, and named in the legend. `mark` is written beside it."""
 
-    `headings` says what each scope's scores mean. The first three `parameters` are the main ones.
-    `assess` gives the assay's part of `result.json`. With `takes_any_classes`, any model of the
-    shipped one's task serves, and the stain is that model's.
+    key: str
+    label: str
+    colour: str
+    mark: str = ""
+
+
+class Gallery(NamedTuple):
+    """A list of objects for a reviewer: those of one `style`, in the order of one `column`.
+
+    `caption` is formatted with that column's value.
     """
+
+    key: str
+    title: str
+    style: str
+    column: str
+    caption: str
+    highest_first: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectKind:
+    """The objects that an assay counts: how they are stored, drawn, corrected and exported."""
+
+    # From `point_schema` or `outline_schema`.
+    schema: Any
+    # Outlined objects outside this range are dropped, and larger ones counted as oversized.
+    size_range_um2: tuple[float, float] = (0.0, float("inf"))
+
+    # The styles of objects that count. `style_of` gives each object's place among them, or
+    # `UNCOUNTED` or `HIDDEN`.
+    styles: tuple[Style, ...]
+    style_of: Callable[[Objects, Subject], NDArray[Any]]
+    uncounted_label: str = "not counted"
+    # The radius of the ring around a point, and the side of one object's picture.
+    ring_um: float = 4.0
+    picture_um: float = 32.0
+    # Further out than this, in µm per screen pixel, the page shows the heat map instead.
+    shown_up_to_mpp: float = 1.0
+    galleries: tuple[Gallery, ...] = ()
+
+    # The values that a reviewer may put in the column `grade`.
+    grades: Sequence[int] = ()
+
+    # In GeoJSON, the class is `class_name` formatted with the object's `class_column`.
+    class_name: str = "{}"
+    class_column: str | None = None
+    measurements: tuple[str, ...] = ()
+
+    @property
+    def is_outlined(self) -> bool:
+        return "shape" in self.schema.names
+
+    @property
+    def legend(self) -> tuple[Style, ...]:
+        """The assay's styles, and then the one that `UNCOUNTED` indexes."""
+        return (*self.styles, Style("uncounted", self.uncounted_label, "#ffb000"))
+
+
+class HeatMap(NamedTuple):
+    """The score `key` of each of a record's `fields`, which are `size_um` wide and high.
+
+    `field_caption` is formatted with a field. Without `span`, the values set the colour scale.
+    """
+
+    key: str
+    size_um: tuple[float, float]
+    caption: str
+    field_caption: str
+    span: tuple[float, float] | None = None
+
+
+class CutoffRules(NamedTuple):
+    """The scores that a cut-off file may be for, and the fewest objects for a call."""
+
+    scores: tuple[str, ...]
+    least_count: int
+
+
+class ReportPart(NamedTuple):
+    """What an assay's template shows. Each of `views` gets the slide's pixels."""
+
+    values: Mapping[str, object]
+    views: Sequence[View] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assay:
+    """An assay's declaration. docs/assays.md explains it with an example."""
 
     name: str
     title: str
-    stain: str
-    models: tuple[str, ...]
-    schema: Any
+    # Where its `report.html` and `cutoffs/*.toml` lie, if it has any.
+    folder: Path
+    # The published method, for the report.
+    method: str
+
+    # The stain that it needs. With None, any model of the same task serves, in that one's stain.
+    stain: str | None
+    # Shipped models by name, or folders, in the order in which they run.
+    models: tuple[str | Path, ...]
+    objects: ObjectKind | None = None
+    # How far around marked regions the class map is made.
+    reach_um: float = 0.0
+    # Whether the class map keeps each tile's probabilities.
+    keeps_probabilities: bool = False
+    # Whether the limit on artefacts holds for each marked region, and not only for them all.
+    judges_each_region: bool = False
+    # Why `--colour` must not be used, if it must not.
+    refuses_colour: str | None = None
+
+    # The scores, as a pure function of the stored objects and the subject.
+    assess: Callable[[Objects, Subject], Assessment]
+    # What the score `count` counts, and the other scores. The first three are the main ones.
     count_label: str
-    parameters: tuple[Parameter, ...]
+    quantities: tuple[Quantity, ...]
+    # What the scores mean, for each scope.
     headings: Mapping[str, str]
-    assess: Callable[[Objects, Subject], Document]
-    takes_any_classes: bool = False
+    # The keys that it adds to `result.json`. Their defaults are those of a result with no score.
+    details: type[Details] = Details
+    # What a scored record says besides its quantities and cut-offs.
+    further_findings: Callable[[Record], Iterable[Finding]] = lambda record: ()
+    cutoff_rules: CutoffRules | None = None
+
+    heat_map: HeatMap | None = None
+    # How an image's class map is shown, given the marked regions.
+    colour_classes: Callable[[Sequence[Region], ImageRecord, ClassMap], ColouredMap] | None = None
+    report: Callable[[Record, StoredObjects, Subject], ReportPart] | None = None
+    # Writes the files that each of its result folders has.
+    write_files: Callable[[Subject, Path], None] | None = None
 
     @property
-    def count(self) -> Parameter:
-        return Parameter("count", self.count_label, 0)
+    def options(self) -> tuple[Option, ...]:
+        return options_of(self.name)
 
+    @property
+    def schema(self) -> Any:
+        return self.objects.schema if self.objects else NO_OBJECTS
 
-def why_none(images: Sequence[ImageRecord], otherwise: str) -> str:
-    if all(image.fault for image in images):
-        return str(images[0].fault)
-    has_tissue = any(image.analysed_area_mm2 for image in images)
-    if has_artefacts(images):
-        otherwise += " outside the artefacts"
-    return otherwise if has_tissue else "no tissue was found"
+    @property
+    def count(self) -> Quantity:
+        return Quantity("count", self.count_label, 0)
 
+    @property
+    def main_quantities(self) -> tuple[Quantity, ...]:
+        """Those that a headline or a table's row has. The count is the last."""
+        return (*self.quantities[:MAIN_QUANTITIES], self.count)
 
-def has_artefacts(images: Sequence[ImageRecord]) -> bool:
-    return any(any((image.artefact_mm2 or {}).values()) for image in images)
+    @property
+    def cutoff_files(self) -> dict[str, Path]:
+        return {path.stem: path for path in sorted(self.folder.glob("cutoffs/*.toml"))}
 
+    def quantity(self, key: str) -> Quantity:
+        return next(each for each in (*self.quantities, self.count) if each.key == key)
 
-def case_notes(subject: Subject, regions: Sequence[Document]) -> list[str]:
-    """Of the parts that gave no score, and of crops that are given twice."""
-    ending = ", so the case is incomplete" if subject.scope == "case" else ""
-    notes = [f"'{r['name']}' is left out{ending}: {r['reason']}." for r in regions if r["reason"]]
-    if len({image.sha256 for image in subject.images}) < len(subject.images):
-        notes.append("Some crops are copies of each other, and each copy counts.")
-    return notes
+    def class_overlay(self, subject: Subject, crop: int) -> ColouredMap | None:
+        classes = subject.class_maps[crop]
+        if not (classes and self.colour_classes):
+            return None
+        return self.colour_classes(subject.regions, subject.images[crop], classes)

@@ -5,40 +5,45 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from slidemeter.tables import Parameter
+from slidemeter.assays.findings import NOT_VALIDATED, Quantity
+
+LARGEST_NUCLEUS_UM2 = 2000.0
 
 Values = NDArray[np.float64]
-Scores = dict[str, float | None]
+Statistics = dict[str, float | None]
 
 
 _LARGE_UM2 = {"area_above_37_8_um2_percent": 37.8, "area_above_50_3_um2_percent": 50.3}
 _INDENTED = {f"solidity_below_0_{limit}_percent": limit / 1000 for limit in (913, 936, 943)}
 
 SIZE = (
-    Parameter("area_sd_um2", "Area, SD (µm²)", 2),
-    Parameter("area_mean_um2", "Area, mean (µm²)", 2),
-    Parameter("area_median_um2", "Area, median (µm²)", 2),
-    Parameter("area_p90_um2", "Area, 90th percentile (µm²)", 2),
-    Parameter("area_p90_over_median", "Area, 90th percentile over median", 2),
-    Parameter("area_largest_tenth_mean_um2", "Area, mean of the largest 10% (µm²)", 2),
-    Parameter("area_max_um2", "Area, maximum (µm²)", 2),
-    *(Parameter(key, f"Area above {limit} µm² (%)", 1) for key, limit in _LARGE_UM2.items()),
-    Parameter("area_skewness", "Area, skewness", 2),
+    Quantity("area_sd_um2", "Area, SD (µm²)", 2),
+    Quantity("area_mean_um2", "Area, mean (µm²)", 2),
+    Quantity("area_median_um2", "Area, median (µm²)", 2),
+    Quantity("area_p90_um2", "Area, 90th percentile (µm²)", 2),
+    Quantity("area_p90_over_median", "Area, 90th percentile over median", 2),
+    Quantity("area_largest_tenth_mean_um2", "Area, mean of the largest 10% (µm²)", 2),
+    Quantity("area_max_um2", "Area, maximum (µm²)", 2),
+    *(Quantity(key, f"Area above {limit} µm² (%)", 1) for key, limit in _LARGE_UM2.items()),
+    Quantity("area_skewness", "Area, skewness", 2),
 )
 SHAPE = (
     *(
-        Parameter(f"{name}_{statistic.lower()}", f"{name.title()}, {statistic}", 3)
+        Quantity(f"{name}_{statistic.lower()}", f"{name.title()}, {statistic}", 3, NOT_VALIDATED)
         for name in ("eccentricity", "solidity")
         for statistic in ("mean", "SD", "skewness")
     ),
-    *(Parameter(key, f"Solidity below {limit} (%)", 1) for key, limit in _INDENTED.items()),
+    *(
+        Quantity(key, f"Solidity below {limit} (%)", 1, NOT_VALIDATED)
+        for key, limit in _INDENTED.items()
+    ),
 )
 SOLIDITY_PERCENTAGES = tuple(_INDENTED)
 
 
-def size_scores(area_um2: Values) -> Scores:
+def size_scores(area_um2: Values) -> Statistics:
     if not len(area_um2):
-        return dict.fromkeys(parameter.key for parameter in SIZE)
+        return dict.fromkeys(each.key for each in SIZE)
     ordered = np.sort(area_um2)
     median, p90 = _quantile(ordered, 0.5), _quantile(ordered, 0.9)
     mean, sd, skewness = _moments(ordered)
@@ -55,8 +60,8 @@ def size_scores(area_um2: Values) -> Scores:
     }
 
 
-def shape_scores(eccentricity: Values, solidity: Values) -> Scores:
-    scores: Scores = dict.fromkeys(parameter.key for parameter in SHAPE)
+def shape_scores(eccentricity: Values, solidity: Values) -> Statistics:
+    scores: Statistics = dict.fromkeys(each.key for each in SHAPE)
     if not len(solidity):
         return scores
     for name, values in (("eccentricity", eccentricity), ("solidity", solidity)):

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from slidemeter.benchmark.load import LoadStep, Sample, under_load, warm_up_with
 from slidemeter.errors import RunnerError
-from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
+from slidemeter.results.publishing import OutputFolder
 
 
 def measure_locally(
@@ -52,7 +52,7 @@ def _measure(
     def score(slide: Path) -> Sample:
         with tempfile.TemporaryDirectory(dir=scratch) as out:
             began = time.perf_counter()
-            result = scorer.score([slide], None, Destination(Path(out), "result"), go_on)
+            result = scorer.score([slide], None, OutputFolder(Path(out), "result"), go_on)
             return Sample.of(result.document, time.perf_counter() - began)
 
     with Scorer(settings) as scorer:

@@ -18,7 +18,8 @@ from slidemeter.benchmark.report import plot_png
 from slidemeter.benchmark.synthetic import drawn_for, write_square
 from slidemeter.errors import UsageError
 from slidemeter.files import replace_file, staging_in
-from slidemeter.pipeline.settings import Settings, usable_cores
+from slidemeter.inference.devices.cores import usable_cores
+from slidemeter.pipeline.settings import Settings
 from slidemeter.slides.drawn import MPP
 
 JSON_FILE = "bench.json"

@@ -20,10 +20,12 @@ from slidemeter.cli import (
     train,
     triton,
 )
-from slidemeter.errors import SlidemeterError, UsageError
+from slidemeter.errors import SlidemeterError, UsageError, on_command_line
 from slidemeter.tables import printable
 
-NOT_SCORED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+NOT_SCORED = 1
+WRONG_CALL = 2
+INTERRUPTED = 130
 _ON_FILES = score, measure, info, study, evaluate, train, convert
 _ON_MACHINES = serve, token, outbox, triton, node, bench
 
@@ -57,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(options.run(options))
     except SlidemeterError as error:
-        print(f"slidemeter: {printable(str(error))}", file=sys.stderr)
+        print(f"slidemeter: {printable(on_command_line(error))}", file=sys.stderr)
         return WRONG_CALL if isinstance(error, UsageError) else NOT_SCORED
     except BrokenPipeError:  # the reader has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

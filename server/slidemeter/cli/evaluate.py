@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from slidemeter.cli.options import (
+    add_assay_option,
     add_device_options,
     add_labelled_folder_options,
     add_model_option,
@@ -15,7 +16,7 @@ from slidemeter.cli.options import (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_labelled_folder_options(parser)
-    add("--assay", default="morphometry", metavar="morphometry|hemosiderin|stils|regions")
+    add_assay_option(parser)
     add_model_option(parser)
     add("--robustness", action="store_true", help="also try lower resolution, JPEG and other stain")
     add("--out", type=Path, metavar="DIR", help="write a page with the worst images, and JSON")

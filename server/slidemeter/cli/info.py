@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from slidemeter.errors import InputError, ScaleError
+from slidemeter.errors import InputError, ScaleError, on_command_line
 from slidemeter.tables import printable
 
 
@@ -38,7 +38,7 @@ def _facts(path: Path) -> dict[str, Any]:
     try:
         scale = resolve_scale(slide.stated_scale, None).as_record()
     except ScaleError as error:
-        scale = {"mpp": None, "mpp_fault": str(error)}
+        scale = {"mpp": None, "mpp_fault": on_command_line(error)}
     return {
         "input": printable(str(path)),
         "format": slide.format,

@@ -26,15 +26,14 @@ def run(options: argparse.Namespace) -> int:
 
     from slidemeter.cli.printing import print_outcomes
     from slidemeter.cohort import in_turn, run_batch
-    from slidemeter.pipeline.manual import Measurer
+    from slidemeter.pipeline.measurer import Measurer
     from slidemeter.pipeline.settings import Settings
 
     settings = Settings(
         mpp=options.mpp, roi=options.roi, cutoffs=options.cutoffs, exports=tuple(options.export)
     )
     paths = list(dict.fromkeys(options.inputs))
-    check_one_input("--roi", options.roi, len(paths))
-    check_one_input("--image", options.image, len(paths))
+    check_one_input(["--image"] if options.image else settings.flags_of_one_slide, len(paths))
     measurer = Measurer(settings, options.image, options.stratified)
     outcomes = run_batch(in_turn(measurer.score), paths, options.case, options.out, settings.assay)
     is_batch = len(paths) > 1 and options.case is None

@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from slidemeter.files import replace_file
-    from slidemeter.pipeline.mitoses import count_mitoses
+    from slidemeter.mitoses import count_mitoses
+    from slidemeter.results.record import plain
 
     if any(vars(options)[key] for key in ("inputs", "case", "cutoffs", "export", "stratified")):
         raise UsageError(
@@ -39,15 +40,15 @@ def run(options: argparse.Namespace) -> int:
     )
     if options.out:
         target = options.out / f"{options.mitoses.stem}.mitoses.json"
-        replace_file(target, json.dumps(found, indent=1).encode())
-    field, classes = found["field"], "".join(f" '{name}'" for name in found["classes"])
+        replace_file(target, json.dumps(plain(found), indent=1).encode())
+    field, classes = found.field, "".join(f" '{name}'" for name in found.classes)
     lines = [
-        f"{found['name']}: mitotic count {found['mitotic_count']} ({found['group']}) in a "
-        f"{field['source']} field of {field['area_mm2']:.2f} mm²",
-        f"The field is {field['width_px']:.0f} x {field['height_px']:.0f} px, from "
-        f"({field['x']:.0f}, {field['y']:.0f}). Marks{classes} in all: {found['marked_count']}.",
-        *found["notes"],
+        f"{found.name}: mitotic count {found.mitotic_count} ({found.group}) in a "
+        f"{field.source} field of {field.area_mm2:.2f} mm²",
+        f"The field is {field.width_px:.0f} x {field.height_px:.0f} px, from "
+        f"({field.x:.0f}, {field.y:.0f}). Marks{classes} in all: {found.marked_count}.",
+        *found.notes,
         "The groups are those for canine cutaneous mast cell tumours. For research use only.",
     ]
-    print(json.dumps(found) if options.json else "\n".join(map(printable, lines)))
+    print(json.dumps(plain(found)) if options.json else "\n".join(map(printable, lines)))
     return 0

@@ -1,14 +1,22 @@
 """Options that several commands share."""
 
 import argparse
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from slidemeter.assays.options import Option, flag_of
+from slidemeter.assays.registry import ASSAYS, DEFAULT_ASSAY, options_of
 from slidemeter.errors import UsageError
+from slidemeter.tables import names_in
 
 if TYPE_CHECKING:
     from slidemeter.pipeline.settings import Settings
+
+_OF_ASSAY = "of_assay_"
 
 
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +30,25 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_assay_option(parser: argparse.ArgumentParser) -> None:
-    names = "morphometry|hemosiderin|stils|regions"
-    parser.add_argument("--assay", default="morphometry", metavar=names)
+    parser.add_argument("--assay", default=DEFAULT_ASSAY, metavar="|".join(ASSAYS))
+
+
+def add_options_of_assays(parser: argparse.ArgumentParser) -> None:
+    """Every assay's own options. `Settings` refuses those that the chosen assay does not have."""
+    users: dict[str, dict[str, Option]] = defaultdict(dict)
+    for assay in ASSAYS:
+        with suppress(UsageError):  # another package's, which says why it fails once it is chosen
+            for option in options_of(assay):
+                users[option.name][assay] = option
+    for name, by_assay in users.items():
+        choices = dict.fromkeys(each for option in by_assay.values() for each in option.choices)
+        what = "; ".join(f"{assay}: {option.help}" for assay, option in by_assay.items())
+        parser.add_argument(
+            flag_of(name),
+            dest=_OF_ASSAY + name,
+            metavar="|".join(choices) or "FILE",
+            help=what.replace("%", "%%"),
+        )
 
 
 def add_mpp_option(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +59,7 @@ def add_mpp_option(parser: argparse.ArgumentParser) -> None:
 def add_export_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--export",
-        type=lambda names: [name.strip().lower() for name in names.split(",")],
+        type=names_in,
         action="extend",
         default=[],
         metavar="geojson,labels,csv",
@@ -65,7 +90,7 @@ def add_preparation_options(parser: argparse.ArgumentParser) -> None:
     add("--no-quality", dest="quality", action="store_false", help="score ink, folds and blur too")
     add(
         "--colour",
-        type=lambda names: tuple(name.strip().lower() for name in names.split(",")),
+        type=names_in,
         default=(),
         metavar="icc,macenko|reinhard|histogram",
         help="apply the slide's ICC profile, or normalise it, or both",
@@ -94,19 +119,25 @@ def add_triton_options(parser: argparse.ArgumentParser) -> None:
 
 
 def settings_of(options: argparse.Namespace) -> "Settings":
-    """Settings that the command has no option for keep their defaults."""
+    """The settings that a command was given. Those that it has no option for keep defaults."""
     from slidemeter.inference.manifest_file import model_folder
     from slidemeter.inference.triton.target import triton_target
     from slidemeter.pipeline.settings import Settings
 
     given: dict[str, Any] = vars(options) | {
         "models": tuple(map(model_folder, options.models)),
+        "options": {
+            name.removeprefix(_OF_ASSAY): value
+            for name, value in vars(options).items()
+            if name.startswith(_OF_ASSAY) and value is not None
+        },
         "exports": tuple(options.export),
         "triton": triton_target(options.triton, options.triton_tls, options.triton_ca_file),
     }
     return Settings(**{f.name: given[f.name] for f in fields(Settings) if f.name in given})
 
 
-def check_one_input(option: str, value: object, count: int) -> None:
-    if value and count > 1:
-        raise UsageError(f"{option} belongs to one slide, and {count} inputs were given")
+def check_one_input(flags: Sequence[str], count: int) -> None:
+    """Refuse options that describe one slide, if there are several inputs."""
+    if flags and count > 1:
+        raise UsageError(f"{flags[0]} belongs to one slide, and {count} inputs were given")

@@ -8,6 +8,7 @@ from slidemeter.cli.options import (
     add_assay_option,
     add_device_options,
     add_model_option,
+    add_options_of_assays,
     add_preparation_options,
     add_scoring_options,
     add_threads_option,
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="where the results go")
     add_assay_option(parser)
     add_scoring_options(parser)
-    add("--reader", type=Path, metavar="FILE", help="hemosiderin: a reader's own graded points")
+    add_options_of_assays(parser)
     add_model_option(parser)
     add("--block-size", type=int, metavar="PX", help="model pixels decoded at once; same scores")
     add_preparation_options(parser)
@@ -43,20 +44,19 @@ def run(options: argparse.Namespace) -> int:
 
     settings = settings_of(options)
     paths = find_slides(options.inputs)
-    check_one_input("--roi", options.roi, len(paths))
-    check_one_input("--reader", options.reader, len(paths))
+    check_one_input(settings.flags_of_one_slide, len(paths))
     is_batch = len(paths) > 1 and options.case is None
     with ExitStack() as stack:
         if options.cluster:
             from slidemeter.cohort.cluster import joined
 
             cluster = joined(options.cluster, settings, options.out, options.force, tell)
-            run_tasks = stack.enter_context(cluster)
+            run_items = stack.enter_context(cluster)
         else:
             machine = stack.enter_context(Machine(settings, options.force, with_progress_bar))
             if machine.gpu_declined:
                 tell(f"Scoring on the CPU: {machine.gpu_declined}")
-            run_tasks = machine.run
-        run_tasks = counted(run_tasks) if is_batch else run_tasks
-        outcomes = run_batch(run_tasks, paths, options.case, options.out, settings.assay)
+            run_items = machine.run
+        run_items = counted(run_items) if is_batch else run_items
+        outcomes = run_batch(run_items, paths, options.case, options.out, settings.assay)
         return print_outcomes(outcomes, options.out, is_batch, options.json)

@@ -19,9 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    from slidemeter.inference.devices.cores import usable_cores
     from slidemeter.inference.manifest import REPOSITORY
     from slidemeter.inference.triton import launch
-    from slidemeter.pipeline.settings import usable_cores
 
     if options.install_only:
         launch.install()

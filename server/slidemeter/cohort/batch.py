@@ -8,10 +8,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from slidemeter.errors import InputError, SlidemeterError
+from slidemeter.errors import InputError, SlidemeterError, on_command_line
 from slidemeter.exports import summary
-from slidemeter.pipeline.folders import Destination
-from slidemeter.result import RESULT_FILE, Document, Result
+from slidemeter.exports.summary import SummaryRow
+from slidemeter.results.folders import RESULT_FILE
+from slidemeter.results.publishing import OutputFolder
+from slidemeter.results.result import Result
 from slidemeter.slides import slide_name
 from slidemeter.tables import printable
 
@@ -19,13 +21,13 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Task:
+class BatchItem:
     """One slide, or the crops of a case, and its place in the batch."""
 
     index: int
     paths: Sequence[Path]
     case: str | None
-    destination: Destination | None
+    out: OutputFolder | None
 
     @property
     def label(self) -> str:
@@ -35,38 +37,38 @@ class Task:
 
 @dataclass(frozen=True)
 class Outcome:
-    """There is a result or a cause. A result that `is_reused` is an earlier run's."""
+    """An input's result, or why it has none. A result that `is_reused` is an earlier run's."""
 
-    task: Task
+    item: BatchItem
     result: Result | None = None
     cause: str | None = None
     is_reused: bool = False
 
 
 Outcomes = Generator[Outcome, None, None]
-Score = Callable[[Sequence[Path], str | None, Destination | None], Result]
-# Gives each task's outcome, in any order.
-Run = Callable[[Sequence[Task]], Outcomes]
+Score = Callable[[Sequence[Path], str | None, OutputFolder | None], Result]
+# Gives each item's outcome, in any order.
+Run = Callable[[Sequence[BatchItem]], Outcomes]
 
 
 def run_batch(
     run: Run, paths: Sequence[Path], case: str | None, out: Path | None, assay: str
 ) -> Outcomes:
-    """Several inputs get a summary, even if the batch is interrupted. One keeps it current."""
-    tasks = _tasks(paths, case, out)
-    summarised = out if out and (len(tasks) > 1 or summary.has_summary(out)) else None
+    """Run the inputs. Several get a summary, even if interrupted; one keeps a summary current."""
+    items = _items(paths, case, out)
+    summarised = out if out and (len(items) > 1 or summary.has_summary(out)) else None
     if summarised:
         summary.check_summary_place(summarised)
-    rows: dict[int, Document] = {}
+    rows: dict[int, SummaryRow] = {}
     try:
-        with closing(run(tasks)) as outcomes:
+        with closing(run(items)) as outcomes:
             for outcome in outcomes:
-                task, result = outcome.task, outcome.result
+                item, result = outcome.item, outcome.result
                 if result is None:
-                    shown = printable(case or task.paths[0].name)
-                    rows[task.index] = summary.failure_row(shown, assay, str(outcome.cause))
+                    shown = printable(case or item.paths[0].name)
+                    rows[item.index] = SummaryRow(input=shown, assay=assay, reason=outcome.cause)
                 elif result.folder:
-                    rows[task.index] = summary.result_row(result.document, result.folder)
+                    rows[item.index] = SummaryRow.of(result.record, result.folder)
                 yield outcome
     finally:
         if summarised and (rows or any(summarised.glob(f"[!.]*/{RESULT_FILE}"))):
@@ -74,32 +76,34 @@ def run_batch(
 
 
 def in_turn(score: Score) -> Run:
-    return lambda tasks: (attempt(score, task) for task in tasks)
+    return lambda items: (attempt(score, item) for item in items)
 
 
-def attempt(score: Score, task: Task) -> Outcome:
-    """Raises only what is not the input's own fault."""
+def attempt(score: Score, item: BatchItem) -> Outcome:
+    """Score one input. This raises only what is not the input's own fault."""
     try:
-        return Outcome(task, score(task.paths, task.case, task.destination))
+        return Outcome(item, score(item.paths, item.case, item.out))
     except InputError as error:
-        return Outcome(task, cause=printable(str(error)))
+        return Outcome(item, cause=printable(on_command_line(error)))
     except SlidemeterError:
         raise
     except Exception as error:
         _log.exception("A fault in Slidemeter; please report it")
-        return Outcome(task, cause=printable(f"an unexpected error: {error!r}"))
+        return Outcome(item, cause=printable(f"an unexpected error: {error!r}"))
 
 
-def _tasks(paths: Sequence[Path], case: str | None, out: Path | None) -> list[Task]:
+def _items(paths: Sequence[Path], case: str | None, out: Path | None) -> list[BatchItem]:
     groups = [list(paths)] if case is not None else [[path] for path in paths]
     names = [case] if case is not None else [slide_name(path) for path in paths]
     uses = Counter(map(_folded, names))
     return [
-        Task(index, group, case, Destination(out, name, uses[_folded(name)] > 1) if out else None)
+        BatchItem(
+            index, group, case, OutputFolder(out, name, uses[_folded(name)] > 1) if out else None
+        )
         for index, (name, group) in enumerate(zip(names, groups, strict=True))
     ]
 
 
 def _folded(name: str) -> str:
-    """Names that some file systems take for the same."""
+    """A form that is equal for names that some file systems take for the same."""
     return unicodedata.normalize("NFC", name).casefold()

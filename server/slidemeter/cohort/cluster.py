@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from slidemeter.annotations.regions import read_regions
-from slidemeter.cohort.batch import Outcome, Outcomes, Run, Task
+from slidemeter.cohort.batch import BatchItem, Outcome, Outcomes, Run
 from slidemeter.cohort.placement import Share, shares
 from slidemeter.cohort.ray_library import load_ray, reaching
 from slidemeter.cohort.recipe import recipe_of
@@ -31,11 +31,10 @@ from slidemeter.cohort.worker import (
     stamp_of,
 )
 from slidemeter.errors import DeviceError, InputError, RunnerError, SlidemeterError, UsageError
-from slidemeter.files import locked, staging_in
-from slidemeter.pipeline.draft import check_inputs
-from slidemeter.pipeline.folders import choose_folder
+from slidemeter.files import staging_in
 from slidemeter.pipeline.settings import MOST_DEFAULT_THREADS, Settings
-from slidemeter.result import load_result
+from slidemeter.results.publishing import publish
+from slidemeter.results.result import load_result
 from slidemeter_client.addresses import Address
 
 TRIES = 3
@@ -72,12 +71,12 @@ def joined(
         on_gpus = has_gpus and settings.device != "cpu"
         sent = portable(settings if on_gpus else replace(settings, device="cpu"))
 
-        def run(tasks: Sequence[Task]) -> Outcomes:
-            for task in tasks:
-                check_inputs(len(task.paths), task.case, bool(settings.roi or settings.reader))
+        def run(items: Sequence[BatchItem]) -> Outcomes:
+            for item in items:
+                settings.check_inputs(len(item.paths), item.case)
             with staging_in(out) as staging:
                 brief = Brief(sent, recipe, force, staging.folder.absolute(), STALL_S)
-                yield from _Dispatcher(ray, settings, brief, on_gpus, tell, tasks).outcomes()
+                yield from _Dispatcher(ray, settings, brief, on_gpus, tell, items).outcomes()
 
         yield run
     finally:
@@ -86,13 +85,13 @@ def joined(
 
 @dataclass(eq=False)
 class _Seat:
-    """A worker. With a `call` and no `task`, it is being asked whether it is ready."""
+    """A worker. With a `call` and no `item`, it is being asked whether it is ready."""
 
     node: str
     number: int
     actor: Any
     call: Any
-    task: Task | None = None
+    item: BatchItem | None = None
     stamp: Stamp | None = None
     has_answered: bool = False
 
@@ -105,17 +104,17 @@ class _Dispatcher:
         brief: Brief,
         on_gpus: bool,
         tell: Callable[[str], None],
-        tasks: Sequence[Task],
+        items: Sequence[BatchItem],
     ) -> None:
         self._ray, self._settings, self._brief = ray, settings, brief
         self._on_gpus, self._tell, self._worker = on_gpus, tell, ray.remote(Worker)
-        self._waiting = deque(tasks)
+        self._waiting = deque(items)
         self._seats: list[_Seat] = []
         self._addresses: dict[str, str] = {}
         self._left_out: dict[str, SlidemeterError] = {}
         self._losses: Counter[int] = Counter()
         self._false_starts: Counter[str] = Counter()
-        # By node: the tasks whose files it does not see, and whether it has seen any.
+        # By node: the items whose files it does not see, and whether it has seen any.
         self._unshared: defaultdict[str, set[int]] = defaultdict(set)
         self._sharing: set[str] = set()
         self._polled = time.monotonic()
@@ -125,7 +124,7 @@ class _Dispatcher:
     def outcomes(self) -> Outcomes:
         try:
             self._fill_seats()
-            while self._waiting or any(seat.task for seat in self._seats):
+            while self._waiting or any(seat.item for seat in self._seats):
                 if time.monotonic() - self._polled >= _POLL_S:
                     self._fill_seats()
                 while self._waiting and self._is_seen_by_none(self._waiting[0]):
@@ -133,9 +132,9 @@ class _Dispatcher:
                     yield Outcome(self._waiting.popleft(), cause=cause)
                 for seat in (seat for seat in self._seats if not seat.call):
                     unseen = self._unshared[seat.node]
-                    if task := next((t for t in self._waiting if t.index not in unseen), None):
-                        self._waiting.remove(task)
-                        self._send(seat, task)
+                    if item := next((t for t in self._waiting if t.index not in unseen), None):
+                        self._waiting.remove(item)
+                        self._send(seat, item)
                 if not (calls := {seat.call: seat for seat in self._seats if seat.call}):
                     time.sleep(_POLL_S)
                     continue
@@ -145,9 +144,9 @@ class _Dispatcher:
         finally:
             self._dismiss(self._seats)
 
-    def _is_seen_by_none(self, task: Task) -> bool:
+    def _is_seen_by_none(self, item: BatchItem) -> bool:
         nodes = {seat.node for seat in self._seats}
-        return bool(nodes) and all(task.index in self._unshared[node] for node in nodes)
+        return bool(nodes) and all(item.index in self._unshared[node] for node in nodes)
 
     def _fill_seats(self) -> None:
         """Also on nodes that have joined since, and in place of workers that were lost."""
@@ -183,59 +182,59 @@ class _Dispatcher:
         threads = self._settings.threads or min(share.cores, MOST_DEFAULT_THREADS)
         return placed.remote(self._brief, threads)
 
-    def _send(self, seat: _Seat, task: Task) -> None:
-        assert task.destination
-        destination = replace(task.destination, parent=task.destination.parent.absolute())
-        sent = replace(task, paths=[p.absolute() for p in task.paths], destination=destination)
-        seat.task, seat.stamp = task, stamp_of(task.paths)
+    def _send(self, seat: _Seat, item: BatchItem) -> None:
+        assert item.out
+        out = replace(item.out, parent=item.out.parent.absolute())
+        sent = replace(item, paths=[p.absolute() for p in item.paths], out=out)
+        seat.item, seat.stamp = item, stamp_of(item.paths)
         seat.call = seat.actor.score.remote(sent, seat.stamp, uuid.uuid4().hex)
 
     def _collect(self, seat: _Seat) -> Outcome | None:
-        call, task, seat.call, seat.task = seat.call, seat.task, None, None
+        call, item, seat.call, seat.item = seat.call, seat.item, None, None
         try:
             answer = self._ray.get(call)
         except self._ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None)
             if (
-                task
+                item
                 and isinstance(cause, UnsharedInputError)
-                and stamp_of(task.paths) != seat.stamp
+                and stamp_of(item.paths) != seat.stamp
             ):
-                return Outcome(task, cause="the file is changing; score it when it is whole")
+                return Outcome(item, cause="the file is changing; score it when it is whole")
             if isinstance(cause, SlidemeterError):
-                self._waiting.extendleft([task] if task else [])
-                if task and isinstance(cause, UnsharedInputError):
-                    (unseen := self._unshared[seat.node]).add(task.index)
+                self._waiting.extendleft([item] if item else [])
+                if item and isinstance(cause, UnsharedInputError):
+                    (unseen := self._unshared[seat.node]).add(item.index)
                     if seat.node in self._sharing or len(unseen) < _MOST_UNSHARED:
                         return None
                 self._leave_out(seat, cause)
                 return None
-            return self._lose(seat, task, cause or error)
+            return self._lose(seat, item, cause or error)
         self._tell_waiting = None
-        if task:
+        if item:
             self._sharing.add(seat.node)
-            return self._publish(task, answer)
+            return self._publish(item, answer)
         if answer and not seat.has_answered:
             self._tell(f"Scoring on the CPU at {self._addresses[seat.node]}: {answer}")
         seat.has_answered = True
         return None
 
-    def _lose(self, seat: _Seat, task: Task | None, error: Exception) -> Outcome | None:
+    def _lose(self, seat: _Seat, item: BatchItem | None, error: Exception) -> Outcome | None:
         self._dismiss([seat])
-        # Idle workers may be lost too, and must not use up the task's tries.
+        # Idle workers may be lost too, and must not use up the item's tries.
         for other in self._seats:
             other.call = other.call or other.actor.ready.remote()
-        if not task:
+        if not item:
             self._false_starts[seat.node] += not seat.has_answered
             if self._false_starts[seat.node] >= TRIES:
                 last_line = (str(error).strip().splitlines() or [repr(error)])[-1]
                 self._leave_out(seat, RunnerError(f"its workers do not start ({last_line})"))
             return None
-        self._losses[task.index] += 1
-        if self._losses[task.index] >= TRIES:
-            return Outcome(task, cause=f"its worker crashed, hung or was lost {TRIES} times")
-        self._tell(f"{task.label}: the worker at {self._addresses[seat.node]} is lost; retrying")
-        self._waiting.appendleft(task)
+        self._losses[item.index] += 1
+        if self._losses[item.index] >= TRIES:
+            return Outcome(item, cause=f"its worker crashed, hung or was lost {TRIES} times")
+        self._tell(f"{item.label}: the worker at {self._addresses[seat.node]} is lost; retrying")
+        self._waiting.appendleft(item)
         return None
 
     def _leave_out(self, seat: _Seat, error: SlidemeterError) -> None:
@@ -250,26 +249,23 @@ class _Dispatcher:
             self._ray.kill(seat.actor)
         self._seats = [seat for seat in self._seats if seat not in seats]
 
-    def _publish(self, task: Task, answer: Answer) -> Outcome:
+    def _publish(self, item: BatchItem, answer: Answer) -> Outcome:
         if not answer.folder:
-            return Outcome(task, cause=answer.cause)
+            return Outcome(item, cause=answer.cause)
         try:
             result = load_result(answer.folder)
         except InputError as error:
-            return Outcome(task, cause=f"its result did not reach this machine: {error}")
-        destination = task.destination
-        assert destination
+            return Outcome(item, cause=f"its result did not reach this machine: {error}")
+        out = item.out
+        assert out
         if answer.is_reused:
-            result.folder = destination.parent / answer.folder.name
-            return Outcome(task, result, is_reused=True)
-        with staging_in(destination.parent) as staging:
+            result.folder = out.parent / answer.folder.name
+            return Outcome(item, result, is_reused=True)
+        with staging_in(out.parent) as staging:
             answer.folder.replace(staging.folder)
             shutil.rmtree(answer.folder.parent, ignore_errors=True)
-            with locked(destination.parent):
-                name = choose_folder(destination, result.document, task.paths, self._settings)
-                staging.publish(name)
-        result.folder = destination.parent / name
-        return Outcome(task, result)
+            publish(result, staging, out, item.paths, self._settings.given_files)
+        return Outcome(item, result)
 
 
 def _alive(ray: Any) -> dict[str, Any]:

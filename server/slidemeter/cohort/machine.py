@@ -7,23 +7,24 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Self
 
-from slidemeter.cohort.batch import Outcome, Outcomes, Score, Task, attempt
+from slidemeter.cohort.batch import BatchItem, Outcome, Outcomes, Score, attempt
 from slidemeter.cohort.receipts import Receipts
 from slidemeter.cohort.recipe import recipe_of
 from slidemeter.errors import InputError
-from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.parallel import in_order
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
+from slidemeter.results.publishing import OutputFolder
 from slidemeter.slides.opening import sniff
 from slidemeter.slides.vips import VipsImage
 
 # A field has too few tiles to keep the threads busy, so several are scored at once.
-FIELD_PX, MOST_FIELDS_AT_ONCE = 16_000_000, 4
+FIELD_PX = 16_000_000
+MOST_FIELDS_AT_ONCE = 4
 
 
 class Machine:
-    """`watched` gives the way to score, for a caller that follows the progress."""
+    """Scores a batch's inputs here. `watched` wraps the scorer, to follow its progress."""
 
     def __init__(self, settings: Settings, force: bool, watched: Callable[[Scorer], Score]) -> None:
         self.recipe = recipe_of(settings)
@@ -34,21 +35,25 @@ class Machine:
         self._receipts = Receipts(settings, self.recipe) if is_steady else None
         self._force = force
 
-    def run(self, tasks: Sequence[Task]) -> Outcomes:
-        at_once = min(self._scorer.settings.thread_count, MOST_FIELDS_AT_ONCE, len(tasks))
-        for are_fields, group in groupby(tasks, _is_field):
+    def run(self, items: Sequence[BatchItem]) -> Outcomes:
+        at_once = min(self._scorer.settings.thread_count, MOST_FIELDS_AT_ONCE, len(items))
+        for are_fields, group in groupby(items, _is_field):
             if are_fields and at_once > 1:
                 with ThreadPoolExecutor(at_once, "slidemeter-field") as pool:
                     yield from in_order(pool, self.outcome, group, 2 * at_once)
             else:
                 yield from map(self.outcome, group)
 
-    def outcome(self, task: Task, elsewhere: Destination | None = None) -> Outcome:
-        """A new result goes `elsewhere`, if that is given."""
+    def outcome(self, item: BatchItem, elsewhere: OutputFolder | None = None) -> Outcome:
+        """Score an input, unless its result is up to date. A new one goes `elsewhere`, if given."""
         receipts = self._receipts
-        if receipts and not self._force and (kept := receipts.earlier(task, self._scorer.vouch())):
-            return Outcome(task, kept, is_reused=True)
-        outcome = attempt(self._score, replace(task, destination=elsewhere or task.destination))
+        if (
+            receipts
+            and not self._force
+            and (kept := receipts.earlier(item, self._scorer.runner_facts()))
+        ):
+            return Outcome(item, kept, is_reused=True)
+        outcome = attempt(self._score, replace(item, out=elsewhere or item.out))
         if receipts and outcome.result:
             receipts.write(outcome.result)
         return outcome
@@ -60,9 +65,9 @@ class Machine:
         self._scorer.__exit__(*failure)
 
 
-def _is_field(task: Task) -> bool:
-    """By its ending too, as a small picture may stand for a slide of many files."""
-    path = task.paths[0]
+def _is_field(item: BatchItem) -> bool:
+    """Whether it is one small image. The ending counts, as one may stand for a larger slide."""
+    path = item.paths[0]
     with suppress(InputError, OSError):
         is_alone = path.suffix.lower() in (".png", ".jpg", ".jpeg", ".tif", ".tiff")
         if is_alone and (format := sniff(path)) in ("PNG", "JPEG", "TIFF"):

@@ -8,7 +8,7 @@ from typing import Any
 
 from slidemeter.cohort.ray_library import load_ray, reaching, require_token
 from slidemeter.errors import RunnerError, UsageError
-from slidemeter.pipeline.settings import usable_cores
+from slidemeter.inference.devices.cores import usable_cores
 from slidemeter_client.addresses import Address
 
 # No pixel goes through Ray, which would otherwise set aside 30% of the memory.

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import slidemeter_client
 import slidemeter_kernels
-from slidemeter.assays.cutoffs import SHIPPED_CUTOFFS
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import InputError
 from slidemeter.inference.manifest_file import load_model
-from slidemeter.pipeline import quality
+from slidemeter.pipeline.detectors.artefacts import ARTEFACT_MODEL
 from slidemeter.pipeline.settings import Settings
 from slidemeter.slides import open_slide, vips
 from slidemeter.slides.fingerprint import files_sha256
@@ -21,7 +21,7 @@ from slidemeter.slides.fingerprint import files_sha256
 Recipe = dict[str, str]
 
 # These change no score, or are compared in another way. Any other setting counts.
-_APART = {"block_size", "threads", "device", "precision", "triton", "models", "exports"}
+_APART = {"block_size", "threads", "device", "precision", "triton", "models", "exports", "options"}
 _LIBRARIES = (
     *("imagecodecs", "openslide-bin", "pillow", "pyvips-binary", "simplejpeg", "tifffile"),
     *("numba", "numpy", "onnxruntime", "onnxruntime-gpu", "scipy", "shapely"),
@@ -31,27 +31,28 @@ _SOURCE_SUFFIXES = (".py", ".html", ".toml")
 
 
 def recipe_of(settings: Settings) -> Recipe:
-    """It holds no path, so that machines can compare theirs."""
-    models = [*settings.load_models(), *([load_model(quality.MODEL)] if settings.quality else [])]
+    """The recipe of a run. It holds no path, so that machines can compare theirs."""
+    models = [*settings.load_models(), *([load_model(ARTEFACT_MODEL)] if settings.quality else [])]
     chosen = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name not in _APART}
-    if cutoffs := settings.cutoffs:
-        chosen["cutoffs"] = cutoffs if cutoffs.lower() in SHIPPED_CUTOFFS else Path(cutoffs)
+    options = {option.name: value for option, value in settings.chosen_options.items()}
+    chosen["cutoffs"] = settings.cutoff_file
+    chosen |= {f"option {name}": v for name, v in (options | settings.option_files).items()}
     for name, value in chosen.items():
         if isinstance(value, Path):
             chosen[name] = value.name, _content(value, is_slide=name == "colour_reference")
-    return _installed() | {
+    return _installed(ASSAYS[settings.assay].folder) | {
         "models": _digest([replace(model, folder=Path(model.name)) for model in models]),
         "settings or their files": _digest(chosen),
     }
 
 
 def slide_sha256(path: Path) -> str:
-    """As a result records it. Raises `InputError`."""
+    """A slide's hash, as a result records it. Raises `InputError`."""
     return files_sha256(open_slide(path).files)
 
 
 def _content(path: Path, is_slide: bool) -> str:
-    """What cannot be read again, such as a pipe, equals nothing."""
+    """A file's hash. What cannot be read again, such as a pipe, equals nothing."""
     with suppress(InputError):
         if is_slide:
             return slide_sha256(path)
@@ -61,11 +62,11 @@ def _content(path: Path, is_slide: bool) -> str:
 
 
 @cache
-def _installed() -> Recipe:
-    """By the source, as a checkout changes while its version number does not."""
+def _installed(assay_folder: Path) -> Recipe:
+    """The software, by its source, as a checkout changes while its version number does not."""
     code = hashlib.sha256()
     others = (Path(str(each.__file__)).parent for each in (slidemeter_kernels, slidemeter_client))
-    for package in (Path(__file__).parents[1], *others):
+    for package in (Path(__file__).parents[1], *others, assay_folder):
         for path in sorted(package.rglob("*")):
             if (
                 path.suffix in _SOURCE_SUFFIXES

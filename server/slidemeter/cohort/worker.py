@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from slidemeter.assays.cutoffs import SHIPPED_CUTOFFS
-from slidemeter.cohort.batch import Score, Task
+from slidemeter.assays.registry import ASSAYS
+from slidemeter.cohort.batch import BatchItem, Score
 from slidemeter.cohort.machine import Machine
 from slidemeter.cohort.recipe import Recipe
 from slidemeter.errors import RunnerError, UsageError
 from slidemeter.inference.manifest import REPOSITORY
-from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
+from slidemeter.results.publishing import OutputFolder
 
 Stamp = list[tuple[int, int] | None]
 
@@ -46,7 +46,7 @@ class UnsharedInputError(RunnerError):
 
 
 class Worker:
-    """Any other `SlidemeterError` from it means that its node is of no use to this batch."""
+    """Scores on one node. A `SlidemeterError` other than the above rules out that node."""
 
     def __init__(self, brief: Brief, threads: int) -> None:
         self._brief, self._began = brief, time.monotonic()
@@ -55,7 +55,7 @@ class Worker:
         self._machine: Machine | None = None
 
     def ready(self) -> str | None:
-        """Returns why it passed over its GPU, if it did."""
+        """Load the models. Returns why it passed over its GPU, if it did."""
         if not self._machine:
             if not self._brief.scratch.is_dir():
                 raise UsageError("it does not share --out, which needs one path on every node")
@@ -66,13 +66,13 @@ class Worker:
             self._machine = machine
         return self._machine.gpu_declined
 
-    def score(self, task: Task, stamp: Stamp, try_name: str) -> Answer:
+    def score(self, item: BatchItem, stamp: Stamp, try_name: str) -> Answer:
         assert self._machine
         with self._watchdog():
-            if stamp_of(task.paths) != stamp:
-                raise UnsharedInputError(f"it does not share {task.label}")
-            elsewhere = Destination(self._brief.scratch / try_name, "result")
-            outcome = self._machine.outcome(task, elsewhere)
+            if stamp_of(item.paths) != stamp:
+                raise UnsharedInputError(f"it does not share {item.label}")
+            elsewhere = OutputFolder(self._brief.scratch / try_name, "result")
+            outcome = self._machine.outcome(item, elsewhere)
         folder = outcome.result.folder if outcome.result else None
         return Answer(folder, outcome.cause, outcome.is_reused)
 
@@ -104,18 +104,19 @@ def stamp_of(paths: Sequence[Path]) -> Stamp:
 
 
 def portable(settings: Settings) -> Settings:
-    """With absolute paths, but for shipped models, which each node has in its own place."""
+    """The settings with absolute paths, but for shipped files, which each node has its own of."""
 
     def absolute(path: Path | None) -> Path | None:
         return path and path.absolute()
 
     cutoffs, triton = settings.cutoffs, settings.triton
-    if cutoffs and cutoffs.lower() not in SHIPPED_CUTOFFS:
+    if cutoffs and cutoffs.lower() not in ASSAYS[settings.assay].cutoff_files:
         cutoffs = str(Path(cutoffs).absolute())
+    files = {name: str(path.absolute()) for name, path in settings.option_files.items()}
     return replace(
         settings,
         roi=absolute(settings.roi),
-        reader=absolute(settings.reader),
+        options={**settings.options, **files},
         colour_reference=absolute(settings.colour_reference),
         cutoffs=cutoffs,
         models=tuple(

@@ -15,7 +15,7 @@ from slidemeter.evaluation.matching import ratio
 from slidemeter.evaluation.truth import UNLABELLED, areas_of
 from slidemeter.inference.manifest import Model
 from slidemeter.pipeline.settings import Settings
-from slidemeter.result import MAPS_FOLDER
+from slidemeter.results.folders import MAPS_FOLDER
 from slidemeter.slides import Pixels
 
 
@@ -49,7 +49,7 @@ class AreaJudge:
             ours, theirs = (found == index) & known, true == index
             totals[f"shared {name}"] = int((ours & theirs).sum())
             totals[f"both {name}"] = int(ours.sum() + theirs.sum())
-        outcome = Outcome(image, totals, result.document["slide"]["fault"])
+        outcome = Outcome(image, totals, result.record.images[0].fault)
         return outcome, partial(pictures.disagreement, image, known & (found != true))
 
     def figures(self, outcomes: Sequence[Outcome]) -> Figures:

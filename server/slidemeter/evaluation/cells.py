@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from slidemeter.assays.hemosiderin import MATCH_UM
 from slidemeter.assays.pairing import paired
 from slidemeter.evaluation import pictures
 from slidemeter.evaluation.judging import Figures, Outcome, scored, total_of
@@ -22,6 +21,7 @@ from slidemeter.pipeline.settings import Settings
 from slidemeter.slides import Pixels
 from slidemeter.tables import Parameter
 
+MACROPHAGE_MATCH_UM = 12.5
 LYMPHOCYTE_MATCH_UM = 4.0
 
 
@@ -42,7 +42,7 @@ class CellJudge:
         if "exact" in totals:
             scores["ths"] = _ths(totals)
         radius_um = 12 if "exact" in totals else LYMPHOCYTE_MATCH_UM
-        outcome = Outcome(image, totals, result.document["slide"]["fault"], scores)
+        outcome = Outcome(image, totals, result.record.images[0].fault, scores)
         return outcome, partial(pictures.rings, image, radius_um, *groups)
 
     def figures(self, outcomes: Sequence[Outcome]) -> Figures:
@@ -57,7 +57,7 @@ def compared(marked: MarkedImage, objects: Any) -> tuple[dict[str, Any], Any, An
     is_graded = "grade" in objects
     found = objects if is_graded else objects[objects["class"] != "other"]
     points, true = found[["x", "y"]].to_numpy(), marked.points[(marked.values == 1) | is_graded]
-    reach_px = (MATCH_UM if is_graded else LYMPHOCYTE_MATCH_UM) / marked.mpp
+    reach_px = (MACROPHAGE_MATCH_UM if is_graded else LYMPHOCYTE_MATCH_UM) / marked.mpp
     ours, theirs = paired(points, true, reach_px)
     others = np.setdiff1d(np.flatnonzero(marked.is_known(points)), ours)
     wrong = np.delete(others, paired(points[others], marked.ignored, reach_px)[0])

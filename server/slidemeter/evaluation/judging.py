@@ -10,10 +10,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from slidemeter.evaluation.labelled import LabelledImage, naming
-from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
-from slidemeter.result import Result
+from slidemeter.results.publishing import OutputFolder
+from slidemeter.results.result import Result
 from slidemeter.slides import Pixels
 from slidemeter.tables import Parameter
 
@@ -53,7 +53,7 @@ def scored(image: LabelledImage, settings: Settings) -> Iterator[Result]:
         Scorer(replace(settings, mpp=image.mpp)) as scorer,
         naming(image.image_path),
     ):
-        yield scorer.score([image.image_path], None, Destination(Path(out), "image"))
+        yield scorer.score([image.image_path], None, OutputFolder(Path(out), "image"))
 
 
 def total_of(outcomes: Sequence[Outcome]) -> dict[str, Any]:

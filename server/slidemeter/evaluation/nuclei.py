@@ -10,8 +10,8 @@ import tifffile
 from numpy.typing import NDArray
 
 import slidemeter_kernels as kernels
-from slidemeter.assays.morphometry import SMALLEST_NUCLEUS_UM2
-from slidemeter.assays.nuclear_statistics import SHAPE, SIZE, Scores, shape_scores, size_scores
+from slidemeter.assays.nuclear_statistics import SHAPE, SIZE, Statistics, shape_scores, size_scores
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.evaluation import pictures
 from slidemeter.evaluation.judging import Figures, Outcome, scored, share_interval, total_of
 from slidemeter.evaluation.labelled import LabelledImage
@@ -58,10 +58,12 @@ class NucleusJudge:
         ours = _scores(
             *(objects[counted][c].to_numpy() for c in ("area_um2", "eccentricity", "solidity"))
         )
-        true, of_any_size = _labels_scores(labels, image.mpp)
+        kind = ASSAYS[self.settings.assay].objects
+        assert kind
+        true, of_any_size = _labels_scores(labels, image.mpp, kind.size_range_um2[0])
         scores = {key: (ours[key], true[key]) for key in ours if result.scores[key] is not None}
         scores |= {other.key: (ours[key], of_any_size[key]) for key, other in _ANY_SIZE.items()}
-        fault = result.document["slide"]["fault"]
+        fault = result.record.images[0].fault
         draw = partial(pictures.outlines, image, found, labels, matching)
         return Outcome(image, totals, fault, scores), draw
 
@@ -86,15 +88,17 @@ def _mostly_within(labels: NDArray[Any], known: NDArray[np.bool_]) -> NDArray[An
     return np.asarray(labels * (2 * inside > sizes)[labels])
 
 
-def _labels_scores(labels: NDArray[Any], mpp: float) -> tuple[Scores, Scores]:
+def _labels_scores(
+    labels: NDArray[Any], mpp: float, least_um2: float
+) -> tuple[Statistics, Statistics]:
     """Of the nuclei that the edge does not cut: those of a size that the assay counts, and all."""
     table, (height, width) = kernels.measure_labels(labels), labels.shape
     whole = (table["top"] > 0) & (table["left"] > 0)
     whole &= (table["bottom"] < height) & (table["right"] < width)
     columns = table["area"] * mpp**2, table["eccentricity"], table["solidity"]
-    counted = whole & (columns[0] >= SMALLEST_NUCLEUS_UM2)
+    counted = whole & (columns[0] >= least_um2)
     return _scores(*(each[counted] for each in columns)), size_scores(columns[0][whole])
 
 
-def _scores(area_um2: NDArray[Any], *shape: NDArray[Any]) -> Scores:
+def _scores(area_um2: NDArray[Any], *shape: NDArray[Any]) -> Statistics:
     return size_scores(area_um2) | shape_scores(*shape)

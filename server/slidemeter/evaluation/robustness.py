@@ -53,7 +53,7 @@ def median_changes(images: Sequence[LabelledImage], settings: Settings) -> Figur
     def main_score(path: Path, mpp: float) -> float | None:
         try:
             with Scorer(replace(settings, mpp=mpp)) as scorer:
-                score: float | None = scorer.score([path]).scores[assay.parameters[0].key]
+                score: float | None = scorer.score([path]).scores[assay.quantities[0].key]
                 return score
         except ScaleError:  # too coarse once it is halved
             return None

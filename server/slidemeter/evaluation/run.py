@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NotRequired, TypedDict
 
 from tqdm import tqdm
 
 from slidemeter.errors import InputError
 from slidemeter.evaluation.areas import AreaJudge
 from slidemeter.evaluation.cells import CellJudge
-from slidemeter.evaluation.judging import Judge, Outcome, score_errors
+from slidemeter.evaluation.judging import Figures, Judge, Outcome, score_errors
 from slidemeter.evaluation.labelled import LabelledImage
 from slidemeter.evaluation.nuclei import NucleusJudge
 from slidemeter.evaluation.truth import holds_areas, require_classes
 from slidemeter.inference.manifest import Model
 from slidemeter.pipeline.settings import Settings
-from slidemeter.result import Document
 from slidemeter.slides import Pixels
 from slidemeter.tables import printable
 
@@ -22,13 +22,37 @@ FORMAT = 1
 WORST_SHOWN = 6
 
 
+class ImageEntry(TypedDict):
+    """One image in `evaluation.json`. Each score has its `found` and its `labelled` value."""
+
+    name: str
+    group: str
+    fault: str | None
+    figures: Figures
+    scores: dict[str, Figures]
+
+
+class EvaluationJson(TypedDict):
+    """The content of `evaluation.json`."""
+
+    format: int
+    assay: str
+    model: dict[str, str | None]
+    image_count: int
+    group_count: int
+    figures: Figures
+    scores: dict[str, Figures]
+    images: list[ImageEntry]
+    median_change_percent: NotRequired[Figures]
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """`worst` pairs the lowest-ranked entries of the document's `images` with their pictures."""
 
-    document: Document
+    document: EvaluationJson
     judge: Judge
-    worst: list[tuple[Document, Pixels]]
+    worst: list[tuple[ImageEntry, Pixels]]
 
 
 def evaluate(
@@ -45,10 +69,10 @@ def evaluate(
         require_classes(images, model, classes)
     judge = _judge(settings, model, classes)
     outcomes: list[Outcome] = []
-    entries: list[Document] = []
-    worst: list[tuple[Document, Pixels]] = []
+    entries: list[ImageEntry] = []
+    worst: list[tuple[ImageEntry, Pixels]] = []
 
-    def rank(entry: Document) -> float:
+    def rank(entry: ImageEntry) -> float:
         figure: float | None = entry["figures"][judge.main]
         return 1.0 if figure is None else figure
 
@@ -63,7 +87,7 @@ def evaluate(
             f"the labels of these {len(images)} images hold nothing for '{model.name}' to find"
         )
     errors = {score.key: score_errors(outcomes, score.key) for score in judge.scores}
-    document = {
+    document: EvaluationJson = {
         "format": FORMAT,
         "assay": settings.assay,
         "model": {"name": model.name, "sha256": model.sha256, "int8_sha256": model.int8_sha256},
@@ -82,7 +106,7 @@ def _judge(settings: Settings, model: Model, classes: Sequence[str]) -> Judge:
     return (CellJudge if model.task == "points" else AreaJudge)(settings, model, classes)
 
 
-def _entry(outcome: Outcome, judge: Judge) -> Document:
+def _entry(outcome: Outcome, judge: Judge) -> ImageEntry:
     return {
         "name": printable(outcome.image.name),
         "group": printable(outcome.image.group),

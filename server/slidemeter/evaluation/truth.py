@@ -14,7 +14,7 @@ from slidemeter.annotations.geojson import Feature, read_features
 from slidemeter.annotations.outlines import enclosed_counts, filled, rasterised
 from slidemeter.annotations.reader_points import UNGRADED, grade_of, read_marks, same_image
 from slidemeter.annotations.sliderunner import read_annotations
-from slidemeter.assays.morphometry import LARGEST_NUCLEUS_UM2
+from slidemeter.assays.nuclear_statistics import LARGEST_NUCLEUS_UM2
 from slidemeter.errors import InputError, UsageError
 from slidemeter.evaluation.labelled import LabelledImage, naming
 from slidemeter.evaluation.marked import MarkedImage

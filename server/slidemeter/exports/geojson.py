@@ -1,5 +1,6 @@
 """`objects.geojson`: QuPath detections, streamed, with no Python for each object."""
 
+import json
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
@@ -11,53 +12,66 @@ from numpy.typing import NDArray
 
 import slidemeter_kernels as kernels
 from slidemeter.annotations.outlines import EDGE_CLASS
-from slidemeter.objects import StoredObjects, arrow_array
-from slidemeter.result import Document, ImageRecord, crop_file, images_of
+from slidemeter.assays.assay import ObjectKind
+from slidemeter.assays.registry import ASSAYS
+from slidemeter.results.folders import crop_file
+from slidemeter.results.objects import Columns, StoredObjects, arrow_array, numpy_array
+from slidemeter.results.record import ImageRecord, Record
 
-MEASUREMENTS = ("id", "area_um2", "eccentricity", "solidity")
-POINT_MEASUREMENTS = ("id", "grade_continuous", "class_probability", "confidence")
 _DECIMALS = 3
 _PART_OBJECTS = 4096
 
 
-def write_geojson(document: Document, objects: StoredObjects, folder: Path) -> None:
-    for crop, image in enumerate(images_of(document)):
-        path = folder / crop_file("objects.geojson", crop, document["scope"] == "case")
+def write_geojson(record: Record, objects: StoredObjects, folder: Path) -> None:
+    kind = ASSAYS[record.assay].objects
+    assert kind
+    features_of = _outlines if kind.is_outlined else _points
+    for crop, image in enumerate(record.images):
+        path = folder / crop_file("objects.geojson", crop, record.is_case)
         with path.open("wb") as file:
             file.write(b'{"type":"FeatureCollection","features":[')
             separator = b"\n"
-            for features in (_outlines if "shape" in objects.schema.names else _points)(
-                objects, crop, image
-            ):
+            for features in features_of(kind, objects, crop, image):
                 file.write(separator)
                 file.write(_listed(features, np.array([0, len(features)]), ",\n")[0].as_buffer())
                 separator = b",\n"
             file.write(b"\n]}\n")
 
 
-def _outlines(objects: StoredObjects, crop: int, image: ImageRecord) -> Iterator[Any]:
+def _outlines(
+    kind: ObjectKind, objects: StoredObjects, crop: int, image: ImageRecord
+) -> Iterator[Any]:
     for group in objects.outlined(crop=(crop, crop)):
         parts = np.arange(len(group.shapes)) // _PART_OBJECTS
         for part in range(parts[-1] + 1):
             columns, shapes = group.where(parts == part)
-            names = _compute().if_else(arrow_array(columns["on_edge"]), EDGE_CLASS, "Nucleus")
-            measured = {name: arrow_array(columns[name]) for name in MEASUREMENTS}
-            yield _features(_polygons(shapes, image), names, measured)
+            is_cut = arrow_array(columns["on_edge"])
+            classes = _compute().if_else(is_cut, EDGE_CLASS, _class_names(kind, columns))
+            yield _features(_polygons(shapes, image), classes, kind, columns)
 
 
-def _points(objects: StoredObjects, crop: int, image: ImageRecord) -> Iterator[Any]:
-    pc, names = _compute(), objects.schema.names
-    for whole in objects.batches(names):
-        if len(batch := whole.filter(pc.equal(whole["crop"], crop))):
-            x, y = (
-                _numbers(pc.subtract(batch[a], o), _DECIMALS)
-                for a, o in zip("xy", image.qupath_origin_px, strict=True)
-            )
-            kinds = (
-                batch["class"] if "class" in names else _text("Grade ", _numbers(batch["grade"]))
-            )
-            measured = {name: batch[name] for name in POINT_MEASUREMENTS if name in names}
-            yield _features(_text('"Point","coordinates":[', x, ",", y, "]"), kinds, measured)
+def _points(
+    kind: ObjectKind, objects: StoredObjects, crop: int, image: ImageRecord
+) -> Iterator[Any]:
+    for batch in objects.batches(objects.names):
+        if (is_own := numpy_array(batch["crop"]) == crop).any():
+            columns = {name: numpy_array(batch[name])[is_own] for name in objects.names}
+            frame = zip("xy", image.qupath_origin_px, strict=True)
+            x, y = (_numbers(columns[axis] - origin, _DECIMALS) for axis, origin in frame)
+            points = _text('"Point","coordinates":[', x, ",", y, "]")
+            yield _features(points, _class_names(kind, columns), kind, columns)
+
+
+def _class_names(kind: ObjectKind, columns: Columns) -> Any:
+    """Each object's class, escaped for JSON. Each distinct name is formatted once."""
+
+    def escaped(value: object) -> str:
+        return json.dumps(kind.class_name.format(value))[1:-1]
+
+    if not kind.class_column or kind.class_column not in columns:
+        return escaped("Object")
+    coded = arrow_array(columns[kind.class_column]).dictionary_encode()
+    return arrow_array(np.array([*map(escaped, coded.dictionary.to_pylist())])).take(coded.indices)
 
 
 def _polygons(shapes: kernels.Shapes, image: ImageRecord) -> Any:
@@ -73,8 +87,9 @@ def _polygons(shapes: kernels.Shapes, image: ImageRecord) -> Any:
     )
 
 
-def _features(geometries: Any, classes: Any, measured: dict[str, Any]) -> Any:
-    measurements = [_text(f'"{name}":', _numbers(values)) for name, values in measured.items()]
+def _features(geometries: Any, classes: Any, kind: ObjectKind, columns: Columns) -> Any:
+    names = [name for name in ("id", *kind.measurements) if name in columns]
+    measurements = [_text(f"{json.dumps(name)}:", _numbers(columns[name])) for name in names]
     return _text(
         '{"type":"Feature","geometry":{"type":',
         geometries,
@@ -86,8 +101,8 @@ def _features(geometries: Any, classes: Any, measured: dict[str, Any]) -> Any:
     )
 
 
-def _numbers(values: Any, decimals: int = 6) -> Any:
-    return _compute().round(values, decimals).cast(pa.string())
+def _numbers(values: NDArray[Any], decimals: int = 6) -> Any:
+    return _compute().round(arrow_array(values), decimals).cast(pa.string())
 
 
 def _text(*pieces: Any) -> Any:

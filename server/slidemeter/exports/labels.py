@@ -10,17 +10,18 @@ import tifffile
 from numpy.typing import NDArray
 
 import slidemeter_kernels as kernels
-from slidemeter.objects import StoredObjects
-from slidemeter.result import Document, ImageRecord, crop_file, images_of
+from slidemeter.results.folders import crop_file
+from slidemeter.results.objects import StoredObjects
+from slidemeter.results.record import ImageRecord, Record
 
 TILE_PX = 512
 _BAND_PX = 4 * TILE_PX
 _BIGTIFF_FROM_PX = 2**29
 
 
-def write_labels(document: Document, objects: StoredObjects, folder: Path) -> None:
-    for crop, image in enumerate(images_of(document)):
-        path = folder / crop_file("labels.tif", crop, document["scope"] == "case")
+def write_labels(record: Record, objects: StoredObjects, folder: Path) -> None:
+    for crop, image in enumerate(record.images):
+        path = folder / crop_file("labels.tif", crop, record.is_case)
         tifffile.imwrite(
             path,
             _encoded_tiles(objects, crop, image),

@@ -1,22 +1,21 @@
-"""Pictures of a scored image, with outlines over them."""
+"""Pictures of a scored image, for its report."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
 
 import numpy as np
-import shapely
 from PIL import Image
 
-import slidemeter_kernels as kernels
+from slidemeter.drawing.views import Layer, Window
 from slidemeter.pages import jpeg_address, overlay_address
 from slidemeter.preparation.coarse_map import ClassMap
 from slidemeter.preparation.tissue import Tissue
-from slidemeter.result import ImageRecord
+from slidemeter.results.record import ImageRecord
 from slidemeter.slides import Box, Grid, Scale, Slide
 
-THUMBNAIL_PX, SMALLEST_THUMBNAIL_PX = 1000, 400
+THUMBNAIL_PX = 1000
+SMALLEST_THUMBNAIL_PX = 400
 _VEIL = ((0, 0, 0, 0), (110, 118, 130, 70))
 
 ARTEFACT_COLOURS = {
@@ -28,27 +27,11 @@ ARTEFACT_COLOURS = {
 }
 
 
-class Window(NamedTuple):
-    """In level-0 pixels."""
-
-    left: float
-    top: float
-    right: float
-    bottom: float
-
-
-class Layer(NamedTuple):
-    """An image's data address, and the (x, y, width, height) that it covers at level 0."""
-
-    address: str
-    x: float
-    y: float
-    width: float
-    height: float
-
-
 class Pictures:
-    """`opener` gives the slide. Without one, as for a bare mask, there are no layers."""
+    """Reads an image's pixels for its report.
+
+    `opener` gives the slide. Without one, as for a bare mask, there are no layers.
+    """
 
     def __init__(
         self,
@@ -78,8 +61,7 @@ class Pictures:
             layers = [self._placed(jpeg_address(rgb), rgb, tissue.map.cell_um * reduction)]
         else:
             halvings = math.ceil(math.log2(max(image.width_px, image.height_px) / THUMBNAIL_PX))
-            whole = Window(0, 0, image.width_px, image.height_px)
-            layers = self.view(whole, image.mpp * 2 ** max(halvings, 0))
+            layers = self.view(Window.whole(image), image.mpp * 2 ** max(halvings, 0))
         if tissue and not tissue.map.cells.all():
             glass = ~tissue.map.cells
             layers.append(
@@ -115,24 +97,3 @@ class Pictures:
     def _placed(self, address: str, pixels: np.ndarray, pixel_um: float) -> Layer:
         height_um, width_um = (size * pixel_um for size in pixels.shape[:2])
         return Layer(address, 0, 0, width_um / self._image.mpp_x, height_um / self._image.mpp_y)
-
-
-def shapes_path(shapes: kernels.Shapes) -> str:
-    """An SVG path along the shapes' pixel edges, in their own pixels."""
-    if not len(shapes):
-        return ""
-    points, rings, _, _ = kernels.trace_outlines(shapes)
-    steps = np.diff(points, axis=0, prepend=points[:1])
-    steps[rings[:-1]] = 0
-    codes = 2 * steps.sum(axis=1) + (steps[:, 1] != 0)
-    lowest = int(codes.min())
-    words = [f"{'hv'[code % 2]}{code // 2}" for code in range(lowest, int(codes.max()) + 1)]
-    codes[rings[:-1]] = lowest + len(words)
-    padded: bytes = np.array([*words, "M%d %d"], bytes)[codes - lowest].tobytes()
-    return padded.translate(None, b"\0").decode() % tuple(points[rings[:-1]].ravel().tolist())
-
-
-def areas_path(areas: Sequence[Any], tolerance_px: float) -> str:
-    """An SVG path around polygons."""
-    rings = shapely.get_rings(shapely.get_parts(shapely.simplify(areas, tolerance_px)))
-    return "".join("M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in ring.coords) for ring in rings)

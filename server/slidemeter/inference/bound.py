@@ -41,7 +41,7 @@ class BoundRunner:
         binding.synchronize_outputs()
         return maps
 
-    def vouch(self) -> dict[str, str]:
+    def provenance(self) -> dict[str, str]:
         return embedded.facts(self._session, self._model)
 
     def _described(self, array: Any) -> tuple[str, int, type, tuple[int, ...], int]:

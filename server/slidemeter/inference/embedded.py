@@ -34,7 +34,7 @@ class EmbeddedRunner:
     def close(self) -> None:
         """The session stays loaded for the next slide."""
 
-    def vouch(self) -> dict[str, str]:
+    def provenance(self) -> dict[str, str]:
         return facts(self._session, self._model)
 
 

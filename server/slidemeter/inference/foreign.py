@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import force_setattr
 
-from slidemeter.inference.typed_input import Count, Section
+from slidemeter.typed_input import Count, Section
 
 INPUT = "image"
 OUTPUT = "maps"

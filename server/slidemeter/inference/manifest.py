@@ -74,13 +74,18 @@ class Model:
 
     @property
     def needed_classes(self) -> list[str]:
-        return list(self.classes[:2])
+        """The classes that a replacement must have too."""
+        return list(self.classes if self.task == "points" else self.classes[:2])
 
     def can_replace(self, other: "Model") -> bool:
-        """Whether this model can do the other's job. A class map may have further classes."""
-        needed, is_map = other.needed_classes, self.task == "regions"
+        """Whether this model can do the other's job.
+
+        It may have further classes. For objects, the maps that find them must come first.
+        """
         own = ["core" if name == "boundary" else name for name in self.classes]
-        has_classes = {*needed} <= {*self.classes} if is_map else needed == own
+        finding = {"regions": 0, "points": 1, "instances": 2}[other.task]
+        needed = other.needed_classes
+        has_classes = own[:finding] == needed[:finding] and {*needed} <= {*own}
         return (
             self.task == other.task and has_classes and other.constants.keys() <= {*self.constants}
         )

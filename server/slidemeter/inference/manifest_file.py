@@ -15,14 +15,7 @@ import slidemeter_kernels as kernels
 from slidemeter.errors import ModelError
 from slidemeter.inference.foreign import MAX_TILE_PX, ForeignNetwork, read_graph
 from slidemeter.inference.manifest import INT8_FILE, NETWORK_FILE, REPOSITORY, CleanupStep, Model
-from slidemeter.inference.typed_input import (
-    Count,
-    NotNegative,
-    Positive,
-    Section,
-    convert,
-    load_toml,
-)
+from slidemeter.typed_input import Count, NotNegative, Positive, Section, convert, load_toml
 
 FORMAT = 1
 MANIFEST_FILE = "model.toml"

@@ -13,7 +13,7 @@ class Runner(Protocol):
     def run(self, tile: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """From (rows, columns, RGB) to (classes, rows, columns). Any thread may call it."""
 
-    def vouch(self) -> dict[str, str]:
+    def provenance(self) -> dict[str, str]:
         """Before a result is written: check the model again, and say what really ran it."""
 
     def close(self) -> None: ...

@@ -1,7 +1,6 @@
 """Hands queued jobs to workers, and records how each try ends."""
 
 import asyncio
-import json
 import logging
 import shutil
 import sqlite3
@@ -12,7 +11,9 @@ from functools import partial
 from itertools import cycle
 from typing import TypeVar
 
+from slidemeter.errors import InputError
 from slidemeter.files import sync
+from slidemeter.inference.devices.cores import usable_cores
 from slidemeter.inference.gpus import visible_gpus
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.messages import RESULT_NAME, Assignment, TileProgress, TryOutcome
@@ -20,8 +21,7 @@ from slidemeter.jobs.metrics import Metrics
 from slidemeter.jobs.request import ScoringConfig
 from slidemeter.jobs.store import CANCELLED, DONE, FAILED, QUEUED, Job, Store
 from slidemeter.jobs.worker_process import WorkerProcess
-from slidemeter.pipeline.settings import usable_cores
-from slidemeter.result import RESULT_FILE
+from slidemeter.results.folders import read_record
 
 Answer = TypeVar("Answer")
 HOLD_S = 5.0
@@ -139,11 +139,11 @@ class Dispatcher:
         """Store a try's outcome. Returns the job's new state, or None if the try is outdated."""
         folder, state = self._store.try_folder(job), FAILED
         changes: dict[str, object] = {"reason": outcome.reason}
-        document = None
+        record = None
         if outcome.kind == "done":
-            with suppress(FileNotFoundError):  # cancelled and deleted meanwhile
+            with suppress(FileNotFoundError, InputError):  # cancelled and deleted meanwhile
                 sync(folder.parent)
-                document = json.loads((folder / RESULT_NAME / RESULT_FILE).read_bytes())
+                record = read_record(folder / RESULT_NAME)
             state = DONE
             changes |= {"scored": not outcome.reason, "result": f"{folder.name}/{RESULT_NAME}"}
         elif outcome.kind == "held":
@@ -156,7 +156,7 @@ class Dispatcher:
             )
         if state != DONE:
             shutil.rmtree(folder, ignore_errors=True)
-        if self._store.settle(job, state, document, **changes):
+        if self._store.settle(job, state, record, **changes):
             return state
         shutil.rmtree(folder, ignore_errors=True)
         return None

@@ -13,6 +13,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from slidemeter.annotations.regions import read_regions
+from slidemeter.assays.registry import DEFAULT_ASSAY
 from slidemeter.errors import UsageError
 from slidemeter.files import sync, sync_tree
 from slidemeter.jobs.identity import check_one_series, checked_text, identified
@@ -20,7 +21,6 @@ from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.metrics import Metrics
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import (
-    DEFAULT_ASSAY,
     INPUT_FOLDER,
     PRIORITIES,
     ROI_FILE,
@@ -30,7 +30,6 @@ from slidemeter.jobs.request import (
 from slidemeter.jobs.store import UPLOADING, DeclaredFile, Job, Store
 from slidemeter.jobs.tokens import Token
 from slidemeter.jobs.uploads import OTHER_CONTENT, Uploads
-from slidemeter.pipeline.draft import check_inputs
 from slidemeter.slides import slide_name
 from slidemeter.tables import printable
 from slidemeter_client.companions import companions
@@ -159,9 +158,7 @@ def check_request(request: JobRequest, scoring: ScoringConfig, regions: str = ""
         exports=tuple(sorted(set(request.exports))),
         has_regions=bool(regions),
     )
-    scoring.settings(request)
-    is_marked = request.has_regions or bool(request.reader)
-    check_inputs(len(request.inputs) or 1, request.case_name or None, is_marked)
+    scoring.settings(request).check_inputs(len(request.inputs) or 1, request.case_name or None)
     if regions:
         _check_regions(regions)
     return request

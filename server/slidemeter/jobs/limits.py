@@ -1,6 +1,6 @@
 """The limits that a lab may set in the server's configuration. docs/server.md explains each."""
 
-from slidemeter.inference.typed_input import Count, NotNegative, Positive, Section
+from slidemeter.typed_input import Count, NotNegative, Positive, Section
 
 
 class Limits(Section, frozen=True):

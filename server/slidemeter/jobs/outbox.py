@@ -9,11 +9,13 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+from msgspec import structs
 
 from slidemeter.jobs.database import Database
 from slidemeter.jobs.refusal import RefusalError
-from slidemeter.result import SCORED, Document
+from slidemeter.results.record import Record
 
 PRELIMINARY = "preliminary"
 FINAL = "final"
@@ -74,13 +76,25 @@ class Delivery:
 class Payload:
     """What a delivery says. `reason` is why there is no score."""
 
-    document: Document | None
+    record: Record | None
     revision: int = 0
     reviewer: str | None = None
     reason: str | None = None
 
+    @classmethod
+    def from_stored(cls, text: str) -> Self:
+        stored = json.loads(text)
+        result = stored.pop("document")
+        return cls(Record.from_json(result) if result else None, **stored)
 
-Content = Payload  # until lis/report.py imports the new name
+    def as_stored(self) -> str:
+        """As JSON, without the result's map of fields, which is large and goes in no message."""
+        stored = dict(vars(self))
+        record = stored.pop("record")
+        result = structs.replace(record, fields=[]).as_json() if record else None
+        return json.dumps({"document": result, **stored}, allow_nan=False)
+
+
 _COLUMNS = ", ".join(field.name for field in fields(Delivery))
 
 
@@ -95,7 +109,7 @@ class Outbox:
         connection: sqlite3.Connection,
         job_id: str,
         stage: str,
-        document: Document | None,
+        record: Record | None,
         revision: int = 0,
         reviewer: str | None = None,
         reason: str | None = None,
@@ -111,17 +125,15 @@ class Outbox:
             raise RefusalError("FAILED_PRECONDITION", "a later job of this slide supersedes it")
         if row["is_trial"]:
             return
-        is_scored = document is not None and document["status"] == SCORED
+        is_scored = record is not None and record.is_scored
         if not is_scored:
-            reason = (document or {}).get("reason") or reason or "no cause was recorded"
-        # The map of fields is large, and no message holds it.
-        kept = document and {key: value for key, value in document.items() if key != "fields"}
-        content = Payload(kept, revision, reviewer, None if is_scored else reason)
+            reason = (record.reason if record else None) or reason or "no cause was recorded"
+        payload = Payload(record, revision, reviewer, None if is_scored else reason)
         status = stage if is_scored else NO_SCORE
         is_held = not (row["accession"] or "").strip()
         for name, signed_only in self.routes:
             if not (signed_only and stage == PRELIMINARY):
-                _insert(connection, job_id, name, stage, status, content, is_held)
+                _insert(connection, job_id, name, stage, status, payload, is_held)
 
     def withdraw(self, connection: sqlite3.Connection, job_id: str, reason: str) -> None:
         """Dismiss what a job still owes, and send a withdrawal wherever it may have arrived."""
@@ -200,7 +212,7 @@ class Outbox:
             [delivery.job, delivery.destination, delivery.id],
         )
         last_sent = max((i for i, row in enumerate(rows) if row["state"] == SENT), default=0)
-        return [Payload(**json.loads(row["content"])) for row in rows[last_sent:]]
+        return [Payload.from_stored(row["content"]) for row in rows[last_sent:]]
 
     def settle(self, delivery: Delivery, state: str, error: str = "", wait_s: float = 0) -> None:
         """End an attempt. One that was dismissed meanwhile stays so, unless it arrived."""
@@ -238,12 +250,12 @@ def _insert(
     destination: str,
     stage: str,
     status: str,
-    content: Payload,
+    payload: Payload,
     is_held: bool = False,
 ) -> None:
     state, error = (HELD, NO_ACCESSION) if is_held else (WAITING, "")
     control_id, now = secrets.token_hex(10).upper(), time.time()  # MSH-10 takes 20 characters
-    stored = json.dumps(vars(content), allow_nan=False)
+    stored = payload.as_stored()
     connection.execute(
         "INSERT INTO deliveries (job, destination, stage, status, state, error, control_id, "
         "created, changed, content) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

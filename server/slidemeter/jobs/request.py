@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from slidemeter.assays.cutoffs import SHIPPED_CUTOFFS
+from slidemeter.assays.cutoffs import read_cutoff_file
+from slidemeter.assays.registry import ASSAYS, assay_named, options_of
 from slidemeter.errors import UsageError
 from slidemeter.inference.triton.target import TritonTarget
 from slidemeter.pipeline.settings import Settings
@@ -12,7 +14,6 @@ from slidemeter.pipeline.settings import Settings
 PRIORITIES = ("urgent", "routine", "batch")
 INPUT_FOLDER = "input"
 ROI_FILE = "regions.geojson"
-DEFAULT_ASSAY = "morphometry"
 MAX_TEXT = 200
 
 
@@ -35,10 +36,18 @@ class JobRequest:
     patient_id: str = ""
     trial: bool = False
 
+    @property
+    def option_files(self) -> dict[str, str]:
+        """`reader`, by the name of the assay's option that takes a file about one slide."""
+        if not self.reader:
+            return {}
+        names = (option.name for option in options_of(self.assay) if option.on_image)
+        return {next(names, "reader"): self.reader}
+
 
 @dataclass(frozen=True)
 class ScoringConfig:
-    """The models, cut-offs and device that a server scores with. `models` is by assay.
+    """What a server scores with. `models` and `options` are by assay.
 
     A request picks cut-offs by name, and never names a file.
     """
@@ -47,22 +56,33 @@ class ScoringConfig:
     cutoff_files: Mapping[str, Path] = field(default_factory=dict)
     triton: TritonTarget | None = None
     device: str = "auto"
+    options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
-    @property
-    def cutoffs(self) -> dict[str, Path]:
-        return {**SHIPPED_CUTOFFS, **self.cutoff_files}
+    @cached_property
+    def cutoffs(self) -> dict[str, dict[str, Path]]:
+        """Each assay's cut-off files by name: its own, and those given for one of its scores."""
+        scores = {name: read_cutoff_file(file).score for name, file in self.cutoff_files.items()}
+        by_assay = {}
+        for assay in ASSAYS.values():
+            keys = assay.cutoff_rules.scores if assay.cutoff_rules else ()
+            given = {name: file for name, file in self.cutoff_files.items() if scores[name] in keys}
+            by_assay[assay.name] = assay.cutoff_files | given
+        return by_assay
 
-    def settings(self, request: JobRequest, folder: Path | None = None) -> Settings:
-        """The pipeline's settings for a request. Its regions need the job's `folder`."""
-        if request.cutoffs and request.cutoffs not in self.cutoffs:
-            raise UsageError(f"the server's cut-offs are: {', '.join(self.cutoffs)}")
+    def settings(self, request: JobRequest, folder: Path = Path()) -> Settings:
+        """The pipeline's settings for a request, whose files lie in the job's `folder`."""
+        cutoffs = self.cutoffs[assay_named(request.assay).name]
+        if request.cutoffs and request.cutoffs not in cutoffs:
+            offered = ", ".join(cutoffs) or "none"
+            raise UsageError(f"the server's cut-offs for {request.assay} are: {offered}")
+        files = {name: str(folder / INPUT_FOLDER / p) for name, p in request.option_files.items()}
         return Settings(
             assay=request.assay,
             device=self.device,
             mpp=request.mpp,
-            roi=folder / ROI_FILE if folder and request.has_regions else None,
-            cutoffs=str(self.cutoffs[request.cutoffs]) if request.cutoffs else None,
-            reader=(folder or Path()) / INPUT_FOLDER / request.reader if request.reader else None,
+            roi=folder / ROI_FILE if request.has_regions else None,
+            cutoffs=str(cutoffs[request.cutoffs]) if request.cutoffs else None,
+            options={**self.options.get(request.assay, {}), **files},
             models=self.models.get(request.assay, ()),
             exports=tuple(request.exports),
             triton=self.triton,

@@ -1,13 +1,13 @@
 """A job's revisions. Each follows the one before, and goes out in its own transaction."""
 
 import json
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from slidemeter.jobs.database import Database
 from slidemeter.jobs.outbox import CORRECTED, FINAL, Outbox
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.store import DELETING, DONE, Job
-from slidemeter.result import Document
+from slidemeter.results.record import Record
 
 SIGN_OFF = "sign_off"
 NO_SCORE = "no_score"
@@ -44,19 +44,20 @@ class Revisions:
     def latest(self, job: Job) -> Revision | None:
         return next(iter(self.listed(job, 1)), None)
 
-    def changes(self, job: Job) -> list[Document]:
+    def changes(self, job: Job) -> list[object]:
         query = "SELECT change FROM revisions WHERE job = ? ORDER BY number"
         return [json.loads(change) for (change,) in self._database.read(query, [job.id])]
 
-    def document(self, job_id: str, number: int) -> Document:
+    def result(self, job_id: str, number: int) -> dict[str, Any]:
+        """A revision's `result.json`, as it was stored."""
         query = "SELECT document FROM revisions WHERE job = ? AND number = ?"
         if not (rows := self._database.read(query, [job_id, number])):
             raise RefusalError("NOT_FOUND", "the job has no such revision")
         return dict(json.loads(rows[0][0]))
 
-    def add(self, job: Job, revision: Revision, change: Document, document: Document) -> None:
+    def add(self, job: Job, revision: Revision, change: object, record: Record) -> None:
         """Store a revision, and send it if it is signed. Only one can follow another."""
-        stored = json.dumps(change), json.dumps(document, allow_nan=False)
+        stored = json.dumps(change), json.dumps(record.as_json(), allow_nan=False)
         with self._database.transaction() as database:
             query = "SELECT 1 FROM jobs WHERE id = ? AND state = ? AND superseded_by IS NULL"
             if not database.execute(query, [job.id, DONE]).fetchone():
@@ -77,7 +78,7 @@ class Revisions:
             if revision.is_signed:
                 stage = CORRECTED if was_signed else FINAL
                 self._outbox.add(
-                    database, job.id, stage, document, revision.number, revision.reviewer
+                    database, job.id, stage, record, revision.number, revision.reviewer
                 )
 
     def worklist(

@@ -19,7 +19,7 @@ from slidemeter.jobs.outbox import IS_OWED, PRELIMINARY, Outbox, Route
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import PRIORITIES, JobRequest
 from slidemeter.jobs.tokens import SCANNER, Token
-from slidemeter.result import Document
+from slidemeter.results.record import Record
 
 UPLOADING = "uploading"
 QUEUED = "queued"
@@ -204,15 +204,13 @@ class Store:
         )
         return _job(rows[0]) if rows else None
 
-    def settle(
-        self, job: Job, state: str, document: Document | None = None, **changes: object
-    ) -> bool:
+    def settle(self, job: Job, state: str, record: Record | None = None, **changes: object) -> bool:
         """End a try. Nothing happens unless it is still the job's current one."""
         current = "id = ? AND attempt = ? AND state = ?", job.id, job.attempt, RUNNING
         with self._database.transaction() as database:
             rows = database.execute(*_update({"state": state, **changes}, *current)).fetchall()
             if rows and state in (DONE, FAILED):
-                self.outbox.add(database, job.id, PRELIMINARY, document, reason=rows[0]["reason"])
+                self.outbox.add(database, job.id, PRELIMINARY, record, reason=rows[0]["reason"])
         return bool(rows)
 
     def set_accession(self, job: Job, accession: str) -> Job:

@@ -27,10 +27,9 @@ from slidemeter.jobs.messages import (
     framed,
 )
 from slidemeter.jobs.request import INPUT_FOLDER
-from slidemeter.pipeline.folders import Destination
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
-from slidemeter.result import shortfall
+from slidemeter.results.publishing import OutputFolder
 from slidemeter.slides.vips import write_pyramid
 from slidemeter.tables import printable
 
@@ -67,7 +66,7 @@ def _attempt(assignment: Assignment, progress: Callable[[int, int], None]) -> Tr
 
     try:
         with Scorer(assignment.scoring.settings(request, assignment.folder)) as scorer:
-            destination = Destination(assignment.try_folder, RESULT_NAME)
+            destination = OutputFolder(assignment.try_folder, RESULT_NAME)
             result = scorer.score(paths, request.case_name or None, destination, progress)
     except SlidemeterError as error:
         is_its_own = isinstance(error, InputError | UsageError) and not isinstance(
@@ -79,7 +78,7 @@ def _attempt(assignment: Assignment, progress: Callable[[int, int], None]) -> Tr
         return TryOutcome(
             "failed", f"an unexpected {type(error).__name__}: {cause_of(error)}", trace
         )
-    return TryOutcome("done", shortfall(result.document), timing=result.document["timing"])
+    return TryOutcome("done", result.record.shortfall, timing=result.record.timing)
 
 
 def _warm_up(device: str) -> None:
@@ -94,7 +93,7 @@ def _warm_up(device: str) -> None:
         Scorer(Settings(device=device)) as scorer,
     ):
         write_pyramid(rgb, Path(name, "disc.tif"), 0.25)
-        scorer.score([Path(name, "disc.tif")], None, Destination(Path(name), RESULT_NAME))
+        scorer.score([Path(name, "disc.tif")], None, OutputFolder(Path(name), RESULT_NAME))
 
 
 def _die_with(server_pid: int) -> None:

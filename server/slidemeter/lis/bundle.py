@@ -1,19 +1,20 @@
 """A report as a FHIR R4 transaction. Every entry is conditional, so a retry doubles nothing."""
 
 import json
-import re
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urlencode
 
 from slidemeter.jobs.outbox import CORRECTED, FINAL, NO_SCORE, PRELIMINARY, WITHDRAWN
 from slidemeter.lis.codes import Codes
-from slidemeter.lis.findings import Finding
+from slidemeter.lis.findings import Observation
 from slidemeter.lis.report import Report
-from slidemeter.lis.table import Table
-from slidemeter.result import Document
 from slidemeter.tables import printable
+
+# A part of a Bundle, as it is sent.
+Element = dict[str, object]
 
 UCUM = "http://unitsofmeasure.org"
 _TERMS = "http://terminology.hl7.org/CodeSystem"
@@ -24,8 +25,6 @@ _STATUS = {
     NO_SCORE: "cancelled",
     WITHDRAWN: "entered-in-error",
 }
-# Without the characters that a FHIR search gives a meaning.
-_URI = re.compile(r"[a-z][a-z0-9+.-]*:[^\s,|$\\]+")
 
 
 @dataclass(frozen=True)
@@ -37,19 +36,8 @@ class Systems:
     patient: str
     codes: Codes
 
-    @classmethod
-    def read(cls, table: Table) -> Self:
-        own = table.text("identifier_system", "urn:slidemeter:id")
-        theirs = [table.text(key, "") for key in ("accession_system", "patient_system")]
-        codes = Codes.read(table, "urn:slidemeter:code")
-        coding = (code.system for code in codes.mapped.values())
-        for system in (own, *filter(None, theirs), codes.system, *coding):
-            if not _URI.fullmatch(system):
-                raise table.error(f"the system {system!r} must be a URI without , | $ or \\")
-        return cls(own, theirs[0], theirs[1], codes)
 
-
-def bundle_of(report: Report, systems: Systems) -> Document:
+def bundle_of(report: Report, systems: Systems) -> Element:
     codes, status, request = systems.codes, _STATUS[report.delivery.status], report.job.request
     accession = {"system": systems.accession, "value": report.accession}
     accession_type = {"coding": [{"system": f"{_TERMS}/v2-0203", "code": "ACSN"}]}
@@ -62,7 +50,7 @@ def bundle_of(report: Report, systems: Systems) -> Document:
         "effectiveDateTime": report.submitted.isoformat(),
         "issued": report.issued.isoformat(),
     }
-    reviewers = [{"display": report.content.reviewer}]
+    reviewers = [{"display": report.payload.reviewer}]
 
     slide = {"identifier": [{"value": report.slide}], "accessionIdentifier": accession}
     specimen = _entry(
@@ -74,15 +62,15 @@ def bundle_of(report: Report, systems: Systems) -> Document:
     }
     device = _entry("Device", _digest("Slidemeter", report.version), systems, software)
 
-    def observation(finding: Finding, status: str) -> Document:
-        fields = {"status": status, "code": _concept(codes, finding.code, finding.label)}
+    def observation(sent: Observation, status: str) -> Element:
+        fields = {"status": status, "code": _concept(codes, sent.code, sent.label)}
         origin = {"specimen": _reference(specimen), "device": _reference(device)}
-        content = fields | common | origin | {"performer": reviewers} | _value(finding)
-        return _entry("Observation", _digest(report.job.id, *finding.identity), systems, content)
+        content = fields | common | origin | {"performer": reviewers} | _value(sent)
+        return _entry("Observation", _digest(report.job.id, *sent.identity), systems, content)
 
     results = [
         observation(each, "cancelled" if each.value is None else status)
-        for each in codes.wanted(report.findings)
+        for each in codes.wanted(report.observations)
     ]
     retracted = [observation(each, "entered-in-error") for each in codes.wanted(report.retracted)]
     page = {"contentType": "text/html", "url": report.link, "title": "Review page"}
@@ -107,8 +95,8 @@ def bundle_of(report: Report, systems: Systems) -> Document:
     }
 
 
-def _entry(kind: str, key: str, systems: Systems, fields: Document) -> Document:
-    """A result replaces its earlier form. A specimen or device is made once, and then shared."""
+def _entry(kind: str, key: str, systems: Systems, fields: Mapping[str, Any]) -> Element:
+    """A Bundle's entry. A result replaces its earlier form; a specimen or device is shared."""
     identifiers = [{"system": systems.identifier, "value": key}, *fields.get("identifier", ())]
     query = urlencode({"identifier": f"{systems.identifier}|{key}"})
     if kind in ("Specimen", "Device"):
@@ -119,31 +107,31 @@ def _entry(kind: str, key: str, systems: Systems, fields: Document) -> Document:
     return {"fullUrl": f"urn:uuid:{_digest(kind, key)}", "resource": resource, "request": request}
 
 
-def _value(finding: Finding) -> Document:
-    if finding.value is None:
+def _value(sent: Observation) -> Element:
+    if sent.value is None:
         absent = {"system": f"{_TERMS}/data-absent-reason", "code": "not-performed"}
         return {"dataAbsentReason": {"coding": [absent]}}
-    if not finding.unit:
-        return {"valueString": finding.value}
-    unit = {"unit": finding.unit, "system": UCUM, "code": finding.unit}
-    return {"valueQuantity": {"value": json.loads(finding.value), **unit}}
+    if not sent.unit:
+        return {"valueString": sent.value}
+    unit = {"unit": sent.unit, "system": UCUM, "code": sent.unit}
+    return {"valueQuantity": {"value": json.loads(sent.value), **unit}}
 
 
-def _concept(codes: Codes, ours: str, label: str) -> Document:
+def _concept(codes: Codes, ours: str, label: str) -> Element:
     return {"coding": [codes.of(ours)._asdict()], "text": label}
 
 
-def _reference(entry: Document) -> Document:
+def _reference(entry: Element) -> Element:
     return {"reference": entry["fullUrl"]}
 
 
 def _digest(*facts: object) -> str:
-    """So that no user's text enters a search."""
+    """An identifier for these facts, so that no user's text enters a search."""
     return str(uuid.uuid5(uuid.NAMESPACE_URL, json.dumps(facts)))
 
 
 def _pruned(value: Any) -> Any:
-    """FHIR allows no null, nothing empty and no control character."""
+    """A value without what FHIR forbids: nulls, empty parts and control characters."""
     if isinstance(value, dict):
         pruned = {key: _pruned(each) for key, each in value.items()}
         return {key: each for key, each in pruned.items() if each not in (None, "", [], {})}

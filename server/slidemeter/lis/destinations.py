@@ -14,7 +14,6 @@ from msgspec import Meta
 from yarl import URL
 
 from slidemeter.assays.registry import ASSAYS
-from slidemeter.inference.typed_input import Positive, Section, Text
 from slidemeter.jobs.outbox import Route
 from slidemeter.lis.bundle import Systems
 from slidemeter.lis.codes import Code, Codes
@@ -23,8 +22,9 @@ from slidemeter.lis.fhir import FhirChannel
 from slidemeter.lis.mllp import Hl7Channel
 from slidemeter.lis.oru import Profile
 from slidemeter.lis.transport import Channel, UndeliveredError, check_exposure, read_secret
-from slidemeter.lis.webhook import WebhookChannel, _key
+from slidemeter.lis.webhook import WebhookChannel, signing_key
 from slidemeter.tables import printable
+from slidemeter.typed_input import Positive, Section, Text
 from slidemeter_client.addresses import Address, address
 
 _Name = Annotated[
@@ -151,7 +151,7 @@ class WebhookDestination(_HttpDestination, frozen=True, kw_only=True, tag="webho
     secret_file: Path
 
     def open_channel(self) -> WebhookChannel:
-        _key(self.secret_file)
+        signing_key(self.secret_file)
         return WebhookChannel(self._endpoint(), self.secret_file)
 
 

@@ -4,12 +4,10 @@ import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import aiohttp
 from yarl import URL
 
-from slidemeter.lis.table import Table
 from slidemeter.lis.transport import (
     RejectedError,
     UndeliveredError,
@@ -28,11 +26,6 @@ class Endpoint:
     tls: ssl.SSLContext | None
     token_file: Path | None
     timeout_s: float
-
-    @classmethod
-    def read(cls, table: Table) -> Self:
-        """Unused. It goes with `WebhookChannel.read` and `Table`."""
-        return cls(URL(table.text("url")), None, table.file("token_file"), 30)
 
     async def post(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, bytes]:
         """Send a message, and return the status and body of its success or rejection."""

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Self
 
 from slidemeter.jobs.outbox import CORRECTED, FINAL, NO_SCORE, PRELIMINARY, WITHDRAWN
 from slidemeter.lis.codes import Codes
-from slidemeter.lis.findings import Finding
+from slidemeter.lis.findings import Observation
 from slidemeter.lis.report import Report
-from slidemeter.lis.table import Table
 from slidemeter.lis.transport import RejectedError
 from slidemeter.tables import printable
 
@@ -19,12 +17,6 @@ _ESCAPES = str.maketrans(
     {"\\": "\\E\\", "|": "\\F\\", "^": "\\S\\", "&": "\\T\\", "~": "\\R\\"},
 )
 _IN_ASCII = str.maketrans({"µ": "u", "²": "2", "±": "+/-", "–": "-", "×": "x"})
-_PARTIES = {
-    "sending_application": "SLIDEMETER",
-    "sending_facility": "",
-    "receiving_application": "",
-    "receiving_facility": "",
-}
 
 
 @dataclass(frozen=True)
@@ -38,17 +30,6 @@ class Profile:
     specimen_type: str
     codes: Codes
 
-    @classmethod
-    def read(cls, table: Table) -> Self:
-        return cls(
-            parties=tuple(table.text(key, default) for key, default in _PARTIES.items()),
-            processing_id=table.choice("processing_id", ("P", "T", "D"), "P"),
-            charset=table.choice("charset", CHARSETS, "UNICODE UTF-8"),
-            accession_field=table.choice("accession_field", ("OBR-2", "OBR-3"), "OBR-2"),
-            specimen_type=table.text("specimen_type", "SLIDE^Microscope slide^L"),
-            codes=Codes.read(table, "L"),
-        )
-
 
 def oru_message(report: Report, profile: Profile) -> bytes:
     status, codes, request = _STATUS[report.delivery.status], profile.codes, report.job.request
@@ -57,13 +38,13 @@ def oru_message(report: Report, profile: Profile) -> bytes:
     placer, filler = numbers if profile.accession_field == "OBR-2" else numbers[::-1]
     order = {1: "1", 2: placer, 3: filler, 4: _coded(codes, report.assay.name, report.assay.title)}
     order |= {7: _time(report.submitted), 22: _time(report.issued), 25: status}
-    order[32] = _text(report.content.reviewer or "")
+    order[32] = _text(report.payload.reviewer or "")
 
     gone = "W" if report.delivery.status == WITHDRAWN else "D"
     observations = [
         *(
             _observation(each, codes, "X" if each.value is None else status)
-            for each in codes.wanted(report.findings)
+            for each in codes.wanted(report.observations)
         ),
         *(_observation(each, codes, gone) for each in codes.wanted(report.retracted)),
     ]
@@ -99,17 +80,17 @@ def _header(report: Report, profile: Profile) -> str:
 
 
 def _patient(patient_id: str) -> str:
-    """A name is required, and type U says that it is not given."""
+    """The PID segment. It needs a name, and type U says that none is given."""
     return _segment("PID", {1: "1", 3: _text(patient_id), 5: "^^^^^^U"})
 
 
-def _observation(finding: Finding, codes: Codes, status: str) -> dict[int, str]:
+def _observation(sent: Observation, codes: Codes, status: str) -> dict[int, str]:
     return {
-        2: "NM" if finding.unit else "TX",
-        3: _coded(codes, finding.code, finding.label),
-        4: str(finding.part or ""),
-        5: _prose(finding.value or ""),
-        6: f"{finding.unit}^^UCUM" if finding.unit else "",
+        2: "NM" if sent.unit else "TX",
+        3: _coded(codes, sent.code, sent.label),
+        4: str(sent.part or ""),
+        5: _prose(sent.value or ""),
+        6: f"{sent.unit}^^UCUM" if sent.unit else "",
         11: status,
     }
 
@@ -142,7 +123,7 @@ def _prose(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    """Two quotation marks alone would tell the LIS to erase the field."""
+    """Text, escaped. Two quotation marks alone would tell the LIS to erase the field."""
     return "\\X22\\\\X22\\" if text == '""' else printable(text).translate(_ESCAPES)
 
 

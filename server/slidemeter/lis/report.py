@@ -6,28 +6,28 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from slidemeter.assays.assay import Assay
-from slidemeter.assays.registry import ASSAYS
-from slidemeter.jobs.outbox import CORRECTED, FINAL, PRELIMINARY, WITHDRAWN, Content, Delivery
+from slidemeter.assays.registry import assay_named
+from slidemeter.assays.statement import statement_of
+from slidemeter.jobs.outbox import CORRECTED, FINAL, PRELIMINARY, WITHDRAWN, Delivery, Payload
 from slidemeter.jobs.store import Job
-from slidemeter.lis.findings import Finding, findings_of, notes_of
-from slidemeter.result import RESEARCH_USE
+from slidemeter.lis.findings import Observation, observations_of
+from slidemeter.results.record import RESEARCH_USE
 
 
 @dataclass(frozen=True)
 class Report:
-    """`retracted` has the values that earlier messages gave and that no longer stand."""
+    """One message's payload. `retracted` has earlier messages' values that no longer stand."""
 
     delivery: Delivery
     job: Job
-    content: Content
-    findings: Sequence[Finding]
-    retracted: Sequence[Finding]
+    payload: Payload
+    observations: Sequence[Observation]
+    retracted: Sequence[Observation]
     link: str | None
 
     @property
     def assay(self) -> Assay:
-        assay: Assay = ASSAYS[self.job.request.assay]
-        return assay
+        return assay_named(self.job.request.assay)
 
     @property
     def accession(self) -> str:
@@ -47,46 +47,45 @@ class Report:
 
     @property
     def version(self) -> str:
-        """Of the Slidemeter that scored the slide."""
-        if document := self.content.document:
-            return str(document["provenance"]["versions"]["slidemeter"])
+        """The version of Slidemeter that scored the slide."""
+        if record := self.payload.record:
+            return record.provenance.versions["slidemeter"]
         return version("slidemeter")
 
     @property
     def notes(self) -> list[str]:
-        content, stage = self.content, self.delivery.stage
-        signed = f"by {content.reviewer or 'a reviewer'} (revision {content.revision})"
+        payload, stage = self.payload, self.delivery.stage
+        signed = f"by {payload.reviewer or 'a reviewer'} (revision {payload.revision})"
         notes = {
             PRELIMINARY: ["Not yet reviewed by a pathologist."],
             FINAL: [f"Signed off {signed}."],
             CORRECTED: [f"Corrected and signed off {signed}."],
             WITHDRAWN: ["Withdrawn: disregard every earlier value of this result."],
         }[stage]
-        if content.reason:
-            notes.append(f"No score: {content.reason}")
-        elif content.document:
-            notes += notes_of(content.document)
-        return [*notes, RESEARCH_USE]
+        if payload.reason or not (record := payload.record):
+            return [*notes, f"No score: {payload.reason}", RESEARCH_USE]
+        notes += [note.text for note in record.notes]
+        return [*notes, *statement_of(record).bases, record.limits]
 
 
 def report_of(
-    delivery: Delivery, job: Job, contents: Sequence[Content], review_url: str | None
+    delivery: Delivery, job: Job, payloads: Sequence[Payload], review_url: str | None
 ) -> Report:
-    """`contents` is what `Outbox.contents` gives."""
-    *earlier, present = (_findings(job, content) for content in contents)
+    """The report of a delivery, from what `Outbox.contents` gives for it."""
+    *earlier, present = (_observations(job, payload) for payload in payloads)
     standing = {each.identity for each in present if each.value is not None}
     retracted = {
         each.identity: each._replace(value=None)
-        for findings in earlier
-        for each in findings
+        for sent in earlier
+        for each in sent
         if each.value is not None and each.identity not in standing
     }
-    findings = [each for each in present if each.identity not in retracted]
+    current = [each for each in present if each.identity not in retracted]
     link = review_url and f"{review_url}/#/jobs/{job.id}"
-    return Report(delivery, job, contents[-1], findings, list(retracted.values()), link)
+    return Report(delivery, job, payloads[-1], current, list(retracted.values()), link)
 
 
-def _findings(job: Job, content: Content) -> list[Finding]:
-    if content.document and not content.reason:
-        return findings_of(content.document)
-    return [Finding(f"{job.request.assay}.no_score", "No score", content.reason)]
+def _observations(job: Job, payload: Payload) -> list[Observation]:
+    if payload.record and not payload.reason:
+        return list(observations_of(statement_of(payload.record)))
+    return [Observation(f"{job.request.assay}.no_score", "No score", payload.reason)]

@@ -6,14 +6,12 @@ import json
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
+from slidemeter.assays.statement import statement_of
 from slidemeter.lis.endpoint import Endpoint, check_success
 from slidemeter.lis.findings import scope_text
 from slidemeter.lis.report import Report
-from slidemeter.lis.table import Table
 from slidemeter.lis.transport import UndeliveredError, read_secret
-from slidemeter.result import Document
 
 LEAST_KEY_BYTES = 24
 
@@ -23,18 +21,11 @@ class WebhookChannel:
     endpoint: Endpoint
     secret_file: Path
 
-    @classmethod
-    def read(cls, table: Table) -> Self:
-        if not (secret_file := table.file("secret_file")):
-            raise table.error("a webhook is signed, so it needs a `secret_file`")
-        _key(secret_file)
-        return cls(Endpoint.read(table), secret_file)
-
     async def send(self, report: Report) -> None:
         body = json.dumps(event_of(report)).encode()
         control_id, now = report.delivery.control_id, str(int(time.time()))
         digest = hmac.digest(
-            _key(self.secret_file), f"{control_id}.{now}.".encode() + body, "sha256"
+            signing_key(self.secret_file), f"{control_id}.{now}.".encode() + body, "sha256"
         )
         headers = {
             "Content-Type": "application/json",
@@ -46,10 +37,15 @@ class WebhookChannel:
         check_success(status)
 
 
-def event_of(report: Report) -> Document:
-    """Where there is no score there is no `result`, so that no number can be taken for one."""
-    content, request = report.content, report.job.request
-    document = None if content.reason else content.document
+def event_of(report: Report) -> dict[str, object]:
+    """The body. Without a score it has no `result`, so that no number can be taken for one."""
+    payload, request = report.payload, report.job.request
+    statement = statement_of(payload.record) if payload.record and not payload.reason else None
+    result = (
+        {k: v for k, v in statement.record.as_json().items() if k != "fields"}
+        if statement
+        else None
+    )
     return {
         "type": f"result.{report.delivery.status.replace(' ', '_')}",
         "timestamp": report.issued.isoformat(),
@@ -63,19 +59,20 @@ def event_of(report: Report) -> Document:
             "case_id": request.case_id or None,
             "patient_id": request.patient_id or None,
             "assay": request.assay,
-            "scope": document and document["scope"],
-            "scope_text": document and scope_text(document),
-            "reason": content.reason,
-            "revision": content.revision,
-            "reviewer": content.reviewer,
+            "scope": statement.record.scope if statement else None,
+            "scope_text": scope_text(statement) if statement else None,
+            "reason": payload.reason,
+            "revision": payload.revision,
+            "reviewer": payload.reviewer,
             "review_url": report.link,
             "notes": report.notes,
-            "result": document,
+            "findings": statement.as_json() if statement else [],
+            "result": result,
         },
     }
 
 
-def _key(file: Path) -> bytes:
+def signing_key(file: Path) -> bytes:
     try:
         key = base64.b64decode(read_secret(file).removeprefix("whsec_"), validate=True)
     except ValueError:

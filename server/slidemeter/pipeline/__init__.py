@@ -1,1 +1,1 @@
-"""Slide in, result out. Every interface enters here."""
+"""Slide in, result out. `scorer.Scorer` reads from top to bottom as the stages of that way."""

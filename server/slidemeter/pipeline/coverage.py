@@ -6,15 +6,18 @@ import shapely
 
 from slidemeter.annotations.outlines import filled
 from slidemeter.annotations.regions import Marking, holds, united
-from slidemeter.objects import Columns
 from slidemeter.preparation.coarse_map import CoarseMap, Mask
+from slidemeter.results.objects import Columns
 from slidemeter.slides import Scale
 
 # A nucleus in pale stroma may lie a little off the map. The search goes further, to find it whole.
-COUNTED_MARGIN_UM, MARGIN_UM = 16.0, 32.0
+COUNTED_MARGIN_UM = 16.0
+MARGIN_UM = 32.0
 
 
 class Coverage:
+    """Where one image is searched, and which of the objects found there count."""
+
     def __init__(
         self, tissue: CoarseMap, marking: Marking | None, scale: Scale, flawed: Mask | None = None
     ) -> None:
@@ -25,7 +28,7 @@ class Coverage:
         self._marked = united(marking.regions) if marking else None
 
     def searched(self, beyond_um: float = 0) -> CoarseMap:
-        """With `beyond_um`, also the tissue that far around the regions."""
+        """What a network must see. With `beyond_um`, also the tissue that far around regions."""
         if self._marked is None:
             return self._tissue.grown(MARGIN_UM)
         # Widened first, as a thin region may hold no cell's centre.

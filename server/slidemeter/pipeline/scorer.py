@@ -1,4 +1,4 @@
-"""Scoring slides with an assay's models."""
+"""Scoring slides with an assay's models. `Scorer._analyse` takes one image through the stages."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -6,138 +6,147 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from slidemeter.annotations.reader_points import read_reader_file
+from msgspec import structs
+
 from slidemeter.annotations.regions import placed, read_regions
-from slidemeter.assays.cutoffs import load_cutoffs
+from slidemeter.assays.registry import ASSAYS
+from slidemeter.errors import UsageError
 from slidemeter.exports.pictures import Pictures
-from slidemeter.objects import ObjectWriter
-from slidemeter.pipeline.analysis import Analysis, Progress
-from slidemeter.pipeline.device_choice import open_device
-from slidemeter.pipeline.draft import Analysed, Draft, Method, produce
-from slidemeter.pipeline.folders import Destination
-from slidemeter.pipeline.quality import Inspector, judged
+from slidemeter.inference.devices.choice import open_device
+from slidemeter.pipeline import stages
+from slidemeter.pipeline.builder import Analysed, ResultBuilder, building, provenance_of
+from slidemeter.pipeline.detection import Detection, Progress
+from slidemeter.pipeline.detectors.artefacts import ArtefactDetector
+from slidemeter.pipeline.search import Engine
 from slidemeter.pipeline.settings import Settings
+from slidemeter.preparation.artefacts import judged_regions
 from slidemeter.preparation.colour import ICC, read_reference
-from slidemeter.result import MAPS_FOLDER, Document, ImageRecord, Result, crop_file
-from slidemeter.slides import open_slide, resolve_scale
+from slidemeter.preparation.stain import H_AND_E
+from slidemeter.results.notes import ARTEFACTS_UNCHECKED, NO_ICC_PROFILE, SCALE_OVERRULED, Note
+from slidemeter.results.objects import ObjectWriter
+from slidemeter.results.publishing import OutputFolder
+from slidemeter.results.record import ImageRecord, Provenance
+from slidemeter.results.result import Result
+from slidemeter.slides import Scale, open_slide, resolve_scale
 from slidemeter.slides.fingerprint import Fingerprint
-from slidemeter.tables import printable
 
 
 class Scorer:
     """Loaded models and their threads. Several threads may score with it at once."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self._models = settings, settings.load_models()
+        self.settings, self._assay = settings, ASSAYS[settings.assay]
+        self._models = settings.load_models()
+        self._stain = self._assay.stain or self._models[0].stain
         self._marking = read_regions(settings.roi) if settings.roi else None
-        self._cutoffs = load_cutoffs(settings.cutoffs, "model") if settings.cutoffs else None
-        self._reader = read_reader_file(settings.reader) if settings.reader else None
+        self._cutoffs = settings.load_cutoffs("model")
+        self._options = {option: option.load(v) for option, v in settings.chosen_options.items()}
         reference = settings.colour_reference
+        if reference and self._stain != H_AND_E:
+            raise UsageError("only H&E can be normalised, and the model is for another stain")
         self._reference = read_reference(reference, settings.colour) if reference else None
-        self._inspector = Inspector() if settings.quality else None
-        self._device, self.gpu_declined = open_device(settings, self._models)
-        self._pool = ThreadPoolExecutor(settings.thread_count, "slidemeter")
+        threads = settings.thread_count
+        self._pool = ThreadPoolExecutor(threads, "slidemeter")
+        self._artefacts = ArtefactDetector(self._pool, threads) if settings.quality else None
+        device, self.gpu_declined = open_device(settings.device, self._models, settings.triton)
+        self._engine = Engine(device, self._pool, threads, settings.block_size)
 
     def score(
         self,
         paths: Sequence[Path],
         case: str | None = None,
-        destination: Destination | None = None,
+        out: OutputFolder | None = None,
         progress: Progress = lambda done, total: None,
     ) -> Result:
-        """One slide, or the crops of the named case. Raises `InputError` if none can be read."""
-        analyse = partial(self._analyse, progress)
-        method = Method(
-            analyse, "all_tissue", self._provenance, self._cutoffs, tally=self._device.tally
-        )
-        return produce(paths, case, method, self.settings, destination)
+        """Score one slide, or the crops of the named case. Raises `InputError` if none can be read.
 
-    def vouch(self) -> dict[str, str]:
+        Without `out`, no file is kept.
+        """
+        with building(self.settings, paths, case, out) as builder:
+            for path in paths:
+                with builder.next_image(path) as writer:
+                    builder.images.append(self._analyse(path, writer, builder, progress))
+            return builder.finish(self._provenance(), "all_tissue", self._engine.device.tally)
+
+    def _analyse(
+        self, path: Path, writer: ObjectWriter, builder: ResultBuilder, progress: Progress
+    ) -> Analysed:
+        assay, pool, clock = self._assay, self._pool, builder.clock
+        with clock.stage("open"):
+            image = self._open(path)
+
+        with Fingerprint(image.slide.files) as fingerprint:
+            with clock.stage("tissue"):
+                area = stages.map_tissue(image, self._stain, pool)
+
+            detector = self._artefacts
+            if detector and not area.fault and image.scale.mpp <= detector.model.coarsest_mpp:
+                with clock.stage("quality"):
+                    area = stages.leave_out_artefacts(image, area, self._stain, detector)
+
+            with clock.stage("tissue"):
+                area = stages.check_stain(image, area, self._stain, assay.name, pool)
+
+            if self.settings.colour:
+                with clock.stage("colour"):
+                    area = stages.fit_colours(
+                        image, area, self.settings.colour, self._reference, pool
+                    )
+
+            detection = Detection(assay, image, area, self._engine, clock)
+            detection.run(self._models, writer, builder.crop, progress)
+            record = stages.image_record(image, area, fingerprint.sha256())
+
+        flaws, marking = area.artefacts.map if area.artefacts else None, image.marking
+        builder.save_maps(area.tissue.map, detection.class_map, flaws)
+        if marking and flaws and assay.judges_each_region:
+            regions = judged_regions(marking.regions, area.tissue.map, flaws, record)
+            marking = marking._replace(regions=regions)
+        # A case's crops are opened again for the report, and not all held meanwhile.
+        opener = partial(open_slide, path) if builder.is_case else lambda: image.slide
+        pictures, notes = (
+            Pictures(record, opener, area.tissue, flaws),
+            self._notes(record, image.scale),
+        )
+        found = detection.oversized, detection.class_map
+        return Analysed(record, pictures, marking, notes, *found, image.options)
+
+    def _open(self, path: Path) -> stages.OpenImage:
+        """Settle the scale, and place on the slide what the user drew on it."""
+        slide = open_slide(path)
+        scale = resolve_scale(slide.stated_scale, self.settings.mpp)
+        for model in self._models:
+            scale.require(model.finest_mpp, model.coarsest_mpp, f"the model '{model.name}'")
+        frame = slide.bounds_origin, slide.width, slide.height
+        marking = placed(self._marking, *frame) if self._marking else None
+        options = {o.name: o.placed(value, path.name, *frame) for o, value in self._options.items()}
+        return stages.OpenImage(path, slide, scale, marking, options)
+
+    def _notes(self, image: ImageRecord, scale: Scale) -> list[Note]:
+        notes = [Note(SCALE_OVERRULED, scale.note)] if scale.note else []
+        if image.artefact_mm2 is None and not image.fault:
+            why = f"'{image.name}' is too coarse" if self._artefacts else "it is turned off"
+            notes.append(Note(ARTEFACTS_UNCHECKED, f"Artefacts were not looked for, as {why}."))
+        if image.colour and ICC in self.settings.colour and not image.colour.icc_sha256:
+            text = f"'{image.name}' has no ICC profile, so none was applied."
+            notes.append(Note(NO_ICC_PROFILE, text))
+        return notes
+
+    def runner_facts(self) -> dict[str, str]:
         """What runs the networks now: the runtime, the device and the precision."""
-        return self._device.vouch()
+        return self._engine.device.provenance()
+
+    def _provenance(self) -> Provenance:
+        declined = {"gpu_declined": self.gpu_declined} if self.gpu_declined else {}
+        return structs.replace(
+            provenance_of(self.settings, "model", self._cutoffs, self._models),
+            artefact_model_sha256=self._artefacts.model.sha256 if self._artefacts else None,
+            inference=self.runner_facts() | declined,
+        )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *failure: object) -> None:
-        self._device.close()
+        self._engine.device.close()
         self._pool.shutdown(cancel_futures=True)
-
-    def _provenance(self) -> Document:
-        declined = {"gpu_declined": self.gpu_declined} if self.gpu_declined else {}
-        facts = ("name", "sha256", "int8_sha256", "limits", "constants", "thresholds", "cleanup")
-        return {
-            "method": "model",
-            "models": [{fact: getattr(model, fact) for fact in facts} for model in self._models],
-            "artefact_model_sha256": self._inspector and self._inspector.model.sha256,
-            "inference": self._device.vouch() | declined,
-        }
-
-    def _analyse(
-        self, progress: Progress, path: Path, writer: ObjectWriter, crop: int, draft: Draft
-    ) -> Analysed:
-        with draft.clock.stage("open"):
-            slide = open_slide(path)
-            scale = resolve_scale(slide.stated_scale, self.settings.mpp)
-            for model in self._models:
-                scale.require(model.finest_mpp, model.coarsest_mpp, f"the model '{model.name}'")
-            frame = slide.bounds_origin, slide.width, slide.height
-            marking = placed(self._marking, *frame) if self._marking else None
-            reader_points = self._reader.on(path.name, *frame) if self._reader else None
-        with Fingerprint(slide.files) as fingerprint:
-            analysis = Analysis(
-                slide,
-                scale,
-                marking,
-                self.settings,
-                self._pool,
-                draft.clock,
-                self._models[0].stain,
-                self._inspector,
-            )
-            colour = analysis.fit_colours(self._reference) if self.settings.colour else None
-            analysis.run(self._models, self._device, writer, crop, progress)
-            sha256 = fingerprint.sha256()
-
-        flaws = analysis.artefacts.map if analysis.artefacts else None
-        (maps := draft.folder / MAPS_FOLDER).mkdir(exist_ok=True)
-        for name, map in (
-            ("tissue.png", analysis.tissue.map),
-            ("classes.png", analysis.class_map),
-            ("quality.png", flaws),
-        ):
-            if map:
-                map.save(maps / crop_file(name, crop, draft.is_case))
-        record = ImageRecord(
-            name=printable(path.name or path.resolve().name),
-            sha256=sha256,
-            format=slide.format,
-            reader=slide.reader,
-            width_px=slide.width,
-            height_px=slide.height,
-            **scale.as_record(),
-            shape_pixel_px=analysis.shape_grid.pixel_px,
-            qupath_origin_px=slide.bounds_origin,
-            analysed_area_mm2=analysis.coverage.area_mm2(slide.width, slide.height),
-            fault=analysis.fault,
-            colour=colour,
-            artefact_mm2=analysis.artefact_mm2,
-        )
-        if marking and flaws and self.settings.assay == "morphometry":
-            marking = marking._replace(
-                regions=judged(marking.regions, analysis.tissue.map, flaws, record)
-            )
-        # A case's crops are opened again for the report, and not all held meanwhile.
-        opener = partial(open_slide, path) if draft.is_case else lambda: slide
-        pictures, notes = (
-            Pictures(record, opener, analysis.tissue, flaws),
-            [scale.note] if scale.note else [],
-        )
-        if record.artefact_mm2 is None and not record.fault:
-            why = f"'{record.name}' is too coarse" if self._inspector else "it is turned off"
-            notes.append(f"Artefacts were not looked for, as {why}.")
-        if colour and ICC in self.settings.colour and not colour["icc_sha256"]:
-            notes.append(f"'{record.name}' has no ICC profile, so none was applied.")
-        return Analysed(
-            record, pictures, marking, notes, analysis.oversized, analysis.class_map, reader_points
-        )

@@ -5,14 +5,13 @@ from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from slidemeter.clock import Clock
 from slidemeter.errors import DeviceError
+from slidemeter.inference.devices.cpu import Device
 from slidemeter.inference.manifest import Model
-from slidemeter.pipeline.clock import Clock
-from slidemeter.pipeline.device import Device
 from slidemeter.pipeline.parallel import in_order
-from slidemeter.pipeline.settings import Settings
 from slidemeter.pipeline.tiling import Block, Tile, in_batches, in_blocks
 from slidemeter.slides import Grid, Pixels
 
@@ -21,36 +20,43 @@ InTiles = Callable[[list[Tile], Pixels], Answer]
 BLOCKS_AHEAD_PER_THREAD = 3
 
 
+class Engine(NamedTuple):
+    """What does the work: a device, and a pool of threads that each decode a block at a time."""
+
+    device: Device
+    pool: Executor
+    threads: int
+    block_px: int | None
+
+
 @dataclass(frozen=True)
 class Search:
-    """`on_done` is told how many more tiles are done."""
+    """A model's pass over its tiles. `on_done` is told how many more of them are done."""
 
     grid: Grid
     tiles: list[Tile]
     model: Model
-    device: Device
-    pool: Executor
-    settings: Settings
+    engine: Engine
     clock: Clock
-    on_done: Callable[[int], None]
-    recolour: Callable[[Pixels], Pixels] | None
+    on_done: Callable[[int], None] = lambda count: None
+    recolour: Callable[[Pixels], Pixels] | None = None
 
     def answers(self, in_tiles: InTiles[Answer]) -> closing[Generator[Answer, None, None]]:
         """What `in_tiles`, on any thread, makes of each batch of tiles and their maps."""
         return closing(self._answers(in_tiles))
 
     def _answers(self, in_tiles: InTiles[Answer]) -> Generator[Answer, None, None]:
-        threads, size_px = self.settings.thread_count, self.settings.block_size
-        blocks = in_blocks(self.tiles, self.model, size_px, threads, self.device.batch_tiles)
+        device, pool, threads, block_px = self.engine
+        blocks = in_blocks(self.tiles, self.model, block_px, threads, device.batch_tiles)
         grid = self.grid.for_reading(block.window for block in blocks)
         work, ahead = partial(self._in_block, grid, in_tiles), BLOCKS_AHEAD_PER_THREAD * threads
-        with closing(in_order(self.pool, work, blocks, ahead)) as done:
+        with closing(in_order(pool, work, blocks, ahead)) as done:
             for block, answers in zip(blocks, done, strict=True):
                 yield from answers
                 self.on_done(len(block.tiles))
 
     def _in_block(self, grid: Grid, in_tiles: InTiles[Answer], block: Block) -> list[Answer]:
-        window, device = block.window, self.device
+        window, device = block.window, self.engine.device
         with self.clock.stage("decode"):
             pixels = grid.read(window)
         if self.recolour:
@@ -65,7 +71,7 @@ class Search:
     def _in_batch(
         self, in_tiles: InTiles[Answer], tiles: list[Tile], parts: list[Pixels]
     ) -> list[Answer]:
-        device = self.device
+        device = self.engine.device
         try:
             with device.maps(self.model, parts, self.clock) as maps, self.clock.stage("objects"):
                 return [in_tiles(tiles, maps)]

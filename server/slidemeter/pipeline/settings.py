@@ -1,34 +1,42 @@
-"""What a caller may choose."""
+"""What a caller may choose, and which choices go together."""
 
-import math
-import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from slidemeter.assays.registry import ASSAYS
+from slidemeter.assays.assay import Assay
+from slidemeter.assays.cutoffs import Outliner, cutoffs_path, load_cutoffs
+from slidemeter.assays.options import Option, check_choice, flag_of
+from slidemeter.assays.registry import ASSAYS, DEFAULT_ASSAY, assay_named, options_of
 from slidemeter.errors import ModelError, UsageError
-from slidemeter.exports import EXPORTS
+from slidemeter.exports import EXPORTS, exports_of
+from slidemeter.inference.devices.choice import DEVICES
+from slidemeter.inference.devices.cores import usable_cores
 from slidemeter.inference.manifest import Model
 from slidemeter.inference.manifest_file import load_model
 from slidemeter.inference.triton.target import TritonTarget
-from slidemeter.pipeline.cgroups import cpu_quotas
 from slidemeter.preparation.colour import COLOUR_METHODS, ICC
+from slidemeter.results.cutoffs import Cutoffs
+from slidemeter.results.folders import REGIONS_FILE
 from slidemeter.slides.scale import check_mpp
 
 # Each thread holds a block and a network's activations, and one thread writes for all.
 MOST_DEFAULT_THREADS = 16
-DEVICES = ("auto", "cpu", "cuda")
+MAX_CROPS = 1000
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of `slidemeter score`, under the same names."""
+    """The options of `slidemeter score`, under the same names. `options` are the assay's own.
 
-    assay: str = "morphometry"
+    Making one raises `UsageError` if the choices do not go together.
+    """
+
+    assay: str = DEFAULT_ASSAY
     mpp: float | None = None
     roi: Path | None = None
     cutoffs: str | None = None
-    reader: Path | None = None
+    options: Mapping[str, str] = field(default_factory=dict, hash=False)
     models: tuple[Path, ...] = ()
     exports: tuple[str, ...] = ()
     block_size: int | None = None
@@ -42,73 +50,105 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_mpp(self.mpp)
-        _check_choice("--assay", self.assay, tuple(ASSAYS))
-        _check_choice("--device", self.device, DEVICES)
-        _check_choice("--precision", self.precision, ("auto", "fp32"))
+        assay = assay_named(self.assay)
+        check_choice("--device", self.device, DEVICES)
+        check_choice("--precision", self.precision, ("auto", "fp32"))
         if self.triton and self.precision != "auto":
             raise UsageError("with --triton, its configuration sets the precision")
-        for export in self.exports:
-            _check_choice("--export", export, tuple(EXPORTS))
-        for option, value in (("--block-size", self.block_size), ("--threads", self.threads)):
+        for flag, value in (("--block-size", self.block_size), ("--threads", self.threads)):
             if value is not None and value < 1:
-                raise UsageError(f"{option} must be 1 or more, not {value}")
-        if self.assay != "morphometry" and (self.cutoffs or "labels" in self.exports):
-            raise UsageError("--cutoffs and --export labels are for morphometry only")
-        if self.assay == "regions" and "csv" in self.exports:
-            raise UsageError("--assay regions finds no objects for --export csv")
-        if self.reader and self.assay != "hemosiderin":
-            raise UsageError("--reader is for --assay hemosiderin")
-        self._check_colour()
+                raise UsageError(f"{flag} must be 1 or more, not {value}")
+        for export in self.exports:
+            check_choice("--export", export, tuple(EXPORTS))
+            check_choice(f"for {assay.name}, --export", export, exports_of(assay))
+        if self.cutoffs and not assay.cutoff_rules:
+            raise UsageError(f"the assay {assay.name} takes no --cutoffs")
+        self._check_options(assay)
+        self._check_colour(assay)
 
-    def _check_colour(self) -> None:
+    def _check_options(self, assay: Assay) -> None:
+        own = {option.name: option for option in assay.options}
+        for name, value in self.options.items():
+            if name not in own:
+                users = [a for a in ASSAYS if any(each.name == name for each in options_of(a))]
+                whose = f"for --assay {' or '.join(users)}" if users else "no assay's option"
+                raise UsageError(f"{flag_of(name)} is {whose}")
+            if own[name].choices:
+                check_choice(flag_of(name), value, own[name].choices)
+
+    def _check_colour(self, assay: Assay) -> None:
         for method in self.colour:
-            _check_choice("--colour", method, COLOUR_METHODS)
+            check_choice("--colour", method, COLOUR_METHODS)
         normalisations = {*self.colour} - {ICC}
         if len(normalisations) != bool(self.colour_reference):
             raise UsageError("--colour takes one normalisation, together with --colour-reference")
-        if self.colour and self.assay == "hemosiderin":
-            raise UsageError("--colour would change the blue that the hemosiderin score measures")
+        if self.colour and assay.refuses_colour:
+            raise UsageError(f"--colour cannot be used: {assay.refuses_colour}")
+
+    def check_inputs(self, count: int, case: str | None) -> None:
+        """Raises `UsageError` unless that many inputs can make one result."""
+        if case is None and count != 1:
+            raise UsageError(f"{count} inputs make one result only as a case: name it")
+        if case is not None and not (case.strip() and 0 < count <= MAX_CROPS):
+            raise UsageError(f"a case needs a name, and from 1 to {MAX_CROPS:,} crops")
+        if case is not None and (flags := self.flags_of_one_slide):
+            raise UsageError(f"{flags[0]} belongs to one slide, and cannot go with --case")
+
+    @property
+    def flags_of_one_slide(self) -> list[str]:
+        """The given options that describe a single slide."""
+        flags = [option.flag for option in self.chosen_options if option.on_image]
+        return ["--roi", *flags] if self.roi else flags
+
+    @property
+    def chosen_options(self) -> dict[Option, str]:
+        """Each of the assay's options that is given or has a default, with its value."""
+        values = {o: self.options.get(o.name, o.default) for o in options_of(self.assay)}
+        return {option: value for option, value in values.items() if value is not None}
+
+    @property
+    def option_files(self) -> dict[str, Path]:
+        return {option.name: Path(v) for option, v in self.chosen_options.items() if option.read}
+
+    @property
+    def cutoff_file(self) -> Path | None:
+        return cutoffs_path(self.cutoffs, ASSAYS[self.assay]) if self.cutoffs else None
+
+    @property
+    def given_files(self) -> list[Path]:
+        """What a result must not replace. Its own copy of the regions is written again."""
+        roi = self.roi if self.roi and self.roi.name != REGIONS_FILE else None
+        files = roi, self.cutoff_file, self.colour_reference, *self.option_files.values()
+        return [*filter(None, files), *self.models]
 
     @property
     def thread_count(self) -> int:
-        """With Triton, a thread mostly waits for its call."""
-        per_core = 2 if self.triton else 1
+        per_core = 2 if self.triton else 1  # with Triton, a thread mostly waits for its call
         return self.threads or per_core * min(usable_cores(), MOST_DEFAULT_THREADS)
 
+    def load_cutoffs(self, outliner: Outliner) -> Cutoffs | None:
+        return load_cutoffs(self.cutoffs, ASSAYS[self.assay], outliner) if self.cutoffs else None
+
     def load_models(self) -> list[Model]:
-        """The assay's shipped models, each replaced by a given one that can do its job."""
+        """The assay's own models, each replaced by a given one that can do its job."""
         given, chosen = [load_model(folder) for folder in self.models], []
-        for shipped in map(load_model, ASSAYS[self.assay].models):
-            model = next((each for each in given if can_serve(each, shipped, self.assay)), shipped)
+        own_models = list(map(load_model, ASSAYS[self.assay].models))
+        for own in own_models:
+            model = next((each for each in given if can_serve(each, own, self.assay)), own)
             given = [each for each in given if each is not model]
             chosen.append(model)
         if given:
-            needs = "; ".join(map(_needs, map(load_model, ASSAYS[self.assay].models)))
             raise ModelError(
-                f"{self.assay} has no use for '{given[0].name}'. It takes one of each: {needs}. "
-                "For another assay's model, give its --assay"
+                f"{self.assay} has no use for '{given[0].name}'. It takes one of each: "
+                f"{'; '.join(map(_needs, own_models))}. For another assay's model, give its --assay"
             )
         return [model.in_fp32() for model in chosen] if self.precision == "fp32" else chosen
 
 
-def can_serve(model: Model, shipped: Model, assay: str) -> bool:
-    return (
-        model.task == shipped.task
-        if ASSAYS[assay].takes_any_classes
-        else model.can_replace(shipped)
-    )
+def can_serve(model: Model, own: Model, assay: str) -> bool:
+    """Whether a user's model can take the place of one of the assay's own."""
+    return model.can_replace(own) if ASSAYS[assay].stain else model.task == own.task
 
 
 def _needs(model: Model) -> str:
     return f"task {model.task}, classes {model.needed_classes}, constants {[*model.constants]}"
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, within its control groups' quotas."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([cores or 1, *map(math.ceil, cpu_quotas())])
-
-
-def _check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise UsageError(f"{option} {value!r} is not available: choose from {', '.join(choices)}")

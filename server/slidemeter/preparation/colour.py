@@ -17,30 +17,27 @@ from slidemeter.preparation.coarse_map import CoarseMap
 from slidemeter.preparation.normalisation import NORMALISATIONS, Change
 from slidemeter.preparation.stain import H_AND_E, read_patches, staining
 from slidemeter.preparation.tissue import find_tissue
-from slidemeter.result import Document
+from slidemeter.results.record import Colouring
 from slidemeter.slides import Grid, Pixels, Scale, Slide, open_slide, resolve_scale
 from slidemeter.slides.profile import icc_profile
 from slidemeter.tables import printable
 
 ICC = "icc"
 COLOUR_METHODS = (ICC, *NORMALISATIONS)
-SAMPLE_MPP, PATCH_UM, MOST_SAMPLED = 0.5, 128.0, 100_000
+SAMPLE_MPP = 0.5
+PATCH_UM = 128.0
+MOST_SAMPLED = 100_000
 
 
 class Reference(NamedTuple):
+    """Pixels of the tissue to which slides are normalised, and how a result names it."""
+
     sample: Pixels
-    record: Document
-
-
-class Colouring(NamedTuple):
-    """`table` is for `kernels.recolour`, and None where nothing changes."""
-
-    table: Any
-    record: Document
+    record: dict[str, str]
 
 
 def read_reference(path: Path, methods: Sequence[str]) -> Reference:
-    """An image with no scale is sampled as its pixels are."""
+    """Sample the `--colour-reference`. An image with no scale is sampled as its pixels are."""
     try:
         slide, scale = open_slide(path), Scale(SAMPLE_MPP, SAMPLE_MPP, "")
         with suppress(ScaleError):
@@ -68,11 +65,14 @@ def fit_colouring(
     reference: Reference | None,
     pool: Executor,
     unusable: CoarseMap | None = None,
-) -> Colouring:
-    """The profile comes first, and a normalisation then works in sRGB."""
+) -> tuple[Any, Colouring]:
+    """A table for `kernels.recolour`, or None where nothing changes; and the record of it.
+
+    The profile comes first, and a normalisation then works in sRGB.
+    """
     colours: Any = kernels.table_colours()
     profile = icc_profile(slide) if ICC in methods else None
-    record: Document = {"icc_sha256": profile and hashlib.sha256(profile).hexdigest()}
+    record = Colouring(hashlib.sha256(profile).hexdigest() if profile else None)
     if profile:
         colours = _in_srgb(colours, profile)
     change: Change | None = None
@@ -82,9 +82,9 @@ def fit_colouring(
         sample = _in_srgb(sample, profile) if profile else sample
         change, found = NORMALISATIONS[method](sample, reference.sample)
         colours = change(colours)
-        record |= {"method": method, "reference": reference.record}
-        record |= {name: value.round(5).tolist() for name, value in found.items()}
-    return Colouring(kernels.colour_table(colours) if profile or change else None, record)
+        estimates = {name: value.round(5).tolist() for name, value in found.items()}
+        record = Colouring(record.icc_sha256, method, reference.record, **estimates)
+    return kernels.colour_table(colours) if profile or change else None, record
 
 
 def _sample(

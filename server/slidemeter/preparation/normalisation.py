@@ -16,8 +16,11 @@ Change = Callable[[NDArray[Any]], Floats]
 Fitted = tuple[Change, dict[str, Any]]
 
 # Macenko et al. (2009): the light, the least density of a stained pixel, and the robust extreme.
-LIGHT, LEAST_DENSITY, EXTREME_PERCENT = 240.0, 0.15, 1.0
-LEAST_PIXELS, LEAST_ANGLE_DEGREES = 1000, 3.0
+LIGHT = 240.0
+LEAST_DENSITY = 0.15
+EXTREME_PERCENT = 1.0
+LEAST_PIXELS = 1000
+LEAST_ANGLE_DEGREES = 3.0
 # Reinhard et al. (2001): from RGB to the cones' responses, and from their logarithms to opponents.
 _CONES = np.array([[0.3811, 0.5783, 0.0402], [0.1967, 0.7244, 0.0782], [0.0241, 0.1288, 0.8444]])
 _OPPONENTS = np.array([[1, 1, 1], [1, 1, -2], [1, -1, 0]]) / np.sqrt([[3], [6], [2]])

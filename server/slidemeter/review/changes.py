@@ -2,25 +2,130 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 import shapely
+from msgspec import Meta, Struct, structs
 
 from slidemeter.annotations.geojson import polygonal
 from slidemeter.errors import UsageError
-from slidemeter.jobs.revisions import NO_SCORE, SIGN_OFF, SIGNATURES
-from slidemeter.result import Document, ImageRecord
+from slidemeter.jobs.revisions import NO_SCORE, SIGN_OFF
+from slidemeter.results.record import ImageRecord
+from slidemeter.review.stored import StoredResult
 from slidemeter.tables import printable
+from slidemeter.typed_input import convert
 
-REJECT, RESTORE, GRADE = ON_OBJECTS = ("reject", "restore", "grade")
-INCLUDE, EXCLUDE = DRAWINGS = ("include", "exclude")
-ERASE, REVERT, UNDO, REOPEN = "erase", "revert", "undo", "reopen"
-ACTIONS = (*ON_OBJECTS, *DRAWINGS, ERASE, REVERT, UNDO, REOPEN, *SIGNATURES)
-MAX_IDS, MAX_POINTS, MAX_AREAS, MAX_REASON = 100_000, 10_000, 500, 500
+MAX_IDS = 100_000
+MAX_POINTS = 10_000
+MAX_AREAS = 500
+MAX_REASON = 500
+INCLUDE = "include"
+EXCLUDE = "exclude"
+
+Index = Annotated[int, Meta(ge=0, description="a whole number from 0 up")]
+Pixel = Annotated[float, Meta(gt=-1e9, lt=1e9, description="places in level-0 pixels")]
+Ids = Annotated[
+    list[int],
+    Meta(
+        min_length=1,
+        max_length=MAX_IDS,
+        description=f"a list of 1 to {MAX_IDS:,} objects; for more, exclude an area",
+    ),
+]
+Points = Annotated[
+    list[tuple[Pixel, Pixel]],
+    Meta(min_length=3, max_length=MAX_POINTS, description=f"3 to {MAX_POINTS:,} pairs [x, y]"),
+]
 
 
-class Drawn(NamedTuple):
+class Change(Struct, frozen=True, tag_field="action"):
+    """One revision's change, as the page sends it and the job store keeps it."""
+
+    @property
+    def action(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class OnObjects(Change, frozen=True):
+    ids: Ids
+
+
+class Reject(OnObjects, frozen=True, tag="reject"):
+    pass
+
+
+class Restore(OnObjects, frozen=True, tag="restore"):
+    pass
+
+
+class Grade(OnObjects, frozen=True, tag="grade"):
+    grade: int
+
+
+class Drawing(Change, frozen=True):
+    points: Points
+    crop: Index = 0
+
+
+class Include(Drawing, frozen=True, tag=INCLUDE):
+    pass
+
+
+class Exclude(Drawing, frozen=True, tag=EXCLUDE):
+    pass
+
+
+class Erase(Change, frozen=True, tag="erase"):
+    """Removes the area that the revision numbered `area` drew."""
+
+    area: Index
+
+
+class Revert(Change, frozen=True, tag="revert"):
+    revision: Index
+
+
+class Undo(Change, frozen=True, tag="undo"):
+    """The server sets `revision`, to the one before the edit that is taken back."""
+
+    revision: Index = 0
+
+
+class SignOff(Change, frozen=True, tag=SIGN_OFF):
+    pass
+
+
+class NoScore(Change, frozen=True, tag=NO_SCORE):
+    reason: str
+
+
+class Reopen(Change, frozen=True, tag="reopen"):
+    reason: str
+
+
+_ANY_CHANGE = cast(
+    type[Change],
+    Reject
+    | Restore
+    | Grade
+    | Include
+    | Exclude
+    | Erase
+    | Revert
+    | Undo
+    | SignOff
+    | NoScore
+    | Reopen,
+)
+
+
+def read_change(stored: object) -> Change:
+    """A change from parsed JSON. Raises `UsageError`."""
+    return convert(stored, _ANY_CHANGE, "the change")
+
+
+class DrawnArea(NamedTuple):
     """An area in level-0 pixels, known by the revision that drew it."""
 
     revision: int
@@ -31,143 +136,128 @@ class Drawn(NamedTuple):
 
 @dataclass
 class Edits:
+    """The edits that stand. Objects go by their ids, and areas by their revisions."""
+
     rejected: set[int] = field(default_factory=set)
     grades: dict[int, int] = field(default_factory=dict)
-    areas: dict[int, Drawn] = field(default_factory=dict)
+    areas: dict[int, DrawnArea] = field(default_factory=dict)
 
-    def drawn(self, kind: str, crop: int) -> list[Drawn]:
+    def drawn(self, kind: str, crop: int) -> list[DrawnArea]:
         return [each for each in self.areas.values() if (each.kind, each.crop) == (kind, crop)]
 
 
-def undoable(changes: Sequence[Document]) -> int:
+def undoable(changes: Sequence[Change]) -> int:
     """The revision that an undo would take back, or 0."""
-    return _last_edit(changes, len(changes), (UNDO,))
+    return _last_edit(changes, len(changes), (Undo,))
 
 
-def _last_edit(changes: Sequence[Document], revision: int, jumps: Sequence[str]) -> int:
-    """At or before `revision`, following `jumps` to where they lead. Change 1 is the first."""
-    while revision and (change := changes[revision - 1])["action"] in (*jumps, REOPEN, *SIGNATURES):
-        revision = change.get("revision", revision - 1)
+def _last_edit(
+    changes: Sequence[Change], revision: int, jumps: tuple[type[Undo | Revert], ...]
+) -> int:
+    """The last edit up to `revision`, following `jumps` to where they lead. The first is 1."""
+    while revision:
+        change = changes[revision - 1]
+        if isinstance(change, jumps):
+            revision = change.revision
+        elif isinstance(change, SignOff | NoScore | Reopen):
+            revision -= 1
+        else:
+            break
     return revision
 
 
-def edits_after(changes: Sequence[Document], images: Sequence[ImageRecord]) -> Edits:
+def edits_after(changes: Sequence[Change], images: Sequence[ImageRecord]) -> Edits:
     standing, revision = [], len(changes)
-    while revision := _last_edit(changes, revision, (UNDO, REVERT)):
+    while revision := _last_edit(changes, revision, (Undo, Revert)):
         standing.append(revision)
         revision -= 1
     edits = Edits()
     for revision in reversed(standing):
-        change = changes[revision - 1]
-        if (action := change["action"]) == REJECT:
-            edits.rejected.update(change["ids"])
-        elif action == RESTORE:
-            edits.rejected.difference_update(change["ids"])
-        elif action == GRADE:
-            edits.grades.update(dict.fromkeys(change["ids"], change["grade"]))
-        elif action == ERASE:
-            del edits.areas[change["area"]]
-        else:
-            area = _area(change["points"], images[change["crop"]])
-            edits.areas[revision] = Drawn(revision, action, change["crop"], area)
+        match change := changes[revision - 1]:
+            case Reject(ids):
+                edits.rejected.update(ids)
+            case Restore(ids):
+                edits.rejected.difference_update(ids)
+            case Grade(ids, grade):
+                edits.grades.update(dict.fromkeys(ids, grade))
+            case Erase(area):
+                del edits.areas[area]
+            case Drawing(points, crop):
+                enclosed = _enclosed(points, images[crop])
+                edits.areas[revision] = DrawnArea(revision, change.action, crop, enclosed)
     return edits
 
 
-class Bounds(NamedTuple):
-    """What a change may refer to. `grades` is 0 where cells have none."""
-
-    objects: int
-    grades: int
-    images: Sequence[ImageRecord]
-    areas: Mapping[int, Drawn]
-    revision: int
-    undoable: int
-
-
-def checked_change(asked: Document, bounds: Bounds) -> Document:
-    """Only what the action needs is kept. Raises `UsageError`."""
-    if (action := asked.get("action")) not in ACTIONS:
-        raise UsageError(f"`action` must be one of {', '.join(ACTIONS)}")
-    change: Document = {"action": action}
-    if action in ON_OBJECTS:
-        change["ids"] = _ids(asked.get("ids"), bounds.objects)
-    if action == GRADE:
-        if not bounds.grades:
-            raise UsageError("only the hemosiderin assay has grades")
-        change["grade"] = _whole(asked.get("grade"), "grade", bounds.grades - 1)
-    elif action in DRAWINGS:
-        if len(bounds.areas) >= MAX_AREAS:
-            raise UsageError(f"{MAX_AREAS} areas are drawn, which is the limit")
-        change["crop"] = _whole(asked.get("crop", 0), "crop", len(bounds.images) - 1)
-        change["points"] = _points(asked.get("points"))
-        if _area(change["points"], bounds.images[change["crop"]]).area < 1:
-            raise UsageError("the outline encloses no part of the image")
-    elif action == ERASE:
-        change["area"] = _whole(asked.get("area"), "area", bounds.revision)
-        if change["area"] not in bounds.areas:
-            raise UsageError(f"there is no drawn area {change['area']}")
-    elif action == REVERT:
-        change["revision"] = _whole(asked.get("revision"), "revision", bounds.revision)
-    elif action == UNDO:
-        if not bounds.undoable:
-            raise UsageError("there is no edit to undo")
-        change["revision"] = bounds.undoable - 1
-    elif action in (NO_SCORE, REOPEN):
-        change["reason"] = _reason(asked.get("reason"))
+def checked_change(
+    change: Change, stored: StoredResult, earlier: Sequence[Change], areas: Mapping[int, DrawnArea]
+) -> Change:
+    """The change as it is kept, if it can follow the `earlier` ones. Raises `UsageError`."""
+    if isinstance(change, Grade):
+        grades = stored.assay.objects.grades if stored.assay.objects else ()
+        _require(len(grades) > 0, f"the assay {stored.assay.name} has no grades")
+        _require(change.grade in grades, f"`grade` must be one of {', '.join(map(str, grades))}")
+    match change:
+        case OnObjects(ids):
+            unknown = f"`ids` names an object that this result, of {stored.count:,}, does not have"
+            _require(min(ids) > 0 and max(ids) <= stored.count, unknown)
+            return structs.replace(change, ids=sorted({*ids}))
+        case Drawing(points, crop):
+            _require(len(areas) < MAX_AREAS, f"{MAX_AREAS} areas are drawn, which is the limit")
+            _require(crop < len(stored.images), f"`crop` must be below {len(stored.images)}")
+            points = np.round(points, 2).tolist()
+            enclosed = _enclosed(points, stored.images[crop])
+            _require(enclosed.area >= 1, "the outline encloses no part of the image")
+            return structs.replace(change, points=points)
+        case Erase(area):
+            _require(area in areas, f"there is no drawn area {area}")
+        case Revert(revision):
+            _require(revision <= len(earlier), f"`revision` must be from 0 to {len(earlier)}")
+        case Undo():
+            _require(undoable(earlier) > 0, "there is no edit to undo")
+            return Undo(undoable(earlier) - 1)
+        case NoScore(reason) | Reopen(reason):
+            reason = printable(" ".join(reason.split()))
+            _require(
+                0 < len(reason) <= MAX_REASON, f"give a `reason` of up to {MAX_REASON} characters"
+            )
+            return structs.replace(change, reason=reason)
     return change
 
 
-def in_words(change: Document, revision: int) -> str:
-    count = len(change.get("ids", ()))
-    objects = f"{count:,} object{'s' * (count != 1)}"
-    return {
-        REJECT: f"Rejected {objects}",
-        RESTORE: f"Restored {objects}",
-        GRADE: f"Gave {objects} grade {change.get('grade')}",
-        INCLUDE: f"Drew area {revision}, to include",
-        EXCLUDE: f"Drew area {revision}, to exclude",
-        ERASE: f"Erased area {change.get('area')}",
-        REVERT: f"Went back to revision {change.get('revision')}",
-        UNDO: f"Undid revision {change.get('revision', 0) + 1}",
-        REOPEN: f"Reopened: {change.get('reason')}",
-        SIGN_OFF: "Signed off",
-        NO_SCORE: f"Signed off with no score: {change.get('reason')}",
-    }[change["action"]]
+def in_words(change: Change, revision: int) -> str:
+    """A revision's line in the history."""
+    match change:
+        case Grade(ids, grade):
+            return f"Gave {_objects(ids)} grade {grade}"
+        case Reject(ids):
+            return f"Rejected {_objects(ids)}"
+        case Restore(ids):
+            return f"Restored {_objects(ids)}"
+        case Drawing():
+            return f"Drew area {revision}, to {change.action}"
+        case Erase(area):
+            return f"Erased area {area}"
+        case Revert(earlier):
+            return f"Went back to revision {earlier}"
+        case Undo(earlier):
+            return f"Undid revision {earlier + 1}"
+        case Reopen(reason):
+            return f"Reopened: {reason}"
+        case NoScore(reason):
+            return f"Signed off with no score: {reason}"
+    return "Signed off"
 
 
-def _area(points: Sequence[Sequence[float]], image: ImageRecord) -> Any:
-    """A hand that loops twice round a spot still means to enclose it."""
+def _objects(ids: Sequence[int]) -> str:
+    return "1 object" if len(ids) == 1 else f"{len(ids):,} objects"
+
+
+def _enclosed(points: Sequence[Sequence[float]], image: ImageRecord) -> Any:
+    """The part of the image inside an outline. A hand that loops twice still means to enclose."""
     valid = shapely.make_valid(shapely.Polygon(points), method="structure", keep_collapsed=False)
     return polygonal(valid.intersection(shapely.box(0, 0, image.width_px, image.height_px)))
 
 
-def _whole(value: Any, name: str, highest: int) -> int:
-    if type(value) is not int or not 0 <= value <= highest:
-        raise UsageError(f"`{name}` must be a whole number from 0 to {highest}")
-    return value
-
-
-def _ids(ids: Any, count: int) -> list[int]:
-    if not (isinstance(ids, list) and 0 < len(ids) <= MAX_IDS):
-        raise UsageError(f"`ids` must list 1 to {MAX_IDS:,} objects; for more, exclude an area")
-    if not all(type(each) is int and 0 < each <= count for each in ids):
-        raise UsageError(f"`ids` names an object that this result, of {count:,}, does not have")
-    return sorted({*ids})
-
-
-def _points(points: Any) -> list[list[float]]:
-    is_listed = isinstance(points, list) and 3 <= len(points) <= MAX_POINTS
-    if not is_listed or not all(
-        isinstance(point, list)
-        and len(point) == 2
-        and all(type(each) in (int, float) and abs(each) < 1e9 for each in point)
-        for point in points
-    ):
-        raise UsageError(f"`points` must list 3 to {MAX_POINTS:,} [x, y] in level-0 pixels")
-    return list(np.round(np.array(points, float), 2).tolist())
-
-
-def _reason(text: Any) -> str:
-    if not (isinstance(text, str) and 0 < len(text := " ".join(text.split())) <= MAX_REASON):
-        raise UsageError(f"give a `reason` of up to {MAX_REASON} characters")
-    return printable(text)
+def _require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise UsageError(otherwise)

@@ -13,21 +13,20 @@ from PIL import Image, ImageDraw
 
 import slidemeter_kernels as kernels
 from slidemeter.errors import InputError
-from slidemeter.exports.report.hemosiderin import CELL_VIEW_UM
-from slidemeter.exports.report.stils import RING_UM
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.review.stored import StoredResult
 from slidemeter.slides import Box, Grid, Pixels, Scale, Slide, open_slide
 from slidemeter.slides.fingerprint import files_sha256
 from slidemeter.tables import printable
 
-TILE_PX, CELL_PX = 512, 192
-NUCLEUS_VIEW_UM, OUTLINE_COLOUR = 32.0, (0, 224, 90)
+TILE_PX = 512
+CELL_PX = 192
+OUTLINE_COLOUR = (0, 224, 90)
 _LEVEL_0_PIXELS = Scale(1, 1, "")
 
 
 class SlidePictures:
-    """For any thread. Label and macro images are never read."""
+    """Reads a job's images for the page, from any thread. Label and macro images are never read."""
 
     def __init__(self, stored: StoredResult, inputs: Sequence[Path]) -> None:
         self._stored, self._inputs = stored, inputs
@@ -36,12 +35,13 @@ class SlidePictures:
         self.tile = lru_cache(128)(self._tile)
 
     def cell(self, row: int) -> bytes:
-        """All of an assay's cells are at one scale, but for a nucleus that would not fit."""
-        columns = self._stored.columns
-        crop, x, y = (columns[name][row].item() for name in ("crop", "x", "y"))
-        side_um = CELL_VIEW_UM if "grade" in columns else NUCLEUS_VIEW_UM
-        if is_outlined := "area_um2" in columns:
-            side_um = max(side_um, 3 * math.sqrt(columns["area_um2"][row]))
+        """One object's picture. All are at one scale, but for an outline that would not fit."""
+        stored, kind = self._stored, self._stored.assay.objects
+        assert kind
+        crop, x, y = (each[row].item() for each in stored.columns(("crop", "x", "y")).values())
+        side_um = kind.picture_um
+        if kind.is_outlined:
+            side_um = max(side_um, 3 * math.sqrt(stored.columns(["area_um2"])["area_um2"][row]))
         image = self._stored.images[crop]
         step = side_um / image.mpp / CELL_PX
         top, left = (round(each / step - CELL_PX / 2) for each in (y, x))
@@ -51,14 +51,12 @@ class SlidePictures:
         rgb[inside.within(box)] = grid.read(inside)
         picture = Image.fromarray(rgb)
         pen = ImageDraw.Draw(picture)
-        if is_outlined:
+        if kind.is_outlined:
             for ring in self._rings(row):
                 points = ring * image.shape_pixel_px / step - (left + 0.5, top + 0.5)
                 pen.line(points.round().ravel().tolist(), OUTLINE_COLOUR)
-        elif "grade" not in columns:
-            pen.circle(
-                (CELL_PX / 2,) * 2, 1.5 * RING_UM / side_um * CELL_PX, None, OUTLINE_COLOUR, 2
-            )
+        elif (radius := 1.5 * kind.ring_um / side_um * CELL_PX) < CELL_PX / 4:  # among neighbours
+            pen.circle((CELL_PX / 2, CELL_PX / 2), radius, None, OUTLINE_COLOUR, 2)
         return _jpeg(np.asarray(picture))
 
     def _tile(self, crop: int, halvings: int, column: int, row: int) -> bytes:
@@ -77,7 +75,7 @@ class SlidePictures:
         return np.split(points, rings[1:-1])
 
     def _open(self, crop: int) -> Slide:
-        """A case's failed crops have no index, and several files may share a name."""
+        """Find a crop's file. Failed crops have no index, and several files may share a name."""
         image = self._stored.images[crop]
         named = [path for path in self._inputs if printable(path.name) == image.name]
         if len(named := named or list(self._inputs)) == 1:

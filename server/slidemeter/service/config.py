@@ -3,27 +3,27 @@
 import re
 import socket
 import ssl
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
 
-from msgspec import Meta, structs
+from msgspec import Meta, field, structs
 
-from slidemeter.assays.registry import ASSAYS
+from slidemeter.assays.registry import ASSAYS, assay_named
 from slidemeter.errors import UsageError
+from slidemeter.inference.devices.choice import gpu_count
 from slidemeter.inference.manifest_file import load_model, model_folder
 from slidemeter.inference.triton.target import triton_target
-from slidemeter.inference.typed_input import load_toml
 from slidemeter.jobs.intake import check_request
 from slidemeter.jobs.limits import Limits
-from slidemeter.jobs.request import ScoringConfig
+from slidemeter.jobs.request import JobRequest, ScoringConfig
 from slidemeter.lis.destinations import AnyDestination, Destination
-from slidemeter.pipeline.device_choice import gpu_count
 from slidemeter.pipeline.settings import Settings, can_serve
 from slidemeter.service.dicom.settings import DicomSettings
+from slidemeter.typed_input import Section, load_toml
 from slidemeter_client.addresses import Address, address
 
 _Host = Annotated[
@@ -37,6 +37,13 @@ _Destinations = Annotated[
     tuple[AnyDestination, ...],
     Meta(description="a list: begin each with [[destinations]], in double brackets"),
 ]
+
+
+class AssaySettings(Section, frozen=True):
+    """An `[assays.NAME]` table. Its `models` take the place of those that all assays share."""
+
+    models: tuple[str, ...] | None = None
+    options: dict[str, str] = field(default_factory=dict)
 
 
 class ConfigFile(Limits, frozen=True):
@@ -54,6 +61,7 @@ class ConfigFile(Limits, frozen=True):
     triton_tls: bool = False
     triton_ca_file: Path | None = None
     models: tuple[str, ...] = ()
+    assays: dict[str, AssaySettings] = field(default_factory=dict)
     cutoffs: tuple[Path, ...] = ()
     destinations: _Destinations = ()
     dicom: DicomSettings | None = None
@@ -114,7 +122,8 @@ def load_config(data: Path, file: Path | None, options: Mapping[str, Any]) -> Co
     for listener in (listen, http):
         if listener and not listener.is_loopback and not tls:
             raise UsageError(f"{listener} is not loopback, so it needs --tls-cert and --tls-key")
-    scoring = _scoring(given, file.parent if file and "models" not in overruled else Path())
+    base = file.parent if file else Path()
+    scoring = _scoring(given, base, Path() if "models" in overruled else base)
     if given.dicom:
         if given.dicom.tls and not tls:
             raise UsageError(f"{file}: `dicom.tls` needs the server's --tls-cert and --tls-key")
@@ -154,15 +163,44 @@ def _tls(given: ConfigFile) -> Tls | None:
     return tls
 
 
-def _scoring(given: ConfigFile, models_base: Path) -> ScoringConfig:
+def _scoring(given: ConfigFile, base: Path, models_base: Path) -> ScoringConfig:
+    """Paths in the file are relative to `base`, and the shared models to `models_base`."""
     # An outage must end in a hold before it looks like a hung worker.
     patience_s = min(given.stall_s / 4, 60)
     triton = triton_target(given.triton, given.triton_tls, given.triton_ca_file, patience_s)
-    models = _by_assay([(models_base / model_folder(each)).resolve() for each in given.models])
+    models = _by_assay(_model_folders(given.models, models_base))
+    options = {}
+    for name, own in given.assays.items():
+        if own.models is not None:
+            models[name] = _model_folders(own.models, base)
+        options[name] = _options(name, own.options, base)
     if Settings(device=given.device).device == "cuda":
         gpu_count()  # which fails without a GPU
     cutoffs = {path.stem: path.resolve() for path in given.cutoffs}
-    return ScoringConfig(models, cutoffs, triton, given.device)
+    scoring = ScoringConfig(models, cutoffs, triton, given.device, options)
+    if unused := {*cutoffs}.difference(*scoring.cutoffs.values()):
+        raise UsageError(f"no assay takes cut-offs for the `score` of {cutoffs[unused.pop()]}")
+    for name in given.assays:
+        try:
+            scoring.settings(JobRequest(name, ())).load_models()
+        except UsageError as error:
+            raise UsageError(f"in `assays.{name}`, {error}") from error
+    return scoring
+
+
+def _model_folders(given: Sequence[str], base: Path) -> tuple[Path, ...]:
+    return tuple((base / model_folder(each)).resolve() for each in given)
+
+
+def _options(assay: str, given: Mapping[str, str], base: Path) -> dict[str, str]:
+    """An assay's options for every job, with absolute paths."""
+    options = dict(given)
+    for option in assay_named(assay).options:
+        if option.on_image and option.name in given:
+            raise UsageError(f"`assays.{assay}.options.{option.name}` belongs to one slide")
+        if option.read and option.name in given:
+            options[option.name] = str((base / given[option.name]).resolve())
+    return options
 
 
 def _own_url(http: Address | None, tls: Tls | None) -> str | None:
@@ -181,7 +219,7 @@ def _is_page_address(url: str) -> bool:
     return False
 
 
-def _by_assay(folders: list[Path]) -> dict[str, tuple[Path, ...]]:
+def _by_assay(folders: Sequence[Path]) -> dict[str, tuple[Path, ...]]:
     """Each model goes to the assays that can use it."""
     given, by_assay = [(folder, load_model(folder)) for folder in folders], {}
     for name, assay in ASSAYS.items() if given else ():

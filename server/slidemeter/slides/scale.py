@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from slidemeter.errors import ScaleError, UsageError
+from slidemeter.errors import GIVE_SCALE, ScaleError, UsageError
 
 FINEST_MPP, COARSEST_MPP = 0.05, 1000.0
 # A general resolution tag coarser than this holds a screen's or a printer's dpi.
@@ -12,7 +12,6 @@ COARSEST_TAG_MPP = 5.0
 MAX_ASPECT = 1.1
 AGREEMENT = 0.02
 RESOLUTION_TAG = "resolution tag"
-REMEDY = "give the true scale with --mpp"
 
 
 class StatedScale(NamedTuple):
@@ -55,15 +54,16 @@ class Scale:
         return {"mpp": self.mpp, "mpp_x": self.x, "mpp_y": self.y, "mpp_source": self.source}
 
     def require(self, finest: float, coarsest: float, user: str) -> None:
+        source = "as given" if self.source == "--mpp" else self.source
         if self.mpp > coarsest:
             raise ScaleError(
-                f"{self.mpp:.4g} µm/px ({self.source}) is too coarse: {user} needs {coarsest:g} "
-                f"or finer; scan at a higher magnification or, if the scale is wrong, {REMEDY}"
+                f"{self.mpp:.4g} µm/px ({source}) is too coarse: {user} needs {coarsest:g} "
+                f"or finer; scan at a higher magnification or, if the scale is wrong, {GIVE_SCALE}"
             )
         if self.mpp < finest:
             raise ScaleError(
-                f"{self.mpp:.4g} µm/px ({self.source}) is too fine: {user} needs {finest:g} or "
-                f"coarser; reduce the image or, if the scale is wrong, {REMEDY}"
+                f"{self.mpp:.4g} µm/px ({source}) is too fine: {user} needs {finest:g} or "
+                f"coarser; reduce the image or, if the scale is wrong, {GIVE_SCALE}"
             )
 
 
@@ -80,13 +80,14 @@ def resolve_scale(stated: StatedScale | None, mpp: float | None) -> Scale:
     if mpp is not None:
         note = None
         if stated and not stated.fault() and abs(stated.x / mpp - 1) > AGREEMENT:
-            note = f"--mpp {mpp:g} overrules the {stated.x:.4g} µm/px that the file states."
+            own = f"the {stated.x:.4g} µm/px that the file states"
+            note = f"The given scale of {mpp:g} µm/px overrules {own}."
         return Scale(float(mpp), float(mpp), "--mpp", note)
     if stated is None:
-        raise ScaleError(f"the file states no scale (µm per pixel); {REMEDY}")
+        raise ScaleError(f"the file states no scale (µm per pixel); {GIVE_SCALE}")
     if fault := stated.fault():
         raise ScaleError(
             f"the scale in the file's {stated.source}, {stated.x:.4g} µm/px, is implausible: "
-            f"it is {fault}; {REMEDY}"
+            f"it is {fault}; {GIVE_SCALE}"
         )
     return Scale(stated.x, stated.y, stated.source)

@@ -2,15 +2,23 @@
 
 import hashlib
 import os
-import tomllib
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import numpy as np
-import tomli_w
+from msgspec import structs
 
+from slidemeter.assays.cutoffs import (
+    CutoffFile,
+    DerivedOn,
+    OutlinerCutoffs,
+    ValidatedOn,
+    read_cutoff_file,
+    write_cutoff_file,
+)
+from slidemeter.assays.registry import assay_named
 from slidemeter.errors import InputError, UsageError
-from slidemeter.files import replace_file
+from slidemeter.results.cutoffs import Threshold
 from slidemeter.study.outcomes import Cohort
 from slidemeter.study.prognosis import assess_prognosis
 from slidemeter.study.results import Matched
@@ -24,60 +32,59 @@ _SCOPES = ("regions", "case", "outlines")
 def write_cutoffs(
     path: str | os.PathLike[str], cohort: Cohort, prognosis: Document, species: str, tumour: str
 ) -> None:
-    """The cut-offs of the first marker in `prognosis`, which was assessed on `cohort`."""
+    """Write the cut-offs of the first marker in `prognosis`, which was assessed on `cohort`."""
     if Path(path).exists():
         raise UsageError(f"{path} exists, and results may rest on it; choose another name")
     if not (prognosis["markers"] and (marker := prognosis["markers"][0])["cutoffs"]):
         raise UsageError("a cut-off file needs a --marker, and --sensitivity or --cutoff")
     results = _results_of(cohort, marker["name"])
     assay, scope, models = results.method
-    is_area = assay == "morphometry" and marker["name"].startswith("area_")
-    if not is_area or scope not in _SCOPES or marker["protective"]:
+    rules = assay_named(assay).cutoff_rules
+    keys = rules.scores if rules else ()
+    if marker["name"] not in keys or scope not in _SCOPES or marker["protective"]:
         raise UsageError(
-            "a cut-off file needs an area score of morphometry, with higher values worse, on "
-            f"marked regions, a case or outlines; this is {marker['name']} of {assay} on {scope}"
+            "a cut-off file needs a score that takes cut-offs, with higher values worse, on marked "
+            f"regions, a case or outlines; this is {marker['name']} of {assay} on {scope}"
         )
     outliner = f"model {models[0][:12]}" if models else "given outlines"
-    derived = _record(cohort, marker)
-    fingerprints = sorted(
-        {each for own in _fingerprints(cohort, marker["name"]).values() for each in own}
+    own = OutlinerCutoffs(f"Slidemeter on {outliner}, scope {scope}", _thresholds(marker))
+    fingerprints = set[str]().union(*_fingerprints(cohort, marker["name"]).values())
+    cases, events = marker["cases"], marker["events"]
+    derived = DerivedOn(
+        assay, scope, models or (), cases, events, *_study_of(cohort), tuple(sorted(fingerprints))
     )
-    stored = {
-        "source": f"the lab's own {marker['cases']} cases, with {marker['events']} events",
-        "species": printable(species),
-        "tumour": printable(tumour),
-        "score": marker["name"],
-        "status": "derived",
-        "model" if models else "hand": {
-            "method": f"Slidemeter on {outliner}, scope {scope}",
-            "thresholds": _thresholds(marker),
-        },
-        "derived": {"assay": assay, "scope": scope, "models": list(models or ())}
-        | derived
-        | {"fingerprints": fingerprints},
-    }
-    replace_file(Path(path), tomli_w.dumps(stored).encode())
+    file = CutoffFile(
+        source=f"the lab's own {cases} cases, with {events} events",
+        species=printable(species),
+        tumour=printable(tumour),
+        score=marker["name"],
+        status="derived",
+        model=own if models else None,
+        hand=None if models else own,
+        derived=derived,
+    )
+    write_cutoff_file(Path(path), file)
 
 
 def cutoff_score(path: str | os.PathLike[str]) -> str:
     """The marker that a file's cut-offs are for."""
-    return str(_read(path)[0]["score"])
+    return _read(path)[0].score
 
 
 def validate_cutoffs(path: str | os.PathLike[str], cohort: Cohort) -> Document:
     """Test a file's cut-offs on other cases, record in it how they did, and give the prognosis."""
-    stored, values = _read(path)
-    name, derived = stored["score"], stored["derived"]
+    file, derived, values = _read(path)
+    name, outcome = file.score, derived.outcome or ""
     method = _results_of(cohort, name).method
     differing = {
-        "assay": derived["assay"] != method.assay,
-        "scope": derived["scope"] != method.scope,
-        "model": tuple(derived["models"]) != method.models,
-        f"outcome ({derived['outcome']})": _plain(derived["outcome"]) != _plain(cohort.description),
+        "assay": derived.assay != method.assay,
+        "scope": derived.scope != method.scope,
+        "model": derived.models != method.models,
+        f"outcome ({outcome})": _plain(outcome) != _plain(cohort.description),
     }
     if what := [kind for kind, differs in differing.items() if differs]:
         raise InputError(f"{path} was derived with another {' and '.join(what)}")
-    used = set(derived["fingerprints"])
+    used = set(derived.fingerprints or ())
     if again := [case for case, own in _fingerprints(cohort, name).items() if own & used]:
         raise InputError(
             f"{path} was derived from cases with the same name or image as {listed(again)}; "
@@ -85,27 +92,21 @@ def validate_cutoffs(path: str | os.PathLike[str], cohort: Cohort) -> Document:
         )
     prognosis = assess_prognosis(cohort, cutoffs={name: values})
     marker = next(each for each in prognosis["markers"] if each["name"] == name)
-    tested = _record(cohort, marker) | {"thresholds": _thresholds(marker)}
-    stored |= {"status": "validated", "validations": [*stored.get("validations", ()), tested]}
-    replace_file(Path(path), tomli_w.dumps(stored).encode())
+    tested = ValidatedOn(marker["cases"], marker["events"], _thresholds(marker), *_study_of(cohort))
+    validated = structs.replace(file, status="validated", validations=(*file.validations, tested))
+    write_cutoff_file(Path(path), validated)
     prognosis["notes"].append(printable(f"{path} is now marked validated, with these figures."))
     return prognosis
 
 
-def _read(path: str | os.PathLike[str]) -> tuple[Document, list[float]]:
-    try:
-        stored = tomllib.loads(Path(path).read_text("utf-8-sig"))
-        derived = stored["derived"]
-        if absent := {"assay", "scope", "outcome", "fingerprints"} - {*derived} | {"score"} - {
-            *stored
-        }:
-            raise KeyError(min(absent))
-        thresholds = stored["model" if derived["models"] else "hand"]["thresholds"]
-        return stored, [float(each["value"]) for each in thresholds]
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from error
-    except (KeyError, TypeError, ValueError) as error:
-        raise UsageError(f"{path} is not a file that --write-cutoffs wrote ({error})") from error
+def _read(path: str | os.PathLike[str]) -> tuple[CutoffFile, DerivedOn, list[float]]:
+    """A file of derived cut-offs, the study that gave them, and their values."""
+    file = read_cutoff_file(Path(path))
+    derived = file.derived
+    own = file.model if derived and derived.models else file.hand
+    if not (own and derived and derived.outcome and derived.fingerprints):
+        raise UsageError(f"{path} is not a file that --write-cutoffs wrote")
+    return file, derived, [each.value for each in own.thresholds]
 
 
 def _results_of(cohort: Cohort, marker: str) -> Matched:
@@ -118,18 +119,18 @@ def _results_of(cohort: Cohort, marker: str) -> Matched:
     return results
 
 
-def _record(cohort: Cohort, marker: Document) -> Document:
-    counts = {key: marker[key] for key in ("cases", "events")}
-    return {"date": datetime.now(UTC).date(), "outcome": printable(cohort.description), **counts}
+def _study_of(cohort: Cohort) -> tuple[date, str]:
+    """Today's date, and the outcome that was studied."""
+    return datetime.now(UTC).date(), printable(cohort.description)
 
 
-def _thresholds(marker: Document) -> list[Document]:
+def _thresholds(marker: Document) -> tuple[Threshold, ...]:
     keys = ("sensitivity_percent", "specificity_percent")
-    distinct = {cutoff["value"]: cutoff for cutoff in marker["cutoffs"]}
-    return [
-        {"value": value, **{key: round(distinct[value][key]["value"], 1) for key in keys}}
+    distinct = {float(cutoff["value"]): cutoff for cutoff in marker["cutoffs"]}
+    return tuple(
+        Threshold(value, *(round(float(distinct[value][key]["value"]), 1) for key in keys))
         for value in sorted(distinct)
-    ]
+    )
 
 
 def _fingerprints(cohort: Cohort, marker: str) -> dict[str, set[str]]:

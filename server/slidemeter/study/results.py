@@ -2,48 +2,65 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import InputError, UsageError
-from slidemeter.result import FAILED, RESULT_FILE, SCORED, SUMMARY_FILE, read_document
+from slidemeter.results.folders import RESULT_FILE, SUMMARY_FILE, read_record
+from slidemeter.results.record import FAILED, SCORED, Score, number_in
 from slidemeter.study.readings import Readings
 from slidemeter.study.table import label_key, read_table
-from slidemeter.study.values import Document, Floats, listed
+from slidemeter.study.values import Floats, listed
 from slidemeter.tables import plain_text
 
-_NOT_SCORES = {"input", "folder", "assay", "status", "complete", "reason", "scope", "call", "notes"}
-FEW_NUCLEI = 100
+_NOT_SCORES = {
+    "input",
+    "folder",
+    "assay",
+    "status",
+    "complete",
+    "reason",
+    "scope",
+    "call",
+    "caveats",
+    "notes",
+}
 
 
-class Method(NamedTuple):
-    """`models` are SHA-256 hashes: none for outlines, and None where only a summary is left."""
+class ScoringMethod(NamedTuple):
+    """How a score came about.
+
+    `models` are SHA-256 hashes: none for outlines, and None where only a summary is left.
+    """
 
     assay: str
     scope: str
     models: tuple[str, ...] | None
 
+    @property
+    def least_count(self) -> tuple[int, str]:
+        """How many objects a call needs, and their name. A stratified sample needs none."""
+        assay = ASSAYS.get(self.assay)
+        if not (assay and assay.cutoff_rules) or self.scope == "stratified":
+            return 0, ""
+        return assay.cutoff_rules.least_count, assay.count_label.lower()
+
 
 @dataclass(frozen=True)
 class Scored:
-    """A result that is incomplete or not evaluable has no `scores`. `images` are hashes."""
+    """One result. If incomplete or not evaluable, it has no `scores`. `images` are hashes."""
 
     name: str
     folder: str
-    method: Method
-    scores: Document
-    regions: Sequence[Document] = ()
+    method: ScoringMethod
+    scores: Mapping[str, Score]
+    regions: Sequence[Mapping[str, Score]] = ()
     images: Sequence[str] = ()
-
-    @property
-    def has_few_nuclei(self) -> bool:
-        """The stratified method takes few by design."""
-        is_counted = self.method.assay == "morphometry" and self.method.scope != "stratified"
-        return is_counted and bool(self.scores.get("count", FEW_NUCLEI) < FEW_NUCLEI)
 
 
 @dataclass(frozen=True)
@@ -51,12 +68,12 @@ class Matched:
     """Each case's result, if it has one. All come from one `method`."""
 
     results: list[Scored | None]
-    method: Method
+    method: ScoringMethod
     notes: list[str]
 
     def values(self, key: str) -> Floats:
         scores = [result.scores if result else {} for result in self.results]
-        known = {name: 1 for each in scores for name, value in each.items() if _is_number(value)}
+        known = {name: 1 for each in scores for name in each if number_in(each, name) is not None}
         if key not in known:
             raise UsageError(f"the results have no score {key}, only {listed([*known], 30)}")
         return np.array([each.get(key) for each in scores], float)
@@ -64,7 +81,7 @@ class Matched:
     def region_values(self, key: str) -> Floats:
         """A row per case: its scored regions in their order, then NaN."""
         regions = [result.regions if result else () for result in self.results]
-        rows = [[each[key] for each in own if _is_number(each.get(key))] for own in regions]
+        rows = [[v for each in own if (v := number_in(each, key)) is not None] for own in regions]
         width = max(map(len, rows))
         return np.array([row + [np.nan] * (width - len(row)) for row in rows], float)
 
@@ -98,18 +115,22 @@ class Results:
             raise InputError(f"the results differ in assay, scope or model: compare {folders}")
         results = [own[0] if own else None for own in found]
         cases_with = list(zip(cases, results, strict=True))
+        method = next(iter(methods))
+        least, objects = method.least_count
         gaps = {
             "Cases with no result": [case for case, r in cases_with if not r],
             "Not evaluable, incomplete, or failed since": [
                 case for case, r in cases_with if r and not r.scores
             ],
-            f"Warning: used, but with under {FEW_NUCLEI} nuclei, too few for a call": [
-                case for case, r in cases_with if r and r.has_few_nuclei
+            f"Warning: used, but with under {least} {objects}, too few for a call": [
+                case
+                for case, r in cases_with
+                if r and (number_in(r.scores, "count") or least) < least
             ],
             "Results of no case": [r.name for r in self.results if id(r) not in claimed],
         }
         notes = [f"{kind}: {listed(names)}." for kind, names in gaps.items() if names]
-        return Matched(results, next(iter(methods)), notes)
+        return Matched(results, method, notes)
 
     def added_to(self, readings: Readings, key: str, name: str) -> Readings:
         """The readings, with one score of these results as a further reader."""
@@ -159,17 +180,13 @@ def _unless_failed(results: list[Scored], summary: Path) -> list[Scored]:
 
 
 def _from_folder(folder: Path) -> Scored:
-    document = read_document(folder)
-    try:
-        slide, models = document["slide"], document["provenance"]["models"]
-        method = Method(document["assay"], document["scope"], tuple(m["sha256"] for m in models))
-        images = [image["sha256"] for image in slide.get("crops", [slide])]
-        if document["status"] != SCORED or not document["complete"]:
-            return Scored(slide["name"], folder.name, method, {}, (), images)
-        regions = [each["scores"] for each in document["regions"] if each["status"] == SCORED]
-        return Scored(slide["name"], folder.name, method, document["scores"], regions, images)
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{folder / RESULT_FILE} is damaged: {error}") from error
+    record = read_record(folder)
+    name, images = record.slide.name, [image.sha256 for image in record.images]
+    method = ScoringMethod(record.assay, record.scope, record.provenance.model_hashes)
+    if record.shortfall:
+        return Scored(name, folder.name, method, {}, (), images)
+    regions = [part.scores for part in record.regions if part.status == SCORED]
+    return Scored(name, folder.name, method, record.scores, regions, images)
 
 
 def _from_summary(path: Path) -> Iterator[Scored]:
@@ -186,8 +203,6 @@ def _from_summary(path: Path) -> Iterator[Scored]:
     for row, (name, assay, scope, status) in enumerate(described):
         own = {key: float(values[row]) for key, values in scores.items()}
         is_usable = status == SCORED and is_complete[row]
-        yield Scored(name, folders[row], Method(assay, scope, None), own if is_usable else {})
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float)
+        yield Scored(
+            name, folders[row], ScoringMethod(assay, scope, None), own if is_usable else {}
+        )

@@ -9,9 +9,9 @@ import pandas as pd
 
 from slidemeter.assays.nuclear_statistics import SHAPE, SIZE, shape_scores, size_scores
 from slidemeter.evaluation.labelled import LabelledImage
+from slidemeter.evaluation.run import EvaluationJson
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
-from slidemeter.result import Document
 from slidemeter.slides import Box, Grid, Pixels, Scale, open_slide
 
 # The worth in F1 of each of those figures.
@@ -20,7 +20,7 @@ CALIBRATION_TILES, CALIBRATION_PX = 48, 256
 _UNBOUNDED = ("area_max_um2", "area_skewness", "eccentricity_skewness", "solidity_skewness")
 
 
-def merit(evaluation: Document) -> float:
+def merit(evaluation: EvaluationJson) -> float:
     """F1, with what it hides: the errors of the biomarkers, and the large nuclei that are lost."""
     errors = (evaluation["scores"].get(key, {}) for key in ("area_sd_um2", "area_mean_um2"))
     percent = sum(each.get("median_error_percent") or 0 for each in errors)

@@ -64,7 +64,7 @@ class TritonRunner:
     def run(self, tile: Pixels) -> Pixels:
         return self._retry(partial(self._infer, tile), self._target.patience_s)
 
-    def vouch(self) -> dict[str, str]:
+    def provenance(self) -> dict[str, str]:
         # gRPC can reconnect between two calls unnoticed, and Triton can reload a model.
         self._is_checked = False
         self._retry(self._sweep, self._target.patience_s)

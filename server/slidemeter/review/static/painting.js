@@ -1,14 +1,8 @@
 // Drawing over the slide. The canvas is in level-0 pixels, of which `px` make one on the screen.
 
+// Any assay's object can have this style. The others come with the assay.
+export const REJECTED = { key: "rejected", label: "rejected", colour: "#ff2d2d" };
 export const COLOURS = {
-  counted: "#00d455",
-  uncounted: "#ffb000",
-  rejected: "#ff2d2d",
-  "grade-0": "#7a8494",
-  "grade-1": "#12a150",
-  "grade-2": "#d9a300",
-  "grade-3": "#f06400",
-  "grade-4": "#c0118c",
   include: "#0b57d0",
   exclude: "#c0271d",
   replaced: "#7a8494",
@@ -40,14 +34,14 @@ export function paintHeat(context, heat, crop) {
   context.globalAlpha = 1;
 }
 
-export function paintObjects(context, px, objects, shapePixel) {
+export function paintObjects(context, px, objects, styles, shapePixel) {
   context.save();
   context.scale(...shapePixel);
   // From afar, a hairline leaves the nuclei visible, and is drawn several times quicker.
   const screenPx = px / shapePixel[0];
   context.lineWidth = screenPx * (screenPx > 1.5 ? 0.9 / devicePixelRatio : 1.3);
   for (const [style, path] of Object.entries(objects.paths ?? {})) {
-    context.strokeStyle = COLOURS[style];
+    context.strokeStyle = styles.get(style).colour;
     context.stroke(path);
   }
   context.restore();
@@ -56,16 +50,17 @@ export function paintObjects(context, px, objects, shapePixel) {
   objects.style.forEach((style, i) => {
     const [x, y, radius] = [objects.x[i], objects.y[i], Math.max(objects.radius_px[i], 2 * px)];
     if (objects.paths && style !== "rejected") return;
-    context.strokeStyle = context.fillStyle = COLOURS[style];
+    const { colour, mark } = styles.get(style);
+    context.strokeStyle = context.fillStyle = colour;
     context.beginPath();
     if (!objects.paths) context.arc(x, y, radius, 0, 2 * Math.PI);
-    // The cross and the digit say what the colours do.
+    // The cross and the mark say what the colours do.
     for (const lean of style === "rejected" ? [0.7 * radius, -0.7 * radius] : []) {
       context.moveTo(x - lean, y - 0.7 * radius);
       context.lineTo(x + lean, y + 0.7 * radius);
     }
     context.stroke();
-    if (style.startsWith("grade") && radius > 9 * px) context.fillText(style.at(-1), x + 0.8 * radius, y - 0.8 * radius);
+    if (mark && radius > 9 * px) context.fillText(mark, x + 0.8 * radius, y - 0.8 * radius);
   });
 }
 

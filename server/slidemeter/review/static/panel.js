@@ -4,7 +4,6 @@ import { post } from "./api.js";
 import { ask, button, field, h, moment } from "./dom.js";
 import { deliveryLine, isTroubled, lastDeliveries } from "./status.js";
 
-const HEADLINES = 4;
 const opened = new Set(["Notes"]);
 
 function section(title, ...content) {
@@ -25,8 +24,9 @@ function scores(panel) {
     h("p.scope", {}, h("strong", {}, panel.title), `: ${panel.scope}`),
     panel.reason && h("p.fault", {}, `No score: ${panel.reason}.`),
     !panel.complete && h("p.fault", {}, "The case is incomplete."),
-    h("dl.headline", {}, panel.rows.slice(0, HEADLINES).map(headline)),
-    panel.findings.map((line, i) => h(i ? "p.quiet" : "p", {}, line)),
+    h("dl.headline", {}, panel.main.map(headline)),
+    panel.calls.map((line) => h("p", {}, line)),
+    panel.bases.map((line) => h("p.quiet", {}, line)),
   ];
 }
 
@@ -75,7 +75,7 @@ export function resultPanel({ job, state, session, canEdit, change, refresh, sho
     state.areas.length > 0 && h("ul.plain", {}, state.areas.map(area)),
     panel.notes.length > 0 && section("Notes", notes(panel)),
     panel.regions.length > 0 && section(`${panel.regions_label}, by part`, table(panel.regions)),
-    panel.rows.length > HEADLINES && section("All values", table(panel.rows.slice(HEADLINES))),
+    panel.details.length > 0 && section("All values", table(panel.details)),
     section("History", h("ol", {}, state.history.map(past), h("li", { value: 0 }, "The original result ", back(0)))),
     h("p.links", {}, link("Result as JSON", `result?revision=${state.revision}`, { download: "result.json" }), link("Report before review", "report", { target: "_blank" })),
     h("p.quiet", {}, panel.limits),

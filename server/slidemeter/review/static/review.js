@@ -15,7 +15,7 @@ const SHORTCUTS = [
   ["S, I, X", "Draw round cells to select, an area to include, or one to exclude"],
   ["Enter, Escape", "Close the outline, or give it up"],
   ["R, B", "Reject the selected cells, or bring them back"],
-  ["0 to 4", "Give them a grade"],
+  ["Digits", "Give them that grade, if the assay has grades"],
   ["U", "Undo the last edit, or the last corner"],
   ["O, A", "Show or hide the overlay, or the artefacts"],
   ["V, G", "Go to the viewer, or to the gallery"],
@@ -27,7 +27,6 @@ export class Review {
 
   constructor(body, job, session, signal, refresh) {
     Object.assign(this, { body, job, session, signal, refresh });
-    this.grades = job.assay === "hemosiderin" ? [0, 1, 2, 3, 4] : [];
   }
 
   // Takes up what other reviewers have done.
@@ -71,7 +70,9 @@ export class Review {
       this.pick(cell ? [cell.id] : [], isAdded);
       if (cell) viewer.goTo(cell);
     };
-    this.gallery = Object.keys(state.galleries).length ? new Gallery(job, state.galleries, selection, choose) : null;
+    const { galleries, grades } = state.assay;
+    this.grades = grades;
+    this.gallery = Object.keys(galleries).length ? new Gallery(job, galleries, selection, choose) : null;
     [this.tools, this.actions, this.side] = [h("div.bar.tools"), h("div.actions"), h("aside", { "aria-label": "Scores", tabIndex: -1 })];
     this.body.className = "review";
     viewer.element.append(this.actions);
@@ -104,7 +105,7 @@ export class Review {
 
   equip() {
     const { viewer, pointing, canEdit, state } = this;
-    const tools = Object.entries(TOOLS).filter(([tool]) => this.gallery || tool !== "select");
+    const tools = Object.entries(TOOLS).filter(([tool]) => state.assay.styles.length || tool !== "select");
     const tool = ([key, label]) => button(label, () => this.use(key), { "aria-pressed": pointing.tool === key, disabled: !canEdit && key !== "move" });
     const layer = (key, label) => button(label, () => this.toggle(key), { "aria-pressed": viewer.shows[key] });
     const crops = state.images.map(({ name }, i) => h("option", { selected: i === viewer.crop }, name));
@@ -174,11 +175,11 @@ export class Review {
     };
     const commands = {
       ...(event.target === viewer.osd.canvas ? inViewer : {}),
-      ...this.grades.map((grade) => () => this.onSelected({ action: "grade", grade })),
+      ...Object.fromEntries(this.grades.map((grade) => [grade, () => this.onSelected({ action: "grade", grade })])),
       r: () => this.onSelected({ action: "reject" }),
       b: () => this.onSelected({ action: "restore" }),
       u: () => this.undo(),
-      s: () => this.gallery && this.use("select"),
+      s: () => this.state.assay.styles.length && this.use("select"),
       i: () => this.use("include"),
       x: () => this.use("exclude"),
       o: () => this.toggle("overlay"),

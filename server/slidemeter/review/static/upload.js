@@ -80,9 +80,14 @@ async function offer(entries, session, refresh) {
   const { slides, unused } = await slidesIn(entries);
   if (!slides.length) return tell("None of those files is a slide (SVS, TIFF, DICOM, NDPI, MRXS, PNG, JPEG and others).");
   const choices = (pairs) => pairs.map(([value, label]) => h("option", { value }, label));
-  const cutoffs = h("select", {}, choices([["", "None"], ...session.cutoffs.map((name) => [name, name])]));
-  const onchange = () => (cutoffs.disabled = assay.value !== "morphometry");
+  const cutoffs = h("select");
+  const onchange = () => {
+    const names = session.cutoffs[assay.value];
+    fill(cutoffs, choices([["", "None"], ...names.map((name) => [name, name])]));
+    cutoffs.disabled = !names.length;
+  };
   const assay = h("select", { onchange }, choices(Object.entries(session.assays)));
+  onchange();
   const mpp = h("input", { inputMode: "decimal", pattern: "\\s*\\d*[.,]?\\d+\\s*", placeholder: "as the file states" });
   // A barcode reader ends with Enter, which must not send the slides that follow.
   const moveOn = (i) => (event) => {
@@ -97,10 +102,10 @@ async function offer(entries, session, refresh) {
     unused > 0 && h("p.quiet", {}, `${unused} other file(s), such as pictures of labels, are not sent.`),
     field("Assay", assay),
     field("Cut-offs, for a marked tumour", cutoffs),
-    field("Scale in µm per pixel (--mpp)", mpp),
+    field("Scale in µm per pixel", mpp),
   ];
   await ask(`Score ${slides.length} slide${slides.length > 1 ? "s" : ""}`, content, "Upload", async () => {
-    const options = { assay: assay.value, cutoffs: cutoffs.disabled ? "" : cutoffs.value };
+    const options = { assay: assay.value, cutoffs: cutoffs.value };
     if (mpp.value) options.mpp = Number(mpp.value.replace(",", "."));
     await post("jobs", { options, validate_only: true });
     slides.forEach((slide, i) => enqueue(slide, { ...options, accession: accessions[i].value.trim() }, refresh));

@@ -2,17 +2,10 @@
 
 import { get } from "./api.js";
 import { fill, h, tell } from "./dom.js";
-import { COLOURS, paintArea, paintHeat, paintLabel, paintLayer, paintObjects, paintSelection, prepared, scaleBar } from "./painting.js";
+import { COLOURS, REJECTED, paintArea, paintHeat, paintLabel, paintLayer, paintObjects, paintSelection, prepared, scaleBar } from "./painting.js";
 
-// Further out than this, in µm per screen pixel, the heat map takes the objects' place.
-const OBJECTS_UP_TO = { morphometry: 1, stils: 2.5, hemosiderin: 4 };
 const CELL_VIEW_UM_PER_PX = 0.2;
 const PANNING_KEYS = ["ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight", "+", "=", "-", "_"];
-const KEYS = {
-  morphometry: { counted: "measured", uncounted: "not measured" },
-  stils: { counted: "counted lymphocyte", uncounted: "other lymphocyte" },
-  hemosiderin: Object.fromEntries([0, 1, 2, 3, 4].map((grade) => [`grade-${grade}`, `grade ${grade}`])),
-};
 
 export class Viewer {
   crop = 0;
@@ -57,6 +50,7 @@ export class Viewer {
   show(state) {
     const isFirst = !this.state;
     this.state = state;
+    this.styles = new Map([...state.assay.styles, REJECTED].map((style) => [style.key, style]));
     this.areas = state.areas.map((each) => ({ ...each, path: new Path2D(each.area) }));
     if (isFirst) this.open(0);
     else this.load();
@@ -108,9 +102,11 @@ export class Viewer {
     return this.view.width / this.slide.clientWidth;
   }
 
+  // From further out, the heat map takes the objects' place.
   get wantsObjects() {
+    const limit = this.state.assay.objects_up_to_mpp;
     const hasHeat = this.state.heat?.squares.some(([crop]) => crop === this.crop);
-    return this.job.assay in KEYS && (!hasHeat || this.px * this.image.mpp <= OBJECTS_UP_TO[this.job.assay]);
+    return limit !== null && (!hasHeat || this.px * this.image.mpp <= limit);
   }
 
   // Those that can be seen, and so picked.
@@ -153,7 +149,7 @@ export class Viewer {
     if (heat) paintHeat(context, heat, this.crop);
     paintLayer(context, classes);
     paintLayer(context, artefacts);
-    if (objects) paintObjects(context, px, objects, this.image.shape_pixel_px);
+    if (objects) paintObjects(context, px, objects, this.styles, this.image.shape_pixel_px);
     const isReplaced = this.areas.some(({ kind }) => kind === "include");
     paintArea(context, px, new Path2D(state.submitted_path), isReplaced ? "replaced" : "include");
     for (const area of this.areas.filter(({ crop }) => crop === this.crop)) {
@@ -176,12 +172,11 @@ export class Viewer {
     const key = (colour, label) => h("span", {}, h("i", { style: { background: colour } }), label);
     const keys = (colours) => Object.entries(colours).map(([name, rgb]) => key(`rgb(${rgb.slice(0, 3)})`, name));
     const found = Object.entries(this.state.artefact_colours).filter(([name]) => this.image.artefact_mm2?.[name]);
-    const styles = Object.entries({ ...KEYS[this.job.assay], rejected: "rejected" });
     fill(
       this.legend,
       heat && h("span", {}, `${heat.label}: ${heat.low}`, h("i.ramp", { style: { background: `linear-gradient(90deg, ${heat.ramp})` } }), heat.high),
       this.shows.overlay && (heat || this.overlay?.isCrowded) && h("span.quiet", {}, "Zoom in to see the cells"),
-      this.objects && styles.map(([style, label]) => key(COLOURS[style], label)),
+      this.objects && [...this.styles.values()].map(({ colour, label }) => key(colour, label)),
       classes && keys(this.state.class_colours),
       artefacts && keys(Object.fromEntries(found.map(([name, rgb]) => [`left out: ${name.replace("_", " ")}`, rgb]))),
     );

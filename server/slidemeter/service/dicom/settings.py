@@ -5,9 +5,10 @@ from ipaddress import ip_address, ip_network
 
 import msgspec
 
-from slidemeter.inference.typed_input import Positive, Section
-from slidemeter.jobs.request import DEFAULT_ASSAY, JobRequest
+from slidemeter.assays.registry import DEFAULT_ASSAY
+from slidemeter.jobs.request import JobRequest
 from slidemeter.lis.transport import check_exposure
+from slidemeter.typed_input import Positive, Section
 from slidemeter_client.addresses import address
 
 _AE_TITLE = re.compile(r"(?! )[ -\[\]-~]{1,16}(?<! )")

@@ -1,15 +1,16 @@
 """Between the .proto's messages and the server's own types."""
 
-import json
 from pathlib import Path
 
 from slidemeter.assays.cutoffs import load_cutoffs
 from slidemeter.assays.registry import ASSAYS
+from slidemeter.assays.statement import statement_of
 from slidemeter.exports import EXPORTS
 from slidemeter.jobs.messages import TileProgress
 from slidemeter.jobs.request import JobRequest, ScoringConfig
 from slidemeter.jobs.store import ENDED, Job
-from slidemeter.result import RESULT_FILE
+from slidemeter.results.folders import RESULT_FILE, read_record
+from slidemeter.results.record import number_in
 from slidemeter_client.v1 import scoring_pb2 as messages
 
 _TEXTS = ("cutoffs", "case_name", "accession", "slide_id", "case_id")
@@ -63,11 +64,26 @@ def _result_files(folder: Path) -> dict[str, Path]:
 
 
 def result_message(folder: Path) -> messages.Result:
-    text = (folder / RESULT_FILE).read_text("utf-8")
-    scores = json.loads(text)["scores"]
+    statement = statement_of(record := read_record(folder))
+    numbers = {key: number_in(record.scores, key) for key in record.scores}
     return messages.Result(
-        json=text,
-        scores={key: value for key, value in scores.items() if type(value) in (int, float)},
+        json=(folder / RESULT_FILE).read_text("utf-8"),
+        scores={key: value for key, value in numbers.items() if value is not None},
+        scope_text=statement.scope,
+        findings=[
+            messages.Finding(
+                code=each.code,
+                label=each.name,
+                text=each.text,
+                number=None if isinstance(each.value, str) else each.value,
+                unit=each.unit,
+                caveat=each.caveat,
+                role=each.role,
+                basis=each.basis,
+            )
+            for each in statement.findings
+            if each.value is not None
+        ],
         files=[
             messages.File(path=name, size_bytes=file.stat().st_size)
             for name, file in _result_files(folder).items()
@@ -77,13 +93,12 @@ def result_message(folder: Path) -> messages.Result:
 
 def catalogue(scoring: ScoringConfig) -> messages.Catalogue:
     """What the server can score. It loads every model and cut-off file, which checks them."""
-    for file in scoring.cutoffs.values():
-        load_cutoffs(file, "model")
     listed = messages.Catalogue(exports=list(EXPORTS))
     facts = ("name", "sha256", "stain", "finest_mpp", "coarsest_mpp", "limits")
     for assay in ASSAYS:
         models = scoring.settings(JobRequest(assay, ())).load_models()
         described = [messages.Model(**{fact: getattr(m, fact) for fact in facts}) for m in models]
-        cutoffs = list(scoring.cutoffs) if assay == "morphometry" else []
-        listed.assays.add(name=assay, models=described, cutoffs=cutoffs)
+        for file in scoring.cutoffs[assay].values():
+            load_cutoffs(file, ASSAYS[assay], "model")
+        listed.assays.add(name=assay, models=described, cutoffs=list(scoring.cutoffs[assay]))
     return listed

@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from slidemeter import review
 from slidemeter.errors import UsageError
 from slidemeter.jobs.revisions import Revisions
-from slidemeter.review.desk import Desk
+from slidemeter.review.sessions import ReviewSessions
 from slidemeter.service.backend import Backend
 from slidemeter.service.config import Config
 from slidemeter.service.web.access import METRICS_PATH, Access, add_headers
@@ -52,7 +52,7 @@ def _application(config: Config, backend: Backend) -> web.Application:
     async def keep_tidy() -> None:
         while True:
             await asyncio.sleep(TIDY_EVERY_S)
-            await asyncio.to_thread(desk.close_idle)
+            await asyncio.to_thread(reviews.close_idle)
 
     async def tidying(application: web.Application) -> AsyncIterator[None]:
         task = asyncio.create_task(keep_tidy())
@@ -60,7 +60,7 @@ def _application(config: Config, backend: Backend) -> web.Application:
         task.cancel()
 
     store, access = backend.store, Access(config, backend.tokens)
-    desk = Desk(store, Revisions(backend.database, store.outbox))
+    reviews = ReviewSessions(store, Revisions(backend.database, store.outbox))
     application = web.Application(middlewares=[access.guard], client_max_size=MAX_BODY_BYTES)
     application.on_response_prepare.append(add_headers)
     application.cleanup_ctx.append(tidying)
@@ -70,9 +70,9 @@ def _application(config: Config, backend: Backend) -> web.Application:
             web.static("/static", STATIC),
             web.get(METRICS_PATH, show_metrics),
             *access.routes(),
-            *Worklist(store, backend.dispatcher, desk).routes(),
+            *Worklist(store, backend.dispatcher, reviews).routes(),
             *Uploading(backend.intake).routes(),
-            *Reviewing(store, desk).routes(),
+            *Reviewing(store, reviews).routes(),
         ]
     )
     return application

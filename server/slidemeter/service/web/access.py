@@ -119,7 +119,8 @@ class Access:
     async def _show(self, request: web.Request) -> web.Response:
         token = request[TOKEN]
         assays = {name: assay.title for name, assay in ASSAYS.items()}
-        offered = {"assays": assays, "cutoffs": list(self._scoring.cutoffs)}
+        cutoffs = {assay: list(files) for assay, files in self._scoring.cutoffs.items()}
+        offered = {"assays": assays, "cutoffs": cutoffs}
         return web.json_response({"name": token.name, "role": token.role, **offered})
 
     async def _sign_in(self, request: web.Request) -> web.Response:

@@ -8,7 +8,6 @@ from aiohttp import web
 from slidemeter.errors import UsageError
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.tokens import SCANNER, Token
-from slidemeter.result import Document
 
 TOKEN = web.RequestKey("token", Token)
 
@@ -20,7 +19,7 @@ def reviewer(request: web.Request) -> Token:
     return token
 
 
-async def json_body(request: web.Request) -> Document:
+async def json_body(request: web.Request) -> dict[str, object]:
     with suppress(ValueError, RecursionError, LookupError):
         if isinstance(body := await request.json(), dict):
             return body

@@ -5,21 +5,23 @@ import json
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
 
 from aiohttp import web
 
-from slidemeter.exports.pictures import ARTEFACT_COLOURS, Window, areas_path
+from slidemeter.drawing.paths import areas_path
+from slidemeter.drawing.views import Window
+from slidemeter.exports.pictures import ARTEFACT_COLOURS
+from slidemeter.inference.devices.cores import usable_cores
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.store import Job, Store
-from slidemeter.pipeline.settings import usable_cores
-from slidemeter.result import REPORT_FILE, Document
+from slidemeter.results.folders import REPORT_FILE
+from slidemeter.results.record import plain
 from slidemeter.review.changes import undoable
-from slidemeter.review.desk import Desk, OpenJob
-from slidemeter.review.gallery import gallery, groups
-from slidemeter.review.overlay import class_colours, overlay
-from slidemeter.review.panel import heat_map, panel
+from slidemeter.review.gallery import gallery_page
+from slidemeter.review.overlay import overlay
+from slidemeter.review.panel import declaration, heat_map, panel
 from slidemeter.review.pictures import TILE_PX
+from slidemeter.review.sessions import OpenJob, ReviewSessions
 from slidemeter.service.web.requests import TOKEN, finite_number, json_body, reviewer, whole_number
 
 MAX_HALVINGS = 22
@@ -28,8 +30,8 @@ _log = logging.getLogger("slidemeter")
 
 
 class Reviewing:
-    def __init__(self, store: Store, desk: Desk) -> None:
-        self._store, self._desk = store, desk
+    def __init__(self, store: Store, reviews: ReviewSessions) -> None:
+        self._store, self._reviews = store, reviews
         # Apart, so that a screen of tiles holds up neither an edit nor an upload.
         self._decoders = ThreadPoolExecutor(min(usable_cores(), 8), "tiles")
 
@@ -63,16 +65,16 @@ class Reviewing:
         job = self._job(request)
         if job.superseded_by and "revision" not in request.query:
             raise RefusalError("FAILED_PRECONDITION", f"job {job.superseded_by} supersedes it")
-        latest = self._desk.revisions.latest(job)
+        latest = self._reviews.revisions.latest(job)
         revision = whole_number(request, "revision", latest.number if latest else 0)
-        return web.json_response(await asyncio.to_thread(self._desk.document, job, revision))
+        return web.json_response(await asyncio.to_thread(self._reviews.as_written, job, revision))
 
     async def _report(self, request: web.Request) -> web.FileResponse:
         path = self._store.result_folder(self._job(request)) / REPORT_FILE
         return web.FileResponse(path, headers={"Content-Security-Policy": _REPORT_POLICY})
 
     async def _overlay(self, request: web.Request) -> web.Response:
-        def drawn(held: OpenJob) -> Document:
+        def drawn(held: OpenJob) -> dict[str, object]:
             crop = whole_number(request, "crop", 0, len(held.stored.images))
             image = held.stored.images[crop]
             left, top, right, bottom = (finite_number(request, side) for side in Window._fields)
@@ -86,7 +88,7 @@ class Reviewing:
     async def _gallery(self, request: web.Request) -> web.Response:
         group, offset = request.match_info["group"], whole_number(request, "offset", 0)
         return await self._json(
-            self._job(request), lambda held: gallery(held.revised, group, offset)
+            self._job(request), lambda held: gallery_page(held.revised, group, offset)
         )
 
     async def _cell(self, request: web.Request) -> web.Response:
@@ -107,30 +109,30 @@ class Reviewing:
 
         return await self._jpeg(self._job(request), picture)
 
-    async def _json(self, job: Job, make: Callable[[OpenJob], Document]) -> web.Response:
-        text = await asyncio.to_thread(lambda: json.dumps(make(self._desk.opened(job))))
+    async def _json(self, job: Job, make: Callable[[OpenJob], dict[str, object]]) -> web.Response:
+        text = await asyncio.to_thread(lambda: json.dumps(make(self._reviews.opened(job))))
         return web.json_response(text=text)
 
     async def _jpeg(self, job: Job, make: Callable[[OpenJob], bytes]) -> web.Response:
         loop = asyncio.get_running_loop()
-        body = await loop.run_in_executor(self._decoders, lambda: make(self._desk.opened(job)))
+        body = await loop.run_in_executor(self._decoders, lambda: make(self._reviews.opened(job)))
         return web.Response(body=body, content_type="image/jpeg")
 
-    def _changed(self, job: Job, name: str, asked: Document) -> Document:
-        return self._state(job, self._desk.change(job, name, asked))
+    def _changed(self, job: Job, name: str, asked: object) -> dict[str, object]:
+        return self._state(job, self._reviews.change(job, name, asked))
 
-    def _state(self, job: Job, held: OpenJob) -> Document:
+    def _state(self, job: Job, held: OpenJob) -> dict[str, object]:
         stored, revised, changes = held.stored, held.revised, held.changes
-        document = self._desk.document(job, len(changes))
-        history = [r for r in self._desk.revisions.listed(job) if r.number <= len(changes)]
+        record = self._reviews.record(job, len(changes))
+        history = [r for r in self._reviews.revisions.listed(job) if r.number <= len(changes)]
         return {
             "revision": len(changes),
             "is_signed": bool(history and history[0].is_signed),
             "undoable": undoable(changes),
             "history": [each._asdict() for each in history],
-            "panel": panel(document, stored.document),
-            "heat": heat_map(document),
-            "images": list(map(asdict, revised.outline.subject.images)),
+            "panel": panel(record, stored.record),
+            "heat": heat_map(record),
+            "images": list(map(plain, revised.area.subject.images)),
             "tile_px": TILE_PX,
             "submitted_path": areas_path([region.area for region in stored.subject.regions], 1),
             "areas": [
@@ -139,7 +141,9 @@ class Reviewing:
                 | {"label_at": each.area.point_on_surface().coords[0]}
                 for each in revised.edits.areas.values()
             ],
-            "galleries": groups(stored.assay.name),
-            "class_colours": class_colours(revised),
+            "assay": declaration(stored.assay),
+            "class_colours": dict(classes.legend)
+            if (classes := revised.area.class_overlay(0))
+            else {},
             "artefact_colours": ARTEFACT_COLOURS,
         }

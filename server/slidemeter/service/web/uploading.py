@@ -7,11 +7,11 @@ import msgspec
 from aiohttp import web
 
 from slidemeter.errors import UsageError
-from slidemeter.inference.typed_input import Section, convert
 from slidemeter.jobs.intake import Intake
 from slidemeter.jobs.request import JobRequest
 from slidemeter.jobs.store import DeclaredFile
 from slidemeter.service.web.requests import TOKEN, whole_number
+from slidemeter.typed_input import Section, convert
 
 Body = TypeVar("Body")
 

@@ -7,14 +7,13 @@ from dataclasses import asdict
 from aiohttp import web
 
 from slidemeter.assays.registry import ASSAYS
-from slidemeter.errors import InputError
+from slidemeter.errors import InputError, UsageError
 from slidemeter.jobs.dispatcher import Dispatcher
 from slidemeter.jobs.intake import give_accession
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.store import Job, Store
 from slidemeter.jobs.tokens import ADMIN, SCANNER
-from slidemeter.result import Document
-from slidemeter.review.desk import Desk
+from slidemeter.review.sessions import ReviewSessions
 from slidemeter.service.web.requests import TOKEN, json_body, reviewer, whole_number
 
 PAGE = 50
@@ -22,8 +21,8 @@ _log = logging.getLogger("slidemeter")
 
 
 class Worklist:
-    def __init__(self, store: Store, dispatcher: Dispatcher, desk: Desk) -> None:
-        self._store, self._dispatcher, self._desk = store, dispatcher, desk
+    def __init__(self, store: Store, dispatcher: Dispatcher, reviews: ReviewSessions) -> None:
+        self._store, self._dispatcher, self._reviews = store, dispatcher, reviews
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -38,13 +37,13 @@ class Worklist:
     def _job(self, request: web.Request) -> Job:
         return self._store.visible(request.match_info["job"], request[TOKEN])
 
-    def _row(self, job: Job) -> Document:
+    def _row(self, job: Job) -> dict[str, object]:
         """A job as the page shows it. `score` is its latest; a superseded job has none."""
-        latest, request, score = self._desk.revisions.latest(job), job.request, None
+        latest, request, score = self._reviews.revisions.latest(job), job.request, None
         if job.result and not job.superseded_by:
             try:
-                score = self._desk.main_score(job, latest.number if latest else 0)
-            except InputError:
+                score = self._reviews.main_score(job, latest.number if latest else 0)
+            except (InputError, UsageError):
                 score = {"value": None, "reason": "its result cannot be read"}
         done, total = self._dispatcher.progress.get(job.id) or (0, 0)
         return {
@@ -52,7 +51,7 @@ class Worklist:
             **{
                 key: getattr(request, key) for key in ("accession", "slide_id", "assay", "priority")
             },
-            "title": ASSAYS[request.assay].title,
+            "title": ASSAYS[request.assay].title if request.assay in ASSAYS else request.assay,
             "reason": job.reason,
             "tiles_done": done,
             "tiles_total": total,
@@ -68,8 +67,8 @@ class Worklist:
         own = token.id if token.role == SCANNER else None
         search, unsigned_only = request.query.get("search", "").strip(), "unsigned" in request.query
 
-        def page() -> Document:
-            ids = self._desk.revisions.worklist(PAGE + 1, before, own, search, unsigned_only)
+        def page() -> dict[str, object]:
+            ids = self._reviews.revisions.worklist(PAGE + 1, before, own, search, unsigned_only)
             rows = [self._row(job) for job in map(self._store.get, ids[:PAGE]) if job]
             return {"jobs": rows, "next": rows[-1]["serial"] if rows and ids[PAGE:] else None}
 
@@ -87,7 +86,7 @@ class Worklist:
         return await self._show(request)
 
     async def _list_troubled(self, request: web.Request) -> web.Response:
-        def troubled() -> list[Document]:
+        def troubled() -> list[dict[str, object]]:
             deliveries = self._store.outbox.deliveries(troubled_only=True)
             return [
                 asdict(each) | {"name": job.name, "accession": job.request.accession}

@@ -10,10 +10,9 @@ from torch import nn
 
 from slidemeter.evaluation.labelled import LabelledImage, read_labelled_folder
 from slidemeter.evaluation.marked import read_dotted_patches
-from slidemeter.evaluation.run import evaluate
+from slidemeter.evaluation.run import EvaluationJson, evaluate
 from slidemeter.inference.model_folder import write_model
 from slidemeter.pipeline.settings import Settings
-from slidemeter.result import Document
 from slidemeter.training import finishing
 from slidemeter.training.dotted import from_dots, model_labelled
 from slidemeter.training.examples import split_by_group, white_balance
@@ -94,7 +93,7 @@ def finish(student: Student, splits: Sequence[Split], folder: Path) -> Iterator[
         as_onnx(student.for_serving(), 2), finishing.calibration_tiles(samples, WORKING_MPP)
     )
 
-    def evaluations(thresholds: Sequence[float]) -> list[Document]:
+    def evaluations(thresholds: Sequence[float]) -> list[EvaluationJson]:
         write_model(
             folder,
             *graphs,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from slidemeter.evaluation.labelled import LabelledImage
 from slidemeter.evaluation.report import Table, figure_rows
+from slidemeter.evaluation.run import EvaluationJson
 from slidemeter.inference.manifest import Model
-from slidemeter.result import Document
 from slidemeter.tables import number, printable
 from slidemeter.training.tuning.plan import Plan
 
@@ -27,7 +27,7 @@ def limits(base: Model, plan: Plan) -> str:
     )
 
 
-def comparison(before: Document, after: Document) -> Table:
+def comparison(before: EvaluationJson, after: EvaluationJson) -> Table:
     rows = [["Held out", "Before", "After"], *figure_rows(before["figures"], after["figures"])]
     for key, name in _SCORES.items():
         errors = [
@@ -45,7 +45,7 @@ def text(
     plan: Plan,
     step: int,
     split: tuple[Sequence[LabelledImage], Sequence[LabelledImage]],
-    evaluations: tuple[Document, Document],
+    evaluations: tuple[EvaluationJson, EvaluationJson],
 ) -> str:
     """It names no image and no patient, since a model gets passed on."""
     heading, *rows = (f"| {' | '.join(map(_plain, row))} |" for row in comparison(*evaluations))

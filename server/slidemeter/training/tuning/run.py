@@ -14,14 +14,13 @@ from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import InputError, ModelError, UsageError
 from slidemeter.evaluation.labelled import LabelledImage, naming, read_labelled_folder
 from slidemeter.evaluation.report import Table
-from slidemeter.evaluation.run import evaluate
+from slidemeter.evaluation.run import EvaluationJson, evaluate
 from slidemeter.evaluation.truth import require_classes
 from slidemeter.inference.embedded import open_session, served_graph
 from slidemeter.inference.manifest import Model
 from slidemeter.inference.manifest_file import fields_of, load_model
 from slidemeter.inference.model_folder import new_folder, require_unused, write_model
 from slidemeter.pipeline.settings import Settings, can_serve
-from slidemeter.result import Document
 from slidemeter.slides import Scale
 from slidemeter.tables import printable
 from slidemeter.training import finishing
@@ -149,7 +148,7 @@ def _write(
     write_model(folder, graph, int8, **fields)
 
 
-def _evaluated(images: Sequence[LabelledImage], folder: Path, plan: Plan) -> Document:
+def _evaluated(images: Sequence[LabelledImage], folder: Path, plan: Plan) -> EvaluationJson:
     model = load_model(folder)
     for assay in ASSAYS.values():
         if any(can_serve(model, load_model(name), assay.name) for name in assay.models):

@@ -1,0 +1,1 @@
+"""Stromal tumour-infiltrating lymphocytes (sTILs) of breast carcinoma in H&E."""

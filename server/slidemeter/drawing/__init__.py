@@ -1,0 +1,1 @@
+"""What the report and the review page draw with: windows, layers, SVG paths and charts."""

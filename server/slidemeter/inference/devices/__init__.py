@@ -1,0 +1,1 @@
+"""Where networks and kernels run: on the CPU, or on GPUs."""

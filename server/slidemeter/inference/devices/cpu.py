@@ -1,0 +1,56 @@
+"""The CPU as a device, which takes a tile at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import slidemeter_kernels
+from slidemeter.clock import Clock
+from slidemeter.inference.manifest import Model
+from slidemeter.inference.runner import open_runner
+from slidemeter.inference.triton.target import TritonTarget
+from slidemeter.slides import Pixels
+
+
+class Device:
+    """Runs an assay's networks and kernels. Any thread may call it."""
+
+    name = "cpu"
+    batch_tiles = 1
+    kernels: Any = slidemeter_kernels
+
+    def __init__(self, models: Sequence[Model], triton: TritonTarget | None) -> None:
+        with ExitStack() as stack:
+            runners = (stack.enter_context(closing(open_runner(each, triton))) for each in models)
+            self._runners = dict(zip((model.folder for model in models), runners, strict=True))
+            self._closing = stack.pop_all()
+
+    @contextmanager
+    def maps(self, model: Model, tiles: Sequence[Pixels], clock: Clock) -> Iterator[Any]:
+        """The stacked maps of tiles of one size. Use `kernels` on them within the context."""
+        with clock.stage("network"):
+            (tile,) = tiles
+            maps = self._runners[model.folder].run(tile)
+        yield maps[None]
+
+    def to_host(self, array: Any) -> Any:
+        return array
+
+    def tally(self, zones: Any, classes: Any, zone_count: int, class_count: int) -> Any:
+        """From and to the host's arrays."""
+        return self.kernels.tally(zones, classes, zone_count, class_count)
+
+    def provenance(self) -> dict[str, str]:
+        """Before a result is written: check the models again, and say what really ran."""
+        return self._networks_facts() | {"kernels": self.name}
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def _networks_facts(self) -> dict[str, str]:
+        return in_common([runner.provenance() for runner in self._runners.values()])
+
+
+def in_common(facts: Sequence[dict[str, str]]) -> dict[str, str]:
+    """Where the runners differ, a fact lists each value."""
+    return {name: ", ".join(dict.fromkeys(each[name] for each in facts)) for name in facts[0]}

@@ -1,0 +1,1 @@
+"""From a network's maps to what it found: a module for each task, and one for artefacts."""

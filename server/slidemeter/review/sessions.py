@@ -1,0 +1,155 @@
+"""The few jobs that are open for review, and each change to them."""
+
+from __future__ import annotations
+
+import threading
+import time
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+from weakref import WeakValueDictionary
+
+from msgspec import Struct, structs
+
+from slidemeter.jobs.refusal import RefusalError
+from slidemeter.jobs.request import INPUT_FOLDER
+from slidemeter.jobs.revisions import Revision, Revisions
+from slidemeter.jobs.store import Job, Store
+from slidemeter.results.folders import read_result_file
+from slidemeter.results.record import Record, Review, plain
+from slidemeter.review.changes import (
+    Change,
+    NoScore,
+    Reopen,
+    checked_change,
+    edits_after,
+    in_words,
+    read_change,
+)
+from slidemeter.review.panel import main_score
+from slidemeter.review.pictures import SlidePictures
+from slidemeter.review.rescoring import Revised, without_score
+from slidemeter.review.stored import StoredResult
+from slidemeter.typed_input import convert
+
+MOST_OPEN = 6
+IDLE_S = 600
+
+
+class OpenJob(NamedTuple):
+    """A job as it stands after `changes`. Each makes a new one, so nobody sees half a change."""
+
+    stored: StoredResult
+    pictures: SlidePictures
+    changes: list[Change]
+    revised: Revised
+
+
+class _BasedOn(Struct):
+    """The revision that the reviewer saw, beside the change that they ask for."""
+
+    base: int
+
+
+class ReviewSessions:
+    """Holds the jobs under review in memory. Every method blocks, and any thread may call it."""
+
+    def __init__(self, store: Store, revisions: Revisions) -> None:
+        self._store, self.revisions = store, revisions
+        # By job id, with the time of the last use; the least recent first.
+        self._open: dict[str, tuple[OpenJob, float]] = {}
+        self._turns: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
+        self._lock = threading.Lock()
+        self._main_score = lru_cache(4096)(lambda *key: main_score(self._record(*key)))
+
+    def record(self, job: Job, revision: int) -> Record:
+        return self._record(job.id, self._store.result_folder(job), revision)
+
+    def as_written(self, job: Job, revision: int) -> dict[str, Any]:
+        """A revision's `result.json`, in the form in which it was stored."""
+        return self._as_written(job.id, self._store.result_folder(job), revision)
+
+    def main_score(self, job: Job, revision: int) -> dict[str, object]:
+        return self._main_score(job.id, self._store.result_folder(job), revision)
+
+    def opened(self, job: Job) -> OpenJob:
+        if held := self._held(job):
+            return held
+        with self._turn(job):
+            return self._held(job) or self._hold(job, self._load(job))
+
+    def close_idle(self) -> None:
+        """Close idle and deleted jobs, to give back their memory and let go of their files."""
+        with self._lock:
+            for job_id, (_, used) in list(self._open.items()):
+                if time.monotonic() - used > IDLE_S or not self._store.get(job_id):
+                    del self._open[job_id]
+
+    def change(self, job: Job, reviewer: str, asked: object) -> OpenJob:
+        """Make a revision from a request's JSON, whose `base` must be the latest revision."""
+        base, change = convert(asked, _BasedOn, "the change").base, read_change(asked)
+        with self._turn(job):
+            stored, _, changes, earlier = held = self.opened(job)
+            _check_turn(base, change, self.revisions.latest(job))
+            change = checked_change(change, stored, changes, earlier.edits.areas)
+            changes = [*changes, change]
+            edits, number = edits_after(changes, stored.images), len(changes)
+            revised = earlier if edits == earlier.edits else Revised(stored, edits, earlier)
+            summary = in_words(change, number)
+            revision = Revision(number, reviewer, time.time(), change.action, summary)
+            self.revisions.add(job, revision, plain(change), _recorded(revised, revision, change))
+            return self._hold(job, held._replace(changes=changes, revised=revised))
+
+    def _turn(self, job: Job) -> threading.RLock:
+        with self._lock:
+            return self._turns.setdefault(job.id, threading.RLock())
+
+    def _held(self, job: Job) -> OpenJob | None:
+        with self._lock:
+            held, _ = self._open.pop(job.id, (None, 0))
+            if held:
+                self._open[job.id] = held, time.monotonic()
+        return held
+
+    def _hold(self, job: Job, held: OpenJob) -> OpenJob:
+        with self._lock:
+            self._open[job.id] = held, time.monotonic()
+            if len(self._open) > MOST_OPEN:
+                del self._open[next(iter(self._open))]
+        return held
+
+    def _load(self, job: Job) -> OpenJob:
+        request, inputs = job.request, self._store.folder(job) / INPUT_FOLDER
+        slide_files = {name: inputs / path for name, path in request.option_files.items()}
+        stored = StoredResult(self._store.result_folder(job), slide_files)
+        pictures = SlidePictures(stored, [inputs / each for each in request.inputs])
+        changes = list(map(read_change, self.revisions.changes(job)))
+        revised = Revised(stored, edits_after(changes, stored.images), None)
+        return OpenJob(stored, pictures, changes, revised)
+
+    def _record(self, job_id: str, folder: Path, revision: int) -> Record:
+        return Record.from_json(self._as_written(job_id, folder, revision))
+
+    def _as_written(self, job_id: str, folder: Path, revision: int) -> dict[str, Any]:
+        return self.revisions.result(job_id, revision) if revision else read_result_file(folder)[0]
+
+
+def _check_turn(base: int, change: Change, latest: Revision | None) -> None:
+    """Refuse a change to an earlier revision, or any but a reopening to a signed one."""
+    if base != (latest.number if latest else 0):
+        by = f", by {latest.reviewer}" if latest else ""
+        message = f"the latest revision is {latest.number if latest else 0}{by}, and not {base}"
+        raise RefusalError("ABORTED", f"{message}; look at the result again")
+    if (is_signed := bool(latest and latest.is_signed)) != isinstance(change, Reopen):
+        message = "is signed off; reopen it to correct it" if is_signed else "is not signed off"
+        raise RefusalError("FAILED_PRECONDITION", f"the result {message}")
+
+
+def _recorded(revised: Revised, revision: Revision, change: Change) -> Record:
+    record = revised.record
+    if isinstance(change, NoScore):
+        record = without_score(record, revised.stored.assay, change.reason)
+    when = datetime.fromtimestamp(revision.created, UTC).isoformat(timespec="seconds")
+    state: Literal["signed", "in_review"] = "signed" if revision.is_signed else "in_review"
+    return structs.replace(record, review=Review(revision.number, revision.reviewer, when, state))
