@@ -13,7 +13,7 @@ from typing import Any
 from tqdm import tqdm
 
 from slidemeter_client.client import Client
-from slidemeter_client.errors import ClientError, RefusedError, SlideError
+from slidemeter_client.errors import ClientError, RefusedError, SlideError, on_command_line
 from slidemeter_client.name_rules import NameRules
 from slidemeter_client.records import WatchRecord, digest_of, resumable_key, state_file
 from slidemeter_client.slides import LocalSlide, find_slides, stamps
@@ -185,7 +185,7 @@ def _for_each(job_ids: Sequence[str], action: Callable[[str], int | None]) -> in
 
 def _report(client: Client, job: Job, out: Path | None) -> int:
     if not job.scored:
-        print(shown(f"{job.name}: {job.reason or _state(job)}"), file=sys.stderr)
+        print(shown(f"{job.name}: {on_command_line(job.reason) or _state(job)}"), file=sys.stderr)
     if job.state == JOB_STATE_DONE:
         for line in _in_words(job.name, *client.findings(job.job_id)):
             print(shown(line))

@@ -1,5 +1,8 @@
 """What can go wrong on the client's side."""
 
+# How a cause ends where a given scale would help. Pathologists and the LIS read it too.
+GIVE_SCALE = "give the true scale"
+
 
 class ClientError(Exception):
     """The base of the client's errors. By itself, a wrong call."""
@@ -22,3 +25,8 @@ class RefusedError(ClientError):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+def on_command_line(cause: object) -> str:
+    """A cause, with the option that its remedy takes in `slidemeter` and `slidemeter-client`."""
+    return f"{cause} with --mpp" if str(cause).endswith(GIVE_SCALE) else str(cause)

@@ -1,8 +1,5 @@
 """What can go wrong. A message is one line: the cause and, where there is one, the remedy."""
 
-# How a message ends where a given scale would help. Pathologists and the LIS read it too.
-GIVE_SCALE = "give the true scale"
-
 
 class SlidemeterError(Exception):
     """The base of every error that Slidemeter raises on purpose."""
@@ -37,8 +34,3 @@ class RunnerError(SlidemeterError):
 
 class DeviceError(UsageError):
     """No GPU works, or it has too little memory. The input is not at fault."""
-
-
-def on_command_line(error: Exception) -> str:
-    """An error's message, with the option that its remedy takes on the command line."""
-    return f"{error} with --mpp" if str(error).endswith(GIVE_SCALE) else str(error)

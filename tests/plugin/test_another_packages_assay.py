@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -181,8 +182,10 @@ def test_a_broken_package_spoils_only_its_own_assay(stained, tmp_path):
     (info / "entry_points.txt").write_text("[slidemeter.assays]\nbroken = no_such_package\n")
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
 
+    copy = shutil.copy(stained[0], tmp_path / "copy.tif")
+
     def ended(assay):
-        command = [*SLIDEMETER, "score", stained[0], "--assay", assay, "--out", tmp_path / "out"]
+        command = [*SLIDEMETER, "score", stained[0], copy, "--assay", assay, "--out", tmp_path]
         return subprocess.run(command, env=environment, capture_output=True, text=True)
 
     assert ended("ki67").returncode == 0

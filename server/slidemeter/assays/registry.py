@@ -5,6 +5,7 @@ An assay is a package. Its `__init__` may list `OPTIONS`, and imports nothing he
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -46,6 +47,13 @@ def assay_named(name: str) -> "Assay":
     if name not in ASSAYS:
         raise UsageError(f"the assay {name!r} is not available: choose from {', '.join(ASSAYS)}")
     return ASSAYS[name]
+
+
+def usable_assays() -> Iterator["Assay"]:
+    """Every assay but those of other packages that do not load, which say why once chosen."""
+    for name in ASSAYS:
+        with suppress(UsageError):
+            yield ASSAYS[name]
 
 
 def options_of(name: str) -> tuple[Option, ...]:

@@ -12,7 +12,7 @@ from slidemeter.results.record import Part, Record
 
 _ANALYSED = Quantity("analysed_area_mm2", "Analysed area (mm²)", 3)
 _ARTEFACTS = Quantity("artefact_percent", "Tissue left out as artefact (%)", 1)
-_HOTSPOTS = Quantity("hotspot_regions_percent", "Regions at or above the lowest cut-off (%)", 0)
+_HOTSPOTS = Quantity("hotspot_regions_percent", "Hotspot regions (%)", 0)
 
 
 class PartFindings(NamedTuple):
@@ -35,7 +35,7 @@ class Statement:
     @property
     def scope(self) -> str:
         """What the scores are of, in words."""
-        return self.assay.headings[self.record.scope]
+        return self.assay.headings.get(self.record.scope, self.record.scope)
 
     @property
     def main(self) -> list[Finding]:

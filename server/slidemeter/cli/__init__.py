@@ -20,8 +20,9 @@ from slidemeter.cli import (
     train,
     triton,
 )
-from slidemeter.errors import SlidemeterError, UsageError, on_command_line
+from slidemeter.errors import SlidemeterError, UsageError
 from slidemeter.tables import printable
+from slidemeter_client.errors import on_command_line
 
 NOT_SCORED = 1
 WRONG_CALL = 2

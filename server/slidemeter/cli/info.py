@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from slidemeter.errors import InputError, ScaleError, on_command_line
+from slidemeter.errors import InputError, ScaleError
 from slidemeter.tables import printable
+from slidemeter_client.errors import on_command_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from slidemeter.errors import InputError, SlidemeterError, on_command_line
+from slidemeter.errors import InputError, SlidemeterError
 from slidemeter.exports import summary
 from slidemeter.exports.summary import SummaryRow
 from slidemeter.results.folders import RESULT_FILE
@@ -16,6 +16,7 @@ from slidemeter.results.publishing import OutputFolder
 from slidemeter.results.result import Result
 from slidemeter.slides import slide_name
 from slidemeter.tables import printable
+from slidemeter_client.errors import on_command_line
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class BatchItem:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ItemOutcome:
     """An input's result, or why it has none. A result that `is_reused` is an earlier run's."""
 
     item: BatchItem
@@ -45,7 +46,7 @@ class Outcome:
     is_reused: bool = False
 
 
-Outcomes = Generator[Outcome, None, None]
+Outcomes = Generator[ItemOutcome, None, None]
 Score = Callable[[Sequence[Path], str | None, OutputFolder | None], Result]
 # Gives each item's outcome, in any order.
 Run = Callable[[Sequence[BatchItem]], Outcomes]
@@ -79,17 +80,17 @@ def in_turn(score: Score) -> Run:
     return lambda items: (attempt(score, item) for item in items)
 
 
-def attempt(score: Score, item: BatchItem) -> Outcome:
+def attempt(score: Score, item: BatchItem) -> ItemOutcome:
     """Score one input. This raises only what is not the input's own fault."""
     try:
-        return Outcome(item, score(item.paths, item.case, item.out))
+        return ItemOutcome(item, score(item.paths, item.case, item.out))
     except InputError as error:
-        return Outcome(item, cause=printable(on_command_line(error)))
+        return ItemOutcome(item, cause=printable(on_command_line(error)))
     except SlidemeterError:
         raise
     except Exception as error:
         _log.exception("A fault in Slidemeter; please report it")
-        return Outcome(item, cause=printable(f"an unexpected error: {error!r}"))
+        return ItemOutcome(item, cause=printable(f"an unexpected error: {error!r}"))
 
 
 def _items(paths: Sequence[Path], case: str | None, out: Path | None) -> list[BatchItem]:

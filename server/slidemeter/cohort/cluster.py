@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from slidemeter.annotations.regions import read_regions
-from slidemeter.cohort.batch import BatchItem, Outcome, Outcomes, Run
+from slidemeter.cohort.batch import BatchItem, ItemOutcome, Outcomes, Run
 from slidemeter.cohort.placement import Share, shares
 from slidemeter.cohort.ray_library import load_ray, reaching
 from slidemeter.cohort.recipe import recipe_of
@@ -40,7 +40,8 @@ from slidemeter_client.addresses import Address
 TRIES = 3
 # A worker that finishes no tile for so long is hung. A cluster with no node is awaited as long.
 STALL_S = 600.0
-_POLL_S, _TELL_WAITING_S = 1.0, 20.0
+_POLL_S = 1.0
+_TELL_WAITING_S = 20.0
 # A node that sees none of so many inputs shares no storage.
 _MOST_UNSHARED = 20
 
@@ -129,7 +130,7 @@ class _Dispatcher:
                     self._fill_seats()
                 while self._waiting and self._is_seen_by_none(self._waiting[0]):
                     cause = "no node sees this file; put it on the shared storage"
-                    yield Outcome(self._waiting.popleft(), cause=cause)
+                    yield ItemOutcome(self._waiting.popleft(), cause=cause)
                 for seat in (seat for seat in self._seats if not seat.call):
                     unseen = self._unshared[seat.node]
                     if item := next((t for t in self._waiting if t.index not in unseen), None):
@@ -189,7 +190,7 @@ class _Dispatcher:
         seat.item, seat.stamp = item, stamp_of(item.paths)
         seat.call = seat.actor.score.remote(sent, seat.stamp, uuid.uuid4().hex)
 
-    def _collect(self, seat: _Seat) -> Outcome | None:
+    def _collect(self, seat: _Seat) -> ItemOutcome | None:
         call, item, seat.call, seat.item = seat.call, seat.item, None, None
         try:
             answer = self._ray.get(call)
@@ -200,7 +201,7 @@ class _Dispatcher:
                 and isinstance(cause, UnsharedInputError)
                 and stamp_of(item.paths) != seat.stamp
             ):
-                return Outcome(item, cause="the file is changing; score it when it is whole")
+                return ItemOutcome(item, cause="the file is changing; score it when it is whole")
             if isinstance(cause, SlidemeterError):
                 self._waiting.extendleft([item] if item else [])
                 if item and isinstance(cause, UnsharedInputError):
@@ -219,7 +220,7 @@ class _Dispatcher:
         seat.has_answered = True
         return None
 
-    def _lose(self, seat: _Seat, item: BatchItem | None, error: Exception) -> Outcome | None:
+    def _lose(self, seat: _Seat, item: BatchItem | None, error: Exception) -> ItemOutcome | None:
         self._dismiss([seat])
         # Idle workers may be lost too, and must not use up the item's tries.
         for other in self._seats:
@@ -232,7 +233,7 @@ class _Dispatcher:
             return None
         self._losses[item.index] += 1
         if self._losses[item.index] >= TRIES:
-            return Outcome(item, cause=f"its worker crashed, hung or was lost {TRIES} times")
+            return ItemOutcome(item, cause=f"its worker crashed, hung or was lost {TRIES} times")
         self._tell(f"{item.label}: the worker at {self._addresses[seat.node]} is lost; retrying")
         self._waiting.appendleft(item)
         return None
@@ -249,23 +250,23 @@ class _Dispatcher:
             self._ray.kill(seat.actor)
         self._seats = [seat for seat in self._seats if seat not in seats]
 
-    def _publish(self, item: BatchItem, answer: Answer) -> Outcome:
+    def _publish(self, item: BatchItem, answer: Answer) -> ItemOutcome:
         if not answer.folder:
-            return Outcome(item, cause=answer.cause)
+            return ItemOutcome(item, cause=answer.cause)
         try:
             result = load_result(answer.folder)
         except InputError as error:
-            return Outcome(item, cause=f"its result did not reach this machine: {error}")
+            return ItemOutcome(item, cause=f"its result did not reach this machine: {error}")
         out = item.out
         assert out
         if answer.is_reused:
             result.folder = out.parent / answer.folder.name
-            return Outcome(item, result, is_reused=True)
+            return ItemOutcome(item, result, is_reused=True)
         with staging_in(out.parent) as staging:
             answer.folder.replace(staging.folder)
             shutil.rmtree(answer.folder.parent, ignore_errors=True)
             publish(result, staging, out, item.paths, self._settings.given_files)
-        return Outcome(item, result)
+        return ItemOutcome(item, result)
 
 
 def _alive(ray: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Self
 
-from slidemeter.cohort.batch import BatchItem, Outcome, Outcomes, Score, attempt
+from slidemeter.cohort.batch import BatchItem, ItemOutcome, Outcomes, Score, attempt
 from slidemeter.cohort.receipts import Receipts
 from slidemeter.cohort.recipe import recipe_of
 from slidemeter.errors import InputError
@@ -44,7 +44,7 @@ class Machine:
             else:
                 yield from map(self.outcome, group)
 
-    def outcome(self, item: BatchItem, elsewhere: OutputFolder | None = None) -> Outcome:
+    def outcome(self, item: BatchItem, elsewhere: OutputFolder | None = None) -> ItemOutcome:
         """Score an input, unless its result is up to date. A new one goes `elsewhere`, if given."""
         receipts = self._receipts
         if (
@@ -52,7 +52,7 @@ class Machine:
             and not self._force
             and (kept := receipts.earlier(item, self._scorer.runner_facts()))
         ):
-            return Outcome(item, kept, is_reused=True)
+            return ItemOutcome(item, kept, is_reused=True)
         outcome = attempt(self._score, replace(item, out=elsewhere or item.out))
         if receipts and outcome.result:
             receipts.write(outcome.result)

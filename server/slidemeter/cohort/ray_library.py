@@ -20,7 +20,8 @@ _ENVIRONMENT = {
 }
 _TOKEN_PLACES = "~/.ray/auth_token, or in the file that RAY_AUTH_TOKEN_PATH names"
 _CONNECT_S = 10
-_HTTP_2_PREFACE, _SETTINGS_FRAME = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
+_HTTP_2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_SETTINGS_FRAME = b"\x04"
 
 
 def load_ray() -> Any:

@@ -68,6 +68,7 @@ def write_report(
         class_legend=overlays[0].legend if overlays[0] else (),
         heat=heat,
         fields=fields,
+        drawn_styles={style for view in fields for style in view.paths},
         regions_path=areas_path([region.area for region in regions], tolerance_px),
         region_marks=[r.area.point_on_surface().coords[0] for r in regions[:REGIONS_NAMED]],
         **own.values,

@@ -10,7 +10,7 @@ from typing import Self
 from urllib.parse import quote
 
 from slidemeter.assays.findings import Finding
-from slidemeter.assays.registry import ASSAYS
+from slidemeter.assays.registry import usable_assays
 from slidemeter.assays.statement import statement_of
 from slidemeter.errors import InputError, OutputError, UsageError
 from slidemeter.files import replace_file, writing_to
@@ -118,7 +118,7 @@ def write_summary(out: Path, given: Sequence[SummaryRow]) -> None:
 
 
 def _score_columns() -> list[str]:
-    keys = (each.key for assay in ASSAYS.values() for each in assay.quantities)
+    keys = (each.key for assay in usable_assays() for each in assay.quantities)
     return list(dict.fromkeys(["count", *keys]))
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 import slidemeter_kernels as kernels
 from slidemeter.annotations.regions import Marking
 from slidemeter.assays.class_maps import TUMOUR_REACH_UM
-from slidemeter.assays.registry import ASSAYS
+from slidemeter.assays.registry import usable_assays
 from slidemeter.pipeline.coverage import Coverage
 from slidemeter.pipeline.detectors.artefacts import ArtefactDetector
 from slidemeter.pipeline.shapes import ShapeGrid, standard_grid
@@ -120,7 +120,7 @@ def check_stain(
         possible = staining(image.slide, image.scale, covered, pool, area.unusable).possible
     if stain not in possible:
         (found,) = possible
-        fitting = " or ".join(name for name, each in ASSAYS.items() if each.stain == found)
+        fitting = " or ".join(each.name for each in usable_assays() if each.stain == found)
         remedy = f"for {found}, choose the assay {fitting}" if fitting else "no assay fits it"
         cause = f"{assay} needs {_NEEDS[stain]}, and this looks like {_LOOKS[found]}"
         return replace(area, fault=f"wrong stain: {cause}; {remedy}")

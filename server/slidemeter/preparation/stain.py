@@ -10,16 +10,25 @@ from numpy.typing import NDArray
 from slidemeter.preparation.coarse_map import CoarseMap
 from slidemeter.slides import Box, Grid, Pixels, Scale, Slide
 
-H_AND_E, IRON, OTHER = "H&E", "iron", "other"
+H_AND_E = "H&E"
+IRON = "iron"
+OTHER = "other"
 # Optical densities of haematoxylin and eosin (Ruifrok and Johnston, 2001), and their normal.
-_HAEMATOXYLIN, _EOSIN = (0.65, 0.70, 0.29), (0.07, 0.99, 0.11)
+_HAEMATOXYLIN = (0.65, 0.70, 0.29)
+_EOSIN = (0.07, 0.99, 0.11)
 H_AND_E_DENSITIES = np.array([_HAEMATOXYLIN, _EOSIN, np.cross(_HAEMATOXYLIN, _EOSIN)])
-MPP, PATCH_PX, MOST_PATCHES = 2.0, 192, 16
+MPP = 2.0
+PATCH_PX = 192
+MOST_PATCHES = 16
 # Optical densities, summed over the three channels.
-STAINED, CLEAR, STRONG = 0.15, 0.3, 0.6
+STAINED = 0.15
+CLEAR = 0.3
+STRONG = 0.6
 TRAINED_GLASS = 243
-LEAST_TINT, LEAST_TINTED_SHARE = 12, 0.005
-SHEET_PX, LEAST_STAINED_PX = 24, 100
+LEAST_TINT = 12
+LEAST_TINTED_SHARE = 0.005
+SHEET_PX = 24
+LEAST_STAINED_PX = 100
 
 
 class Colours(NamedTuple):

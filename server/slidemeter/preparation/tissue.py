@@ -14,7 +14,9 @@ from slidemeter.slides import Box, Grid, Pixels, Scale, Slide
 CELL_UM = 8.0
 MAX_CELLS = 8_000_000
 # Glass is bright and grey, and covers a fair part of the image.
-GLASS_DARKEST, GLASS_MOST_TINT, GLASS_LEAST_SHARE = 170, 20, 0.01
+GLASS_DARKEST = 170
+GLASS_MOST_TINT = 20
+GLASS_LEAST_SHARE = 0.01
 # Otsu's threshold is held this far below the glass: alone, it parts dark tissue from pale.
 THRESHOLD_BELOW_GLASS = (8, 20)
 # An unpigmented macrophage is barely darker than glass, and losing one raises the score.
@@ -23,7 +25,8 @@ PALE_CELL_BELOW_GLASS = (3, 3)
 BLACK_BRIGHTEST = 15
 DARKEST_BRIGHTFIELD = 64
 CLOSING_UM = 16.0
-LARGEST_HOLE_MM2, LARGEST_GAP_AT_EDGE_MM2 = 1.0, 0.02
+LARGEST_HOLE_MM2 = 1.0
+LARGEST_GAP_AT_EDGE_MM2 = 0.02
 _READ_SIDE_PX = 2048
 
 

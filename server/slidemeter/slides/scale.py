@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from slidemeter.errors import GIVE_SCALE, ScaleError, UsageError
+from slidemeter.errors import ScaleError, UsageError
+from slidemeter_client.errors import GIVE_SCALE
 
 FINEST_MPP, COARSEST_MPP = 0.05, 1000.0
 # A general resolution tag coarser than this holds a screen's or a printer's dpi.

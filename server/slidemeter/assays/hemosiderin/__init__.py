@@ -1,21 +1,20 @@
 """The total hemosiderin score (THS) of an equine lavage cytospin in an iron stain."""
 
-from pathlib import Path
+from importlib import import_module
+from types import ModuleType
 
 from slidemeter.assays.options import Option
 
 
-def _read_reader_file(path: Path) -> object:
-    from slidemeter.annotations.reader_points import read_reader_file
-
-    return read_reader_file(path)
+def _reader() -> ModuleType:
+    return import_module(".reader", __name__)  # only once it is needed, as it loads NumPy
 
 
 OPTIONS = (
     Option(
         "reader",
         "a reader's own graded points",
-        read=_read_reader_file,
-        on_image=lambda file, *image: file.on(*image),
+        read=lambda path: _reader().read_reader_file(path),
+        on_image=lambda file, *image: _reader().points_on(file, *image),
     ),
 )

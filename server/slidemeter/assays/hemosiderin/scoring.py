@@ -8,8 +8,9 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
-from slidemeter.annotations.reader_points import UNGRADED, ReaderPoints
+from slidemeter.annotations.reader_points import UNGRADED
 from slidemeter.annotations.regions import holds, members, united
+from slidemeter.assays.hemosiderin.reader import ReaderPoints
 from slidemeter.assays.pairing import paired
 from slidemeter.assays.squares import Squares
 from slidemeter.assays.subject import Assessment, Details, Subject

@@ -17,7 +17,7 @@ from slidemeter.errors import ModelError, RunnerError
 from slidemeter.inference.foreign import INPUT, OUTPUT
 from slidemeter.inference.manifest import Model
 from slidemeter.inference.triton import shared_memory
-from slidemeter.inference.triton.shared_memory import Region
+from slidemeter.inference.triton.shared_memory import SharedRegion
 from slidemeter.inference.triton.target import TritonTarget
 
 Answer = TypeVar("Answer")
@@ -52,7 +52,7 @@ class TritonRunner:
             channel_args=_CHANNEL,
         )
         self._lock, self._closing = threading.Lock(), threading.Event()
-        self._idle: list[Region] = []
+        self._idle: list[SharedRegion] = []
         self._facts: dict[str, str] = {}
         self._is_checked = self._shares_memory = False
         try:
@@ -164,7 +164,7 @@ class TritonRunner:
             raise ModelError(f"Triton answered {output.datatype} {output.shape}, not UINT8 {shape}")
         return answer
 
-    def _take_region(self) -> Region | None:
+    def _take_region(self) -> SharedRegion | None:
         """An idle or new region, or None without shared memory. Call it with the lock held."""
         while self._idle and not self._idle[-1].is_leased:
             self._unregister(self._idle.pop().name)
@@ -176,12 +176,12 @@ class TritonRunner:
         size_bytes = (model.tile_px + 2 * model.halo_px) ** 2 * (3 + len(model.classes))
         register = self._client.register_system_shared_memory
         try:
-            return Region(size_bytes, partial(register, client_timeout=CONTROL_DEADLINE_S))
+            return SharedRegion(size_bytes, partial(register, client_timeout=CONTROL_DEADLINE_S))
         except (OSError, InferenceServerException):  # no room, or Triton is elsewhere or forbids it
             self._shares_memory = False
             return None
 
-    def _give_back(self, region: Region) -> None:
+    def _give_back(self, region: SharedRegion) -> None:
         with self._lock:
             self._idle.append(region)
 

@@ -21,7 +21,7 @@ ABANDONED_AFTER_S = 300.0
 _NAME = re.compile(r"slidemeter-(\d+)-[0-9a-f]+")
 
 
-class Region:
+class SharedRegion:
     """Memory for one call. `register` gets its name, key and size. `OSError` means no room."""
 
     def __init__(self, size_bytes: int, register: Callable[[str, str, int], None]) -> None:

@@ -7,7 +7,7 @@ import pytest
 
 from inputs import rectangle
 from slidemeter import SlidemeterError
-from slidemeter.annotations.reader_points import read_reader_file
+from slidemeter.assays.hemosiderin.reader import points_on, read_reader_file
 
 POINT = {
     "geometry": {"type": "Point", "coordinates": [10.5, 20]},
@@ -16,7 +16,7 @@ POINT = {
 
 
 def points_of(path, name="a.svs", size=99_999):
-    found = read_reader_file(path).on(name, (0, 0), size, size)
+    found = points_on(read_reader_file(path), name, (0, 0), size, size)
     return found.points.tolist(), found.grades.tolist()
 
 

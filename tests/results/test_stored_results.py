@@ -9,7 +9,7 @@ import pytest
 import slidemeter
 from slidemeter.results.objects import StoredObjects
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 
 
 def test_format_1():
