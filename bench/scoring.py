@@ -43,9 +43,8 @@ class Floor:
         settings, slide, self._pool = Settings(assay), open_slide(path), pool
         scale = resolve_scale(slide.stated_scale, None)
         stain = (models := settings.load_models())[0].stain
-        searched = map_tissue(
-            OpenImage(path, slide, scale, None, {}), stain, pool
-        ).coverage.searched()
+        image = OpenImage(path, slide, scale, None, {})
+        searched = map_tissue(image, stain, pool).coverage.searched()
         self._calls, levels, kept_px = [], [], 0
         for model in models:
             runner, grid = EmbeddedRunner(model), Grid(slide, scale, model.mpp)

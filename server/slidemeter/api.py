@@ -41,11 +41,22 @@ def score(
     triton_ca_file: PathName | None = None,
     **options: PathName | None,
 ) -> Result:
-    """Score one slide, or with `case` several crops of one tumour.
+    """Score the slide at `path`, or with a `case` name several crops of one tumour.
 
-    The arguments are the options of `slidemeter score`. Further keywords are the assay's own
-    options, such as `reader` for hemosiderin. Without `out`, no file is kept. An input that cannot
-    be read raises `InputError`; one with nothing to score is `not_evaluable`.
+    An input that cannot be read raises `InputError`. One with nothing to score gives a result that
+    is `not_evaluable`. The parameters are the options of `slidemeter score`:
+
+    - `assay`: its name. Further keywords are its own `options`, such as `reader` for hemosiderin.
+    - `mpp`: the scale in µm per pixel, in place of the file's.
+    - `roi`: a GeoJSON file of the regions to score. `cutoffs`: a shipped set's name, or a file.
+    - `model`: one or more model folders, in place of the shipped ones.
+    - `out`: where the result folder is written. Without it, no file is kept.
+    - `export`: any of geojson, labels and csv, as a list or separated by commas.
+    - `quality`: whether artefacts are looked for and left out.
+    - `colour`: icc, or macenko, reinhard or histogram with the image `colour_reference`.
+    - `device`: auto, cpu or cuda. `precision`: auto, or fp32 to do without a model's int8 form.
+    - `threads`, and `block_size` in pixels, change the speed and memory, and not the result.
+    - `triton`: the HOST:PORT of a Triton server. `triton_tls` or `triton_ca_file` turns TLS on.
     """
     settings = Settings(
         assay=assay,
@@ -81,7 +92,12 @@ def measure(
     out: PathName | None = None,
     export: str | Iterable[str] = (),
 ) -> Result:
-    """Score a mask, a label image or GeoJSON outlines, as `slidemeter measure` does."""
+    """Score the nuclei that you outlined, in the mask, label image or GeoJSON at `path`.
+
+    The scale is `mpp`, in µm per pixel, or that of the slide `image`, which also gives the report
+    its pictures. `stratified` is for the sample of 12 nuclei. `roi`, `case`, `cutoffs`, `out` and
+    `export` are as in `score`.
+    """
     settings = Settings(
         mpp=mpp,
         roi=_optional_path(roi),

@@ -65,5 +65,5 @@ class Result:
 
 
 def load_result(folder: str | os.PathLike[str]) -> Result:
-    """Open a result folder that this or an earlier version wrote."""
+    """Open a result `folder` that this or an earlier version wrote."""
     return Result(Path(folder))

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from slidemeter.errors import ScaleError, UsageError
 from slidemeter_client.errors import GIVE_SCALE
 
-FINEST_MPP, COARSEST_MPP = 0.05, 1000.0
+FINEST_MPP = 0.05
+COARSEST_MPP = 1000.0
 # A general resolution tag coarser than this holds a screen's or a printer's dpi.
 COARSEST_TAG_MPP = 5.0
 MAX_ASPECT = 1.1

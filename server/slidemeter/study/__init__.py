@@ -7,8 +7,8 @@ from slidemeter.study.cutoff_file import validate_cutoffs, write_cutoffs
 from slidemeter.study.inputs.cohort import Cohort, read_cohort
 from slidemeter.study.inputs.reading_tables import read_conditions, read_readings
 from slidemeter.study.inputs.readings import Readings
+from slidemeter.study.inputs.results import read_results
 from slidemeter.study.inputs.table import read_table
-from slidemeter.study.results import read_results
 from slidemeter.study.statistics.accuracy import assess_accuracy
 from slidemeter.study.statistics.agreement import assess_agreement
 from slidemeter.study.statistics.prognosis import assess_prognosis

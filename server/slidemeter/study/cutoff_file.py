@@ -19,20 +19,24 @@ from slidemeter.assays.cutoffs import (
 from slidemeter.assays.registry import assay_named
 from slidemeter.errors import InputError, UsageError
 from slidemeter.results.cutoffs import Threshold
-from slidemeter.study.outcomes import Cohort
-from slidemeter.study.prognosis import assess_prognosis
-from slidemeter.study.results import Matched
-from slidemeter.study.table import label_key
-from slidemeter.study.values import Document, listed
+from slidemeter.study.inputs.cohort import Cohort
+from slidemeter.study.inputs.results import MatchedResults
+from slidemeter.study.inputs.table import label_key
+from slidemeter.study.statistics.prognosis import assess_prognosis
+from slidemeter.study.values import Figures, listed
 from slidemeter.tables import printable
 
 _SCOPES = ("regions", "case", "outlines")
 
 
 def write_cutoffs(
-    path: str | os.PathLike[str], cohort: Cohort, prognosis: Document, species: str, tumour: str
+    path: str | os.PathLike[str], cohort: Cohort, prognosis: Figures, species: str, tumour: str
 ) -> None:
-    """Write the cut-offs of the first marker in `prognosis`, which was assessed on `cohort`."""
+    """Write the first marker's cut-offs to the new file `path`, for `--cutoffs`.
+
+    `prognosis` is what `assess_prognosis` gave for `cohort`. `species` and `tumour` name what the
+    cut-offs are for.
+    """
     if Path(path).exists():
         raise UsageError(f"{path} exists, and results may rest on it; choose another name")
     if not (prognosis["markers"] and (marker := prognosis["markers"][0])["cutoffs"]):
@@ -71,8 +75,8 @@ def cutoff_score(path: str | os.PathLike[str]) -> str:
     return _read(path)[0].score
 
 
-def validate_cutoffs(path: str | os.PathLike[str], cohort: Cohort) -> Document:
-    """Test a file's cut-offs on other cases, record in it how they did, and give the prognosis."""
+def validate_cutoffs(path: str | os.PathLike[str], cohort: Cohort) -> Figures:
+    """Test the cut-offs at `path` on another `cohort`, note it there, and return the figures."""
     file, derived, values = _read(path)
     name, outcome = file.score, derived.outcome or ""
     method = _results_of(cohort, name).method
@@ -109,7 +113,7 @@ def _read(path: str | os.PathLike[str]) -> tuple[CutoffFile, DerivedOn, list[flo
     return file, derived, [each.value for each in own.thresholds]
 
 
-def _results_of(cohort: Cohort, marker: str) -> Matched:
+def _results_of(cohort: Cohort, marker: str) -> MatchedResults:
     results = cohort.results
     if not results or marker not in cohort.from_results or results.method.models is None:
         raise UsageError(
@@ -124,7 +128,7 @@ def _study_of(cohort: Cohort) -> tuple[date, str]:
     return datetime.now(UTC).date(), printable(cohort.description)
 
 
-def _thresholds(marker: Document) -> tuple[Threshold, ...]:
+def _thresholds(marker: Figures) -> tuple[Threshold, ...]:
     keys = ("sensitivity_percent", "specificity_percent")
     distinct = {float(cutoff["value"]): cutoff for cutoff in marker["cutoffs"]}
     return tuple(

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from slidemeter.errors import UsageError
 
 Figures = dict[str, Any]
-Document = Figures
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]

@@ -10,8 +10,8 @@ import numpy as np
 
 from slidemeter.errors import InputError, UsageError
 from slidemeter.sheets import is_missing
+from slidemeter.study.inputs.results import MatchedResults, Results
 from slidemeter.study.inputs.table import StudyTable, factorize, label_key
-from slidemeter.study.results import Matched, Results
 from slidemeter.study.values import Flags, Floats, listed, row_means
 
 _EVENT_WORDS = {
@@ -41,7 +41,7 @@ class Cohort:
     description: str = "the event"
     estimates: dict[str, tuple[list[str], Floats]] = field(default_factory=dict)
     regions: Floats | None = None
-    results: Matched | None = None
+    results: MatchedResults | None = None
     from_results: Sequence[str] = ()
     notes: Sequence[str] = ()
 

@@ -71,7 +71,7 @@ def read_conditions(table: StudyTable, condition: str, **columns: Any) -> dict[s
     found = [known[key] for key in dict.fromkeys(map(label_key, wanted)) if key in known]
     if not len(wanted) == len(found) == 2:
         raise UsageError(f"--condition needs two values of {column}, which has {listed(names)}")
-    return {names[i]: read_readings(table.taking(condition_of == i), **columns) for i in found}
+    return {names[i]: read_readings(table.with_rows(condition_of == i), **columns) for i in found}
 
 
 def _per_case(

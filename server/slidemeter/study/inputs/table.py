@@ -117,12 +117,12 @@ class StudyTable:
         """The rows that meet all `conditions`: `COL=A,B`, `COL!=A,B`, or `COL<X` (<=, >, >=)."""
         table = self
         for condition in conditions:
-            table = table.taking(table._meets(condition))
+            table = table.with_rows(table._meets(condition))
             if not table.sheet.rows:
                 raise InputError(f"{self.path}: no row has {condition}")
         return table
 
-    def taking(self, chosen: Flags) -> "StudyTable":
+    def with_rows(self, chosen: Flags) -> "StudyTable":
         rows = [self.sheet.rows[row] for row in np.flatnonzero(chosen)]
         return replace(self, sheet=replace(self.sheet, rows=rows))
 

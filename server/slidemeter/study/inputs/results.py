@@ -13,30 +13,17 @@ from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import InputError, UsageError
 from slidemeter.results.folders import RESULT_FILE, SUMMARY_FILE, read_record
 from slidemeter.results.record import FAILED, SCORED, Score, number_in
-from slidemeter.study.readings import Readings
-from slidemeter.study.table import label_key, read_table
+from slidemeter.study.inputs.readings import Readings
+from slidemeter.study.inputs.table import label_key, read_table
 from slidemeter.study.values import Floats, listed
 from slidemeter.tables import plain_text
 
-_NOT_SCORES = {
-    "input",
-    "folder",
-    "assay",
-    "status",
-    "complete",
-    "reason",
-    "scope",
-    "call",
-    "caveats",
-    "notes",
-}
+_DESCRIBING = ("input", "folder", "assay", "status", "complete", "scope")
+_NOT_SCORES = {*_DESCRIBING, "reason", "call", "caveats", "notes"}
 
 
 class ScoringMethod(NamedTuple):
-    """How a score came about.
-
-    `models` are SHA-256 hashes: none for outlines, and None where only a summary is left.
-    """
+    """How a score came about. `models` are hashes, or None where only a summary is left."""
 
     assay: str
     scope: str
@@ -52,7 +39,7 @@ class ScoringMethod(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scored:
+class CaseResult:
     """One result. If incomplete or not evaluable, it has no `scores`. `images` are hashes."""
 
     name: str
@@ -64,10 +51,10 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Matched:
+class MatchedResults:
     """Each case's result, if it has one. All come from one `method`."""
 
-    results: list[Scored | None]
+    results: list[CaseResult | None]
     method: ScoringMethod
     notes: list[str]
 
@@ -88,10 +75,10 @@ class Matched:
 
 @dataclass(frozen=True)
 class Results:
-    results: list[Scored]
+    results: list[CaseResult]
 
-    def matched(self, cases: Sequence[str]) -> Matched:
-        """A case goes by its input's name, with or without the ending, or by its folder's."""
+    def matched(self, cases: Sequence[str]) -> MatchedResults:
+        """Give each case the result with its name: that of the input, its stem or its folder."""
         by_name, by_stem = defaultdict(list), defaultdict(list)
         for result in self.results:
             by_name[label_key(result.name)].append(result)
@@ -114,23 +101,18 @@ class Results:
             folders = listed([*methods.values()])
             raise InputError(f"the results differ in assay, scope or model: compare {folders}")
         results = [own[0] if own else None for own in found]
-        cases_with = list(zip(cases, results, strict=True))
         method = next(iter(methods))
         least, objects = method.least_count
+        scores = {case: r.scores for case, r in zip(cases, results, strict=True) if r}
+        few = [case for case, own in scores.items() if (number_in(own, "count") or least) < least]
         gaps = {
-            "Cases with no result": [case for case, r in cases_with if not r],
-            "Not evaluable, incomplete, or failed since": [
-                case for case, r in cases_with if r and not r.scores
-            ],
-            f"Warning: used, but with under {least} {objects}, too few for a call": [
-                case
-                for case, r in cases_with
-                if r and (number_in(r.scores, "count") or least) < least
-            ],
+            "Cases with no result": [case for case in cases if case not in scores],
+            "Not evaluable, incomplete, or failed since": [c for c in scores if not scores[c]],
+            f"Warning: used, but with under {least} {objects}, too few for a call": few,
             "Results of no case": [r.name for r in self.results if id(r) not in claimed],
         }
         notes = [f"{kind}: {listed(names)}." for kind, names in gaps.items() if names]
-        return Matched(results, method, notes)
+        return MatchedResults(results, method, notes)
 
     def added_to(self, readings: Readings, key: str, name: str) -> Readings:
         """The readings, with one score of these results as a further reader."""
@@ -149,8 +131,8 @@ class Results:
 
 
 def read_results(*paths: str | os.PathLike[str]) -> Results:
-    """Each path is a result folder, a folder of them, or a `summary.csv`."""
-    results: list[Scored] = []
+    """Read Slidemeter's scores from `paths`: result folders, folders of them, or `summary.csv`."""
+    results: list[CaseResult] = []
     for path in dict.fromkeys(map(Path, paths)):
         if (path / RESULT_FILE).exists():
             results.append(_from_folder(path))
@@ -165,13 +147,13 @@ def read_results(*paths: str | os.PathLike[str]) -> Results:
     return Results(results)
 
 
-def _unless_failed(results: list[Scored], summary: Path) -> list[Scored]:
-    """A rerun that fails leaves the earlier folder, whose score may be the one being corrected."""
+def _unless_failed(results: list[CaseResult], summary: Path) -> list[CaseResult]:
+    """Drop the scores that a failed rerun left behind, as they may be what it was to correct."""
     try:
         table = read_table(summary, "input", "assay", "status")
     except (InputError, UsageError):  # there is none, or it is the user's own table
         return results
-    table = table.taking(np.array([status == FAILED for status in table.cells("status")]))
+    table = table.with_rows(np.array([status == FAILED for status in table.cells("status")]))
     failed = {*zip(map(plain_text, table.cells("input")), table.cells("assay"), strict=True)}
     return [
         replace(each, scores={}, regions=()) if (each.name, each.method.assay) in failed else each
@@ -179,20 +161,20 @@ def _unless_failed(results: list[Scored], summary: Path) -> list[Scored]:
     ]
 
 
-def _from_folder(folder: Path) -> Scored:
+def _from_folder(folder: Path) -> CaseResult:
     record = read_record(folder)
     name, images = record.slide.name, [image.sha256 for image in record.images]
     method = ScoringMethod(record.assay, record.scope, record.provenance.model_hashes)
     if record.shortfall:
-        return Scored(name, folder.name, method, {}, (), images)
+        return CaseResult(name, folder.name, method, {}, (), images)
     regions = [part.scores for part in record.regions if part.status == SCORED]
-    return Scored(name, folder.name, method, record.scores, regions, images)
+    return CaseResult(name, folder.name, method, record.scores, regions, images)
 
 
-def _from_summary(path: Path) -> Iterator[Scored]:
-    """The folders beside a summary know more than it does, so they are read if all are there."""
-    table = read_table(path, "input", "folder", "assay", "status", "complete", "scope")
-    table = table.taking(np.array([status != FAILED for status in table.cells("status")]))
+def _from_summary(path: Path) -> Iterator[CaseResult]:
+    """The results of a summary. The folders beside it know more, and are read if all are there."""
+    table = read_table(path, *_DESCRIBING)
+    table = table.with_rows(np.array([status != FAILED for status in table.cells("status")]))
     folders = table.labels("folder")
     if all((path.parent / folder / RESULT_FILE).exists() for folder in folders):
         yield from (_from_folder(path.parent / folder) for folder in folders)
@@ -203,6 +185,5 @@ def _from_summary(path: Path) -> Iterator[Scored]:
     for row, (name, assay, scope, status) in enumerate(described):
         own = {key: float(values[row]) for key, values in scores.items()}
         is_usable = status == SCORED and is_complete[row]
-        yield Scored(
-            name, folders[row], ScoringMethod(assay, scope, None), own if is_usable else {}
-        )
+        method = ScoringMethod(assay, scope, None)
+        yield CaseResult(name, folders[row], method, own if is_usable else {})

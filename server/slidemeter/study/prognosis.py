@@ -1,5 +1,0 @@
-"""Moved to `slidemeter.study.statistics.prognosis`."""
-
-from slidemeter.study.statistics.prognosis import assess_prognosis
-
-__all__ = ["assess_prognosis"]
