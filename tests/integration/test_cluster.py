@@ -168,7 +168,7 @@ def test_a_node_without_a_token_is_told_so(cluster):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [(["--device", "cuda"], "offers a GPU"), (["--cutoffs", "absent"], "No such file")],
+    [(["--device", "cuda"], "offers a GPU"), (["--cutoffs", "absent"], "no such file")],
 )
 def test_a_wrong_call(cluster, crop, tmp_path, options, cause):
     status, complaints = cluster.score(crop(), "--out", tmp_path / "out", *options)
