@@ -9,9 +9,9 @@ import pytest
 
 import slidemeter
 from inputs import names_in, rectangle, run, write_features
-from slidemeter.results.publishing import OutputFolder
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
+from slidemeter.results.publishing import OutputFolder
 
 
 @pytest.fixture

@@ -30,11 +30,18 @@ def released():
 def test_the_published_schema_is_current():
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
     current = json.loads(json.dumps(result_schema()))
-    assert current == SCHEMA, "run: python -m slidemeter.assays.json_schema > docs/result.schema.json"
+    assert current == SCHEMA, (
+        "run: python -m slidemeter.assays.json_schema > docs/result.schema.json"
+    )
 
 
 def test_released_and_new_results_fit_the_schema(released, scored):
-    assert {each["assay"] for each in released} == {"morphometry", "hemosiderin", "stils", "regions"}
+    assert {each["assay"] for each in released} == {
+        "morphometry",
+        "hemosiderin",
+        "stils",
+        "regions",
+    }
     for stored in (*released, scored.document):
         jsonschema.validate(stored, SCHEMA)
 
@@ -58,7 +65,9 @@ def test_the_schema_and_the_reader_refuse_the_same(scored, tmp_path, damage):
         slidemeter.load_result(tmp_path)
 
 
-@pytest.mark.parametrize("damage", [{"scores": {"area_sd_um2": "9"}}, {"heterogeneity": {}}], ids=str)
+@pytest.mark.parametrize(
+    "damage", [{"scores": {"area_sd_um2": "9"}}, {"heterogeneity": {}}], ids=str
+)
 def test_the_schema_knows_an_assays_own_keys(scored, damage):
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(scored.document | damage, SCHEMA)

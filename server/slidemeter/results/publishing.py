@@ -35,7 +35,11 @@ class OutputFolder:
 
 
 def publish(
-    result: Result, staging: Staging, out: OutputFolder, inputs: Sequence[Path], keep: Sequence[Path]
+    result: Result,
+    staging: Staging,
+    out: OutputFolder,
+    inputs: Sequence[Path],
+    keep: Sequence[Path],
 ) -> None:
     """Move a staged result into its folder, whole, and tell `result` where that is."""
     sync_tree(staging.folder)  # before the lock, for which other results wait
