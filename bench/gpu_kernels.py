@@ -7,8 +7,8 @@ import numpy as np
 from cupyx.profiler import benchmark
 from cupyx.scipy import ndimage
 
-import masks
 import slidemeter_kernels as kernels
+from support import masks
 
 mask = cupy.asarray(masks.nuclei(8192) > 0)
 

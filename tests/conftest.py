@@ -43,7 +43,7 @@ def drawn():
 @pytest.fixture(scope="session")
 def slide(drawn, tmp_path_factory):
     """`drawn` as a lossless tiled TIFF."""
-    from inputs import write_tiff
+    from support.inputs import write_tiff
 
     return write_tiff(tmp_path_factory.mktemp("slide") / "drawn.tif", drawn.rgb, tile=(256, 256))
 
@@ -59,8 +59,8 @@ def scored(slide, tmp_path_factory):
 @pytest.fixture(scope="session")
 def cytospin(tmp_path_factory):
     """A drawn iron-stained cytospin of 1.3 x 1.2 mm at 1 µm/px, with its cells."""
-    from inputs import write_tiff
     from slidemeter.slides.drawn import draw_cytospin
+    from support.inputs import write_tiff
 
     rgb, points, grades = draw_cytospin(1300, 1200)
     return write_tiff(tmp_path_factory.mktemp("slide") / "balf.tif", rgb, 1.0), points, grades
@@ -69,7 +69,7 @@ def cytospin(tmp_path_factory):
 @pytest.fixture
 def crop(drawn, tmp_path):
     """Write a small part of `drawn`. Each index gives other pixels."""
-    from inputs import write_tiff
+    from support.inputs import write_tiff
 
     def write(name="crop.tif", index=0, side=448):
         left = 448 * index

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from inputs import rectangle, run, write_features
 from slidemeter.mitoses import count_in, fullest_field
+from support.inputs import rectangle, run, write_features
 
 # At 0.5 µm/px a field is 3555.3 x 2666.5 px.
 MARKS = "x,y\n100,100\n3550,2660\n3560,100\n100,2670\n900,900\n900,900\n2000,50\n2000,2000\n"

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from inputs import rectangle, write_features
 from slidemeter import InputError, UsageError
 from slidemeter.annotations.outlines import read_nuclei
 from slidemeter.annotations.regions import placed, read_regions
+from support.inputs import rectangle, write_features
 
 SQUARE = rectangle(0, 0, 10, 10)
 

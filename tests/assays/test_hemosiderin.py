@@ -8,13 +8,13 @@ from PIL import Image
 from scipy import optimize, spatial, stats
 
 import slidemeter
-from inputs import rectangle, run, write_features, write_tiff
 from slidemeter.assays.pairing import paired
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.assays.subject import Subject
 from slidemeter.evaluation.cells import figures_on
 from slidemeter.evaluation.marked import read_graded_fields
 from slidemeter.results.objects import ObjectWriter, StoredObjects
+from support.inputs import rectangle, run, write_features, write_tiff
 
 
 @pytest.fixture(scope="module")

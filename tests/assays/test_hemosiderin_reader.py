@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from inputs import rectangle
 from slidemeter import SlidemeterError
 from slidemeter.assays.hemosiderin.reader import points_on, read_reader_file
+from support.inputs import rectangle
 
 POINT = {
     "geometry": {"type": "Point", "coordinates": [10.5, 20]},

@@ -9,8 +9,8 @@ from scipy import stats
 from skimage.measure import label, regionprops_table
 
 import slidemeter
-from inputs import rectangle, write_features, write_tiff
 from slidemeter import InputError, UsageError
+from support.inputs import rectangle, write_features, write_tiff
 
 
 def table_1(labels, mpp):

@@ -12,10 +12,10 @@ from scipy import ndimage
 from skimage.measure import label, regionprops
 
 import slidemeter
-from foreign_models import write_classifier, write_foreign
-from inputs import rectangle, write_features, write_tiff
 from slidemeter.cli import main
 from slidemeter.inference.manifest import REPOSITORY
+from support.foreign_models import write_classifier, write_foreign
+from support.inputs import rectangle, write_features, write_tiff
 
 TILE_MM2 = 0.064**2
 

@@ -7,7 +7,6 @@ import pytest
 import shapely
 
 import slidemeter
-from inputs import rectangle, run, write_features
 from slidemeter.annotations.regions import Region
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.assays.stils import scoring
@@ -18,6 +17,7 @@ from slidemeter.pipeline.settings import Settings
 from slidemeter.preparation.coarse_map import ClassMap
 from slidemeter.results.objects import ObjectWriter, StoredObjects
 from slidemeter.results.record import ImageRecord
+from support.inputs import rectangle, run, write_features
 
 CLASSES = ("tumour", "stroma", "necrosis", "other")
 TUMOUR, STROMA, NECROSIS = 1, 2, 3

@@ -7,12 +7,12 @@ import subprocess
 import pytest
 from PIL import Image
 
-from inputs import names_in, run
-from laboratory import Lis, in_background
-from servers import SLIDEMETER, Server, until
 from slidemeter.benchmark.figures import figures_of
 from slidemeter.benchmark.load import LoadStep, Sample
 from slidemeter_client import RefusedError
+from support.inputs import names_in, run
+from support.laboratory import Lis, in_background
+from support.servers import SLIDEMETER, Server, until
 
 ONCE = "--concurrency", 1, "--runs", 1
 

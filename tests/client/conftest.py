@@ -1,1 +1,1 @@
-from servers import client, private_home, server  # noqa: F401
+from support.servers import client, private_home, server  # noqa: F401

@@ -8,11 +8,11 @@ import pytest
 from grpc_tools import protoc
 
 import slidemeter
-from inputs import names_in, write_tiff
 from slidemeter_client import SlideError
 from slidemeter_client.cli import main
 from slidemeter_client.records import resumable_key
 from slidemeter_client.slides import find_slides
+from support.inputs import names_in, write_tiff
 
 CLIENT = Path(__file__).parents[2] / "client"
 

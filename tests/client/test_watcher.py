@@ -9,11 +9,11 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from inputs import names_in
-from servers import Server, until
 from slidemeter_client.name_rules import NameRules
 from slidemeter_client.records import WatchRecord
 from slidemeter_client.watcher import Watcher
+from support.inputs import names_in
+from support.servers import Server, until
 
 
 @pytest.fixture

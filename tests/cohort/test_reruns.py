@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 
 import slidemeter
-from inputs import rectangle, run, write_features
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.inference.manifest import REPOSITORY
 from slidemeter.study import read_results
+from support.inputs import rectangle, run, write_features
 
 
 @pytest.fixture

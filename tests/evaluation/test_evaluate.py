@@ -6,14 +6,14 @@ import pytest
 from PIL import Image
 
 import slidemeter
-from inputs import rectangle, write_features
-from labelled_folders import outlines_of, write_geojson, write_macrophages, write_nuclei
 from slidemeter.cli import main
 from slidemeter.evaluation.judging import Outcome, share_interval
 from slidemeter.evaluation.labelled import LabelledImage, read_labelled_folder
 from slidemeter.evaluation.matching import Tally, match
 from slidemeter.evaluation.truth import nuclei_of
 from slidemeter.slides.drawn import draw_cytospin, draw_tissue
+from support.inputs import rectangle, write_features
+from support.labelled_folders import outlines_of, write_geojson, write_macrophages, write_nuclei
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import tifffile
 from skimage.measure import regionprops_table
 
 import slidemeter
-from inputs import rectangle, run, write_features, write_tiff
+from support.inputs import rectangle, run, write_features, write_tiff
 
 HOSTILE = '=1+1 <img src=x onerror=alert(1)>"#?;@.tif'
 

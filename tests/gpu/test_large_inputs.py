@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from skimage import measure as reference
 
-import masks
 import slidemeter_kernels as kernels
-from references import (
+from support import masks
+from support.references import (
     THRESHOLDS,
     assert_equals_scikit_image,
     assert_same_shapes,

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import slidemeter
-from inputs import write_tiff
 from slidemeter.errors import DeviceError
 from slidemeter.inference.devices import choice as device_choice
 from slidemeter.inference.manifest_file import load_model
 from slidemeter.slides.drawn import draw_cytospin, draw_tissue
+from support.inputs import write_tiff
 
 pytestmark = pytest.mark.cuda
 MODELS = {

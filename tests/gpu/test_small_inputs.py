@@ -5,9 +5,9 @@ import pytest
 from scipy import ndimage
 from skimage import measure as reference
 
-import masks
 import slidemeter_kernels as kernels
-from references import (
+from support import masks
+from support.references import (
     THRESHOLDS,
     assert_equals_scikit_image,
     assert_same_shapes,

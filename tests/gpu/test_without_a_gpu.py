@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import masks
-from references import THRESHOLDS, random_maps
+from support import masks
+from support.references import THRESHOLDS, random_maps
 
 pytestmark = pytest.mark.cuda
 

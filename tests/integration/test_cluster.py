@@ -13,11 +13,11 @@ import pandas as pd
 import psutil
 import pytest
 
-from inputs import names_in, run
-from laboratory import web_server
-from servers import SLIDEMETER, free_port, is_gone, until
 from slidemeter.slides.vips import write_pyramid
 from slidemeter.study import read_results
+from support.inputs import names_in, run
+from support.laboratory import web_server
+from support.servers import SLIDEMETER, free_port, is_gone, until
 
 pytestmark = pytest.mark.integration
 

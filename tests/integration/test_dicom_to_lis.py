@@ -8,8 +8,8 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle
 
 import slidemeter
-from laboratory import Lis, in_background, observations, validated, web_server
-from servers import Server, free_port, until
+from support.laboratory import Lis, in_background, observations, validated, web_server
+from support.servers import Server, free_port, until
 
 pytestmark = pytest.mark.integration
 COUNT = "morphometry.all_tissue.count"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from inputs import rectangle, write_features
+from support.inputs import rectangle, write_features
 
 pytestmark = pytest.mark.integration
 ROOT = Path(__file__).parents[2]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import slidemeter
-from servers import Server
+from support.servers import Server
 
 pytestmark = pytest.mark.integration
 ROOT = Path(__file__).parents[2]

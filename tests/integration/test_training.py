@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from labelled_folders import write_geojson, write_macrophages, write_nuclei
 from slidemeter.cli import main
 from slidemeter.evaluation.labelled import read_labelled_folder
 from slidemeter.inference.embedded import EmbeddedRunner, served_graph
 from slidemeter.inference.manifest import REPOSITORY
 from slidemeter.inference.manifest_file import load_model
 from slidemeter.slides.drawn import draw_tissue
+from support.labelled_folders import write_geojson, write_macrophages, write_nuclei
 
 pytestmark = pytest.mark.integration
 

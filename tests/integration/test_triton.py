@@ -13,8 +13,6 @@ import pytest
 from tritonclient.grpc import InferenceServerClient
 
 import slidemeter
-from inputs import names_in
-from servers import NO_PROXY, SLIDEMETER, Server, free_port, until, write_certificates
 from slidemeter.errors import ModelError, RunnerError
 from slidemeter.inference.manifest import REPOSITORY
 from slidemeter.inference.manifest_file import load_model
@@ -25,6 +23,8 @@ from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
 from slidemeter.results.publishing import OutputFolder
 from slidemeter_client.addresses import address
+from support.inputs import names_in
+from support.servers import NO_PROXY, SLIDEMETER, Server, free_port, until, write_certificates
 
 pytestmark = pytest.mark.integration
 

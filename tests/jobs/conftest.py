@@ -1,1 +1,1 @@
-from laboratory import document, lab  # noqa: F401
+from support.laboratory import document, lab  # noqa: F401

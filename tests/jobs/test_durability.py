@@ -12,13 +12,13 @@ import psutil
 import pytest
 
 import slidemeter
-from inputs import names_in, run
-from servers import Server, Wire, code_of, is_gone, on_stored_jobs, until
 from slidemeter.jobs.database import Database
 from slidemeter.jobs.request import JobRequest
 from slidemeter.jobs.store import DeclaredFile, Store
 from slidemeter.jobs.tokens import Tokens
 from slidemeter_client.v1 import scoring_pb2 as messages
+from support.inputs import names_in, run
+from support.servers import Server, Wire, code_of, is_gone, on_stored_jobs, until
 
 LONG = pytest.mark.long
 

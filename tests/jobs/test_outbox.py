@@ -3,12 +3,12 @@ import sqlite3
 
 import pytest
 
-from inputs import run
-from laboratory import Lab
 from slidemeter.errors import UsageError
 from slidemeter.jobs.intake import give_accession
 from slidemeter.jobs.outbox import Route
 from slidemeter.jobs.refusal import RefusalError
+from support.inputs import run
+from support.laboratory import Lab
 
 
 def test_without_a_destination_nothing_is_written(tmp_path, document):

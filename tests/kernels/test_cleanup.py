@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from skimage import measure, morphology
 
-import masks
 import slidemeter_kernels as kernels
+from support import masks
 
 
 def parts_where(mask, holds):

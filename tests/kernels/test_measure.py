@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 from skimage import measure as reference
 
-import masks
 import slidemeter_kernels as kernels
-from references import assert_equals_scikit_image
+from support import masks
+from support.references import assert_equals_scikit_image
 
 
 @pytest.mark.parametrize("connectivity", [1, 2])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import shapely
 
-import masks
 import slidemeter_kernels as kernels
+from support import masks
 
 
 @pytest.mark.parametrize("case", [*masks.NAMED, *range(12)])

@@ -3,9 +3,9 @@ import itertools
 import numpy as np
 import pytest
 
-import masks
 import slidemeter_kernels as kernels
-from references import THRESHOLDS, grown_by_scipy, random_maps
+from support import masks
+from support.references import THRESHOLDS, grown_by_scipy, random_maps
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ import pytest
 from fhir.resources.R4B.bundle import Bundle
 
 import slidemeter
-from inputs import rectangle, write_features, write_tiff
-from laboratory import PAGE, notes, observations, validated
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.lis.bundle import bundle_of
 from slidemeter.lis.destinations import FhirDestination, Hl7Destination
 from slidemeter.lis.oru import oru_message
 from slidemeter.lis.transport import RejectedError
 from slidemeter.lis.webhook import event_of
+from support.inputs import rectangle, write_features, write_tiff
+from support.laboratory import PAGE, notes, observations, validated
 
 SD = "morphometry.all_tissue.area_sd_um2"
 AWKWARD = "A|1^2&3~4\\F\\ é猫"

@@ -12,11 +12,11 @@ from urllib.parse import parse_qs
 import hl7
 import pytest
 
-from laboratory import PAGE, Lab, Lis, in_background, web_server
-from servers import until, write_certificates
 from slidemeter.lis.destinations import AnyDestination
 from slidemeter.lis.sender import Sender
 from slidemeter.typed_input import convert
+from support.laboratory import PAGE, Lab, Lis, in_background, web_server
+from support.servers import until, write_certificates
 
 KEY = bytes(range(32))
 

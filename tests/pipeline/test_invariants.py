@@ -12,7 +12,6 @@ import tifffile
 from skimage.measure import regionprops_table
 
 import slidemeter
-from inputs import rectangle, write_features, write_tiff
 from slidemeter.assays.assembly import assemble
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.assays.subject import Subject
@@ -24,6 +23,7 @@ from slidemeter.pipeline.settings import Settings
 from slidemeter.results.objects import StoredObjects
 from slidemeter.slides.drawn import draw_tissue
 from slidemeter.slides.vips import write_pyramid
+from support.inputs import rectangle, write_features, write_tiff
 
 
 def model_with_tiles(side, tmp_path, name="nuclei"):

@@ -5,10 +5,10 @@ import pytest
 from PIL import Image, ImageFilter
 
 import slidemeter
-from foreign_models import write_classifier
-from inputs import rectangle, write_features, write_tiff
 from slidemeter.evaluation.labelled import read_labelled_folder
 from slidemeter.slides import Box, open_slide
+from support.foreign_models import write_classifier
+from support.inputs import rectangle, write_features, write_tiff
 
 FLAWS = {
     "green ink": lambda rgb: rgb * np.array([0.25, 0.7, 0.5]),

@@ -11,8 +11,8 @@ import tomli_w
 from onnx import TensorProto, helper, numpy_helper
 from skimage.draw import disk
 
-from inputs import write_tiff
 from slidemeter.assays import registry
+from support.inputs import write_tiff
 
 CLASSES = ["Ki-67⁺", "Ki-67⁻", 'not "tumour"']
 COLOURS = [(190, 60, 30), (40, 60, 190), (50, 60, 50)]

@@ -14,14 +14,14 @@ import pytest
 from skimage.measure import regionprops_table
 
 import slidemeter
-from inputs import run
-from laboratory import Lis, in_background, notes, observations, validated
-from review_api import Api, corners
-from servers import SLIDEMETER, Server, until
 from slidemeter.assays.json_schema import result_schema
 from slidemeter.inference.devices.cpu import Device
 from slidemeter.service.config import load_config
 from slidemeter_client.cli import main as client_main
+from support.inputs import run
+from support.laboratory import Lis, in_background, notes, observations, validated
+from support.review_api import Api, corners
+from support.servers import SLIDEMETER, Server, until
 
 KI67 = "--assay", "ki67", "--no-quality"
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from laboratory import Lis, in_background, observations, validated
-from review_api import Api, Reviewed
-from servers import Server, until
 from support.comparing import assert_holds, without
+from support.laboratory import Lis, in_background, observations, validated
+from support.review_api import Api, Reviewed
+from support.servers import Server, until
 
 REVIEWED = ["morphometry", "case", "marked", "hemosiderin", "stils", "regions", "dicom"]
 JOBS = [*REVIEWED, "not_evaluable", "failed", "superseded"]

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import slidemeter
-from inputs import run
 from support.comparing import assert_holds, without
+from support.inputs import run
 
 SCORED_AGAIN = ["own_cutoffs", "stils", "regions"]
 RESULTS = [

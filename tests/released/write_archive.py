@@ -18,13 +18,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
-from PIL import Image
-
 from inputs import rectangle, write_features, write_tiff
 from laboratory import Lis, in_background, observations, pyramid, store
+from onnx import TensorProto, helper, numpy_helper
+from PIL import Image
 from review_api import Api, Reviewed, corners
 from servers import SLIDEMETER, Server, free_port, until
+
 from slidemeter.inference.model_folder import write_model
 from slidemeter.slides.drawn import draw_cytospin, draw_tissue
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import slidemeter
-from inputs import names_in, rectangle, run, write_features
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
 from slidemeter.results.publishing import OutputFolder
+from support.inputs import names_in, rectangle, run, write_features
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
-from review_api import Api
-from servers import Server
+from support.review_api import Api
+from support.servers import Server
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,10 @@
 import ssl
 from http.client import HTTPSConnection
 
-from inputs import run
-from laboratory import pyramid
-from review_api import Api, Reviewed
-from servers import Server, write_certificates
+from support.inputs import run
+from support.laboratory import pyramid
+from support.review_api import Api, Reviewed
+from support.servers import Server, write_certificates
 
 
 def signed_in(server, token):

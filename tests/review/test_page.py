@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from review_api import Api, Reviewed
-from servers import until
+from support.review_api import Api, Reviewed
+from support.servers import until
 
 pytestmark = pytest.mark.integration
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

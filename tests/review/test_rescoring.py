@@ -9,9 +9,9 @@ import tifffile
 from PIL import Image
 
 import slidemeter
-from inputs import rectangle, write_features, write_tiff
-from review_api import Reviewed, corners
-from servers import until
+from support.inputs import rectangle, write_features, write_tiff
+from support.review_api import Reviewed, corners
+from support.servers import until
 
 LEFT, RIGHT, HOLE = (100, 100, 1100, 2000), (1300, 300, 2300, 1900), (400, 500, 800, 1200)
 

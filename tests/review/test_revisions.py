@@ -2,8 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from review_api import Api, Reviewed, corners
-from servers import Server, on_stored_jobs
+from support.review_api import Api, Reviewed, corners
+from support.servers import Server, on_stored_jobs
 
 
 def test_two_reviewers_cannot_overwrite_each_other(server, api, crop):

@@ -1,6 +1,6 @@
-from laboratory import Lis, in_background, observations, validated
-from review_api import Api, corners
-from servers import Server, until
+from support.laboratory import Lis, in_background, observations, validated
+from support.review_api import Api, corners
+from support.servers import Server, until
 
 
 def test_a_review_reaches_the_lis_as_p_f_c_and_x(tmp_path, crop):

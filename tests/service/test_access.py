@@ -12,10 +12,10 @@ import pytest
 from grpc_health.v1 import health_pb2
 from grpc_reflection.v1alpha import reflection_pb2
 
-from inputs import run
-from servers import NO_PROXY, SLIDEMETER, Server, Wire, code_of, write_certificates
 from slidemeter_client import Client, RefusedError
 from slidemeter_client.v1 import scoring_pb2 as messages
+from support.inputs import run
+from support.servers import NO_PROXY, SLIDEMETER, Server, Wire, code_of, write_certificates
 
 METHODS = [
     f"/{service.full_name}/{method.name}"

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import slidemeter
-from inputs import names_in, rectangle, write_features
-from servers import Wire, code_of, until
 from slidemeter_client.v1 import scoring_pb2 as messages
+from support.inputs import names_in, rectangle, write_features
+from support.servers import Wire, code_of, until
 
 DONE, FAILED = messages.JOB_STATE_DONE, messages.JOB_STATE_FAILED
 

@@ -11,8 +11,6 @@ import pytest
 from pydicom import dcmread, uid
 from pynetdicom import evt
 
-from laboratory import associate, in_background, observations, pyramid, store, validated
-from servers import until, write_certificates
 from slidemeter.jobs.intake import Intake
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.refusal import RefusalError
@@ -25,6 +23,8 @@ from slidemeter.lis.oru import oru_message
 from slidemeter.results.record import Record
 from slidemeter.service.dicom.receiver import Receiver
 from slidemeter.service.dicom.settings import DicomSettings
+from support.laboratory import associate, in_background, observations, pyramid, store, validated
+from support.servers import until, write_certificates
 
 STORED, FULL, BAD = 0, 0xA700, 0xC000
 NEVER_QUIET = {"quiet_s": 3600}

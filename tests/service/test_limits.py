@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from inputs import names_in
-from servers import Server, Wire, code_of, until
 from slidemeter_client.v1 import scoring_pb2 as messages
+from support.inputs import names_in
+from support.servers import Server, Wire, code_of, until
 
 FULL = "RESOURCE_EXHAUSTED"
 

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import slidemeter
-from inputs import run
-from laboratory import Lis, in_background, observations, pyramid, store, validated
-from review_api import Api
-from servers import Server, code_of, free_port, until
 from slidemeter_client.cli import main
+from support.inputs import run
+from support.laboratory import Lis, in_background, observations, pyramid, store, validated
+from support.review_api import Api
+from support.servers import Server, code_of, free_port, until
 
 HEADER = {"AccessionNumber": "H27-777", "ContainerIdentifier": "H27-777-A1", "PatientID": "P-7"}
 OPTIONS = "--cutoffs", "canine-mct"

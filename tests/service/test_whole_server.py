@@ -1,5 +1,13 @@
-from laboratory import Lis, associate, in_background, observations, pyramid, store, validated
-from servers import Server, code_of, free_port, until
+from support.laboratory import (
+    Lis,
+    associate,
+    in_background,
+    observations,
+    pyramid,
+    store,
+    validated,
+)
+from support.servers import Server, code_of, free_port, until
 
 
 def test_with_the_lis_down_and_the_server_killed_every_result_arrives(tmp_path, crop, drawn):

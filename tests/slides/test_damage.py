@@ -8,10 +8,10 @@ import tifffile
 from PIL import Image
 
 import slidemeter
-from inputs import names_in, write_tiff
 from slidemeter import InputError
 from slidemeter.slides import open_slide
 from slidemeter.slides.fingerprint import Fingerprint
+from support.inputs import names_in, write_tiff
 
 
 def zero(path, start, count):

@@ -5,10 +5,10 @@ import pytest
 import tifffile
 from PIL import Image
 
-from inputs import write_tiff
 from slidemeter import ScaleError, UsageError
 from slidemeter.slides import Box, Grid, Scale, find_slides, open_slide, resolve_scale
 from slidemeter.slides.vips import write_pyramid
+from support.inputs import write_tiff
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from inputs import run
+from support.inputs import run
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ import pytest
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import slidemeter
-from inputs import rectangle, run, write_features
 from slidemeter.assays.morphometry.scoring import LEAST_NUCLEI_FOR_CALL
 from slidemeter.study.statistics import roc
 from slidemeter.study.statistics.survival import compare_survival
+from support.inputs import rectangle, run, write_features
 
 COLUMNS = "--case dog --time months --event died"
 DOGS = """dog,months,died,cause,sd,grade

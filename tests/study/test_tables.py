@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import openpyxl
 import pytest
 
-from inputs import run
+from support.inputs import run
 
 LONG = "--case case --reader reader --score score --resamples 100"
 WIDE = [("a", 1.5, 2, 4), ("b", 10, "NA", 12.25), ("c", 30, 41, ""), ("d", 0, 7, 3)]

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import slidemeter
-from inputs import write_tiff
 from slidemeter.evaluation.marked import read_graded_fields
 from slidemeter.slides.drawn import draw_cytospin
+from support.inputs import write_tiff
 
 
 def reason(path, assay, mpp=None):

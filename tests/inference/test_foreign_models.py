@@ -6,14 +6,14 @@ import tifffile
 from onnx import numpy_helper
 from skimage import measure
 
-import masks
 import slidemeter
 import slidemeter_kernels as kernels
-from foreign_models import MEAN, SD, write_foreign
-from inputs import write_tiff
 from slidemeter.cli import main
 from slidemeter.evaluation.matching import match
 from slidemeter.inference.manifest_file import load_model
+from support import masks
+from support.foreign_models import MEAN, SD, write_foreign
+from support.inputs import write_tiff
 
 CROPPED = 'output_px = 216\noutput_covers = "centre"'
 

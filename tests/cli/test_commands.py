@@ -6,7 +6,7 @@ import sys
 import pandas as pd
 import pytest
 
-from inputs import names_in, rectangle, run, write_features
+from support.inputs import names_in, rectangle, run, write_features
 
 
 def python(*arguments, **environment):

@@ -5,7 +5,7 @@ import json
 import uuid
 from typing import NamedTuple
 
-from servers import until
+from support.servers import until
 
 
 class Answer(NamedTuple):

@@ -72,7 +72,7 @@ def same_partition(one, other):
 
 def nuclei(side):
     """Labels of dense nuclei: real outlines where the data is at hand, else random blobs."""
-    data = Path(__file__).parents[1] / os.environ.get("SLIDEMETER_DATA", "../shared/data")
+    data = Path(__file__).parents[2] / os.environ.get("SLIDEMETER_DATA", "../shared/data")
     tiles = [imread(path) for path in sorted(data.glob("nuclei/monuseg/labels/*.png"))]
     if not tiles:
         field = ndimage.gaussian_filter(np.random.default_rng(0).random((1000, 1000)), 6)

@@ -145,7 +145,7 @@ def private_home(tmp_path, monkeypatch):
 
 def on_stored_jobs(folder, schema):
     """A server, not yet started, whose data folder holds an ended job in that schema."""
-    stored, server = Path(__file__).with_name("stored"), Server(folder)
+    stored, server = Path(__file__).parents[1].joinpath("stored"), Server(folder)
     shutil.copytree(stored / "result-1", server.data / "jobs/ended/try-1/result")
     with closing(sqlite3.connect(server.data / "jobs.sqlite")) as database:
         database.executescript((stored / f"jobs-{schema}.sql").read_text())

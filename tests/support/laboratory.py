@@ -16,7 +16,6 @@ from hl7apy.parser import parse_message
 from pydicom import Dataset, FileMetaDataset, uid
 from pynetdicom import AE
 
-from servers import free_port
 from slidemeter.jobs.database import Database
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.metrics import Metrics
@@ -26,6 +25,7 @@ from slidemeter.jobs.store import Store
 from slidemeter.jobs.tokens import Tokens
 from slidemeter.lis.report import report_of
 from slidemeter.results.record import Record
+from support.servers import free_port
 
 PAGE = "https://slidemeter.test"
 
