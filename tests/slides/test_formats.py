@@ -110,7 +110,7 @@ def test_resampling_does_not_depend_on_the_box(tmp_path, rgb, mpp):
 @pytest.mark.parametrize("mpp", [None, 25400 / 72, 25400 / 96, 25400 / 300, 1000, 0.005])
 def test_scale_is_never_guessed(tmp_path, rgb, mpp):
     stated = open_slide(write_tiff(tmp_path / "a.tif", rgb, mpp)).stated_scale
-    with pytest.raises(ScaleError, match="--mpp"):
+    with pytest.raises(ScaleError, match="give the true scale"):
         resolve_scale(stated, None)
     assert resolve_scale(stated, 0.3) == Scale(0.3, 0.3, "--mpp")
 
