@@ -64,6 +64,10 @@ class Subject:
     options: Mapping[str, Any] = field(default_factory=dict)
     # For each crop on which a reviewer has drawn, the area that is left to score.
     areas_left: Mapping[int, Any] = field(default_factory=dict)
+    # For each crop on which a reviewer has drawn an Include, all that they included.
+    included: Mapping[int, Any] = field(default_factory=dict)
+    # Whether this is the revision that a pathologist signs off.
+    is_signed: bool = False
     tally: Tally = kernels.tally
 
     @property

@@ -56,6 +56,11 @@ class AreaLeft:
             cutoffs=stored.record.provenance.cutoffs_for(scope),
             class_maps=class_maps,
             areas_left=areas_left,
+            included={
+                crop: polygonal(shapely.union_all([each.area for each in drawn]))
+                for crop in areas_left
+                if (drawn := edits.drawn(INCLUDE, crop))
+            },
         )
         self.class_overlay = cache(partial(stored.assay.class_overlay, self.subject))
 

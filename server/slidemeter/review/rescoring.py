@@ -1,8 +1,7 @@
 """A stored result under a reviewer's edits, scored again by its own assay."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,13 +56,12 @@ class Revised:
         else:
             self.area = AreaLeft(stored, edits)
 
-    @cached_property
-    def record(self) -> Record:
+    def record(self, is_signed: bool) -> Record:
         stored, original = self.stored, self.stored.record
         record = assemble(
             stored.assay,
             EditedObjects(stored, self.all_objects.changed, self.area.holds & ~self.rejected),
-            self.area.subject,
+            replace(self.area.subject, is_signed=is_signed),
             name=original.slide.name,
             provenance=original.provenance,
             input_notes=[note for note in original.notes if note.code.startswith(OF_INPUT)],

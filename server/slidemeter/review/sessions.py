@@ -147,7 +147,7 @@ def _check_turn(base: int, change: Change, latest: Revision | None) -> None:
 
 
 def _recorded(revised: Revised, revision: Revision, change: Change) -> Record:
-    record = revised.record
+    record = revised.record(revision.is_signed)
     if isinstance(change, NoScore):
         record = without_score(record, revised.stored.assay, change.reason)
     when = datetime.fromtimestamp(revision.created, UTC).isoformat(timespec="seconds")
