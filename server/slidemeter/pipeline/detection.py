@@ -61,12 +61,10 @@ class Detection:
     def _map_classes(self, search: Search) -> None:
         model, area, size_um = search.model, self._area, self._image.size_um
         classes.check_size(model, size_um)
-        device, with_probabilities = self._engine.device, self._assay.keeps_probabilities
-        with search.answers(
-            partial(classes.in_cores, model, device, with_probabilities)
-        ) as batches:
+        with search.answers(partial(classes.in_cores, model, self._engine.device)) as batches:
             tissue = classes.usable_cells(model, area.clean, area.unusable, size_um)
-            found = classes.class_map(model, chain.from_iterable(batches), tissue, size_um)
+            parts, keeps_tiles = chain.from_iterable(batches), self._assay.keeps_probabilities
+            found = classes.class_map(model, parts, tissue, size_um, keeps_tiles)
         self.class_map = classes.cleaned_classes(found, model)
 
     def _find_points(self, search: Search, writer: ObjectWriter, crop: int) -> None:

@@ -26,10 +26,10 @@ class _Cells:
         return rows, np.minimum((x_um / self.cell_um).astype(np.intp), self.cells.shape[1] - 1)
 
     def save(self, path: Path) -> None:
-        """A PNG, with every field but the cells as JSON in a text field of that name."""
+        """A PNG, with what describes the cells as JSON, each in a text field of that name."""
         text = PngImagePlugin.PngInfo()
         for field in fields(self)[1:]:
-            if (value := getattr(self, field.name)) is not None:
+            if field.name != "certainty" and (value := getattr(self, field.name)) is not None:
                 described = json.dumps(value, default=np.ndarray.tolist)
                 text.add_text(field.name, described)
         Image.fromarray(self.cells).save(path, pnginfo=text, compress_level=1)
@@ -50,10 +50,25 @@ class ClassMap(_Cells):
     """A cell holds 0 for glass or what was not searched, or its place in `classes`, from 1.
 
     A row of `tiles` is a tile's centre (x, y) in µm, and then each class's probability in it.
+    `certainty` has each cell's probability of its own class, where 255 is 1.
     """
 
     classes: Sequence[str]
     tiles: NDArray[np.float64] | None = None
+    certainty: NDArray[np.uint8] | None = None
+
+    def save(self, path: Path) -> None:
+        super().save(path)
+        if self.certainty is not None:
+            Image.fromarray(self.certainty).save(_certainty_path(path), compress_level=1)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        classes = super().load(path)
+        if not _certainty_path(path).exists():
+            return classes
+        with PngImagePlugin.PngImageFile(_certainty_path(path)) as image:
+            return replace(classes, certainty=np.array(image))
 
     def of(self, name: str) -> Mask:
         return np.asarray(self.cells == self.classes.index(name) + 1)
@@ -76,6 +91,10 @@ class CoarseMap(_Cells):
         last_row = np.count_nonzero(cells[-1, :-1]) * side + cells[-1, -1] * width
         others = np.count_nonzero(cells[:-1, :-1]) * side + np.count_nonzero(cells[:-1, -1]) * width
         return float(others * side + last_row * height) / 1e6
+
+
+def _certainty_path(path: Path) -> Path:
+    return path.with_name(f"certainty-of-{path.name}")
 
 
 def dilated(mask: Mask, radius: int) -> Mask:

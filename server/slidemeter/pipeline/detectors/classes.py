@@ -22,7 +22,7 @@ MOST_FLAWED_SHARE = 0.1
 
 
 class TileClasses(NamedTuple):
-    """A tile's core in the map's cells, each cell's class from 1, and perhaps the maps."""
+    """A tile's core in the map's cells, each cell's class from 1, and perhaps its probabilities."""
 
     core: Box
     classes: Pixels
@@ -38,15 +38,16 @@ def check_size(model: Model, size_um: tuple[float, float]) -> None:
 
 
 def in_cores(
-    model: Model, device: Device, with_probabilities: bool, tiles: Sequence[Tile], maps: Pixels
+    model: Model, device: Device, tiles: Sequence[Tile], maps: Pixels
 ) -> list[TileClasses]:
     def in_cells(box: Box) -> Box:
         return Box(*(side // model.map_px for side in box))
 
     cores = maps[:, :, *in_cells(tiles[0].core).within(in_cells(tiles[0].window))]
-    classes = device.to_host(cores.argmax(axis=1).astype(np.uint8) + 1)
-    probabilities = device.to_host(cores) if with_probabilities else [None] * len(tiles)
-    return list(map(TileClasses, (in_cells(tile.core) for tile in tiles), classes, probabilities))
+    return [
+        TileClasses(in_cells(tile.core), own.argmax(axis=0).astype(np.uint8) + 1, own)
+        for tile, own in zip(tiles, device.to_host(cores), strict=True)
+    ]
 
 
 def usable_cells(
@@ -71,14 +72,18 @@ def usable_cells(
 
 
 def class_map(
-    model: Model, parts: Iterable[TileClasses], tissue: CoarseMap, size_um: tuple[float, float]
+    model: Model,
+    parts: Iterable[TileClasses],
+    tissue: CoarseMap,
+    size_um: tuple[float, float],
+    keeps_tiles: bool = False,
 ) -> ClassMap:
     """A cell that is glass, or whose centre lies beyond the image, has no class."""
     x_um, y_um = (
         np.arange(model.map_um / 2, max(size, model.map_um), model.map_um) for size in size_um
     )
     cells, whole = np.zeros((len(y_um), len(x_um)), np.uint8), Box(0, 0, len(y_um), len(x_um))
-    pool = _TilePool(model, whole)
+    pool, certainty = _TilePool(model, whole), np.zeros_like(cells)
     for core, classes, probabilities in parts:
         kept = core.clipped(whole)
         if min(kept.height, kept.width) > 0:
@@ -86,8 +91,11 @@ def class_map(
             is_tissue = tissue.at(x_um[None, columns], y_um[rows, None])
             cells[rows, columns] = classes[kept.within(core)] * is_tissue
             if probabilities is not None:
-                pool.add(kept, is_tissue, probabilities[:, *kept.within(core)])
-    return ClassMap(cells, model.map_um, model.classes, pool.means())
+                own = probabilities[:, *kept.within(core)]
+                certainty[rows, columns] = own.max(axis=0) * is_tissue
+                if keeps_tiles:
+                    pool.add(kept, is_tissue, own)
+    return ClassMap(cells, model.map_um, model.classes, pool.means(), certainty)
 
 
 def cleaned_classes(classes: ClassMap, model: Model) -> ClassMap:
