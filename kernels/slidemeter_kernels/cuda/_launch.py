@@ -16,7 +16,7 @@ xp: Any = np if IS_SIMULATED else import_module("cupy")
 # Kernels stride over their items, so any grid is right. The simulator pays for each thread.
 _BLOCK_THREADS, _MOST_BLOCKS = (3, 2) if IS_SIMULATED else (128, 1 << 16)
 
-warnings.filterwarnings("ignore", "Grid size .* under-utilization")
+warnings.filterwarnings("ignore", ".*Grid size .* under-utilization")
 
 
 class Kernel:
