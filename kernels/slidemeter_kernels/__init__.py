@@ -5,7 +5,13 @@ that the `cuda` package also has run on the GPU and return CuPy arrays.
 """
 
 from slidemeter_kernels._cleanup import CLEANUP_STEPS, clean_up, cleanup_reach
-from slidemeter_kernels._components import components, label, merge_overlapping, pieces
+from slidemeter_kernels._components import (
+    components,
+    label,
+    merge_overlapping,
+    merge_with_sums,
+    pieces,
+)
 from slidemeter_kernels._flatten import over_white
 from slidemeter_kernels._measure import measure, measure_labels, measure_shapes
 from slidemeter_kernels._outlines import Outlines, trace_outlines
@@ -17,6 +23,7 @@ from slidemeter_kernels._points import (
     within_distance,
 )
 from slidemeter_kernels._polygons import fill_polygons
+from slidemeter_kernels._pool import pool_cells
 from slidemeter_kernels._recolour import colour_table, recolour, table_colours
 from slidemeter_kernels._resample import Taps, area_taps, cubic_taps, resample
 from slidemeter_kernels._runs import label_runs, mask_runs, paint
@@ -45,9 +52,11 @@ __all__ = [
     "measure_labels",
     "measure_shapes",
     "merge_overlapping",
+    "merge_with_sums",
     "over_white",
     "paint",
     "pieces",
+    "pool_cells",
     "recolour",
     "resample",
     "separate_instances",

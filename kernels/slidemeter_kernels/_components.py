@@ -48,10 +48,19 @@ def slack_of(connectivity: int) -> int:
 
 def merge_overlapping(shapes: Shapes) -> Shapes:
     """Unite the `shapes` that share a pixel. Those that only touch stay apart."""
+    return merge_with_sums(shapes, np.empty((len(shapes), 0), np.int64))[0]
+
+
+def merge_with_sums(shapes: Shapes, sums: Array) -> tuple[Shapes, Array]:
+    """`merge_overlapping`, with `sums`, which has a row for each of the `shapes`, added up too."""
     order = np.lexsort((shapes.runs[:, 1], shapes.runs[:, 0]))
-    runs = shapes.runs[order]
-    owners = _unite_overlaps(runs, shapes.owners()[order], len(shapes))
-    return coalesced(Shapes.grouped(runs, owners))
+    runs, parts = shapes.runs[order], shapes.owners()[order]
+    owners = _unite_overlaps(runs, parts.copy(), len(shapes))
+    roots = np.empty(len(shapes), np.int64)
+    roots[parts] = owners
+    totals = np.zeros_like(sums)
+    np.add.at(totals, roots, sums)
+    return coalesced(Shapes.grouped(runs, owners)), totals[np.unique(roots)]
 
 
 def coalesced(shapes: Shapes) -> Shapes:

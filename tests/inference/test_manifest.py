@@ -35,6 +35,10 @@ def test_any_key_and_text_round_trips(tmp_path):
         ({"task": "cells"}, "`task` must be one of: instances, points, regions"),
         ({"map_px": 4}, "`map_px` is not a known key"),
         ({"stride_px": 0}, "`stride_px` must be a positive whole number"),
+        ({"classes": ["foreground", "core", "tumour"]}, "`classes` .* are `cell_classes`"),
+        ({"cell_classes": ["tumour", "tumour"]}, "`cell_classes` .* distinct"),
+        ({"embedding_size": -1}, "`embedding_size`"),
+        ({"embedding_size": 12, "cell_px": 5}, "`cell_px` .* a factor"),
         ({"constants": {"a": -1}}, "`constants`"),
     ],
 )

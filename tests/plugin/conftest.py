@@ -19,23 +19,30 @@ COLOURS = [(190, 60, 30), (40, 60, 190), (50, 60, 50)]
 
 
 def write_model(folder, **changes):
-    """A nucleus is where green is low. Its classes' maps are red, blue and a constant 110."""
+    """A nucleus is where green is low. Its cell values are red, blue and a constant 110."""
     weights = [[0, 0, 1, 0, 0], [-10, -10, 0, 0, 0], [0, 0, 0, 1, 0]]
     constants = {"w": weights, "b": [1500, 1500, 0, 0, 110], "low": 0, "high": 255}
+    constants = {name: np.array(value, "f4") for name, value in constants.items()}
+    constants |= {"two_and_three": np.array([2, 3]), "planes_first": np.array([0, 3, 1, 2])}
     nodes = [
         helper.make_node("Cast", ["image"], ["rgb"], to=TensorProto.FLOAT),
         helper.make_node("MatMul", ["rgb", "w"], ["weighted"]),
         helper.make_node("Add", ["weighted", "b"], ["levels"]),
         helper.make_node("Clip", ["levels", "low", "high"], ["clipped"]),
         helper.make_node("Cast", ["clipped"], ["bytes"], to=TensorProto.UINT8),
-        helper.make_node("Transpose", ["bytes"], ["maps"], perm=[0, 3, 1, 2]),
+        helper.make_node("Split", ["bytes", "two_and_three"], ["finding", "cells"], axis=3),
+        helper.make_node("Transpose", ["finding"], ["planes"], perm=[0, 3, 1, 2]),
+        helper.make_node("Shape", ["image"], ["image_shape"]),
+        helper.make_node("Gather", ["image_shape", "planes_first"], ["packed_shape"]),
+        helper.make_node("Reshape", ["cells", "packed_shape"], ["packed"]),
+        helper.make_node("Concat", ["planes", "packed"], ["maps"], axis=1),
     ]
     graph = helper.make_graph(
         nodes,
         "by_colour",
         [helper.make_tensor_value_info("image", TensorProto.UINT8, ["n", "y", "x", 3])],
         [helper.make_tensor_value_info("maps", TensorProto.UINT8, ["n", 5, "y", "x"])],
-        [numpy_helper.from_array(np.array(v, "f4"), name) for name, v in constants.items()],
+        [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
     (folder / "1").mkdir(parents=True)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=7)
@@ -43,7 +50,7 @@ def write_model(folder, **changes):
     manifest = {"format": 1, "task": "instances", "stain": "Ki-67", "limits": "It goes by colour."}
     manifest |= {"mpp": 0.25, "finest_mpp": 0.1, "coarsest_mpp": 0.6, "growth_um": 0}
     manifest |= {"tile_px": 512, "halo_px": 8, "stride_px": 8, "thresholds": [0.5, 0.5]}
-    manifest |= {"classes": ["foreground", "core", *CLASSES]}
+    manifest |= {"classes": ["foreground", "core"], "cell_classes": CLASSES}
     (folder / "model.toml").write_text(tomli_w.dumps(manifest | changes), "utf-8")
     return folder
 

@@ -150,7 +150,8 @@ def test_an_objects_class_is_its_highest_mean(stained):
     objects = score(path).objects.sort_values(["y", "x"])
     means = regionprops_table(labels, rgb, properties=["intensity_mean"])
     levels = np.column_stack([means["intensity_mean-0"], means["intensity_mean-2"], [110] * 100])
-    assert list(objects.class_probability) == pytest.approx(levels.max(axis=1) / 255, abs=1e-12)
+    shares = levels.max(axis=1) / levels.sum(axis=1)
+    assert list(objects.class_probability) == pytest.approx(shares, abs=1e-12)
     assert list(pd.factorize(objects["class"])[0]) == list(levels.argmax(axis=1))
 
 

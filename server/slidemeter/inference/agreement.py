@@ -19,7 +19,8 @@ def maps_of(session: Any, model: Model, tile: NDArray[np.uint8]) -> NDArray[np.u
         field = "tile_px" if model.fixed_size else "stride_px"
         _refuse(model, field, f"fails on a tile of {tile.shape[:2]} px: {error}")
     if maps.shape != (wanted := model.map_shape(*tile.shape[:2])):
-        field = "classes" if len(maps) != wanted[0] else "map_px"
+        of_planes = "cell_classes" if model.cell_values else "classes"
+        field = of_planes if len(maps) != wanted[0] else "map_px"
         _refuse(model, field, f"gives maps of {maps.shape}, and not {wanted}")
     return maps
 

@@ -49,6 +49,9 @@ class Model:
     growth_um: float = 0.0
     suppression_um: float = 0.0
     map_px: int = 1
+    cell_classes: tuple[str, ...] = ()
+    embedding_size: int = 0
+    cell_px: int = 1
     constants: dict[str, float] = field(default_factory=dict, hash=False)
     cleanup: tuple[CleanupStep, ...] = ()
     fixed_size: bool = False
@@ -90,8 +93,18 @@ class Model:
             self.task == other.task and has_classes and other.constants.keys() <= {*self.constants}
         )
 
+    @property
+    def cell_values(self) -> int:
+        """How many values the network gives for each square of `cell_px`."""
+        return len(self.cell_classes) + self.embedding_size
+
+    @property
+    def planes(self) -> int:
+        """A map for each of `classes`, and then the planes into which cell values are packed."""
+        return len(self.classes) + math.ceil(self.cell_values / self.cell_px**2)
+
     def map_shape(self, rows: int, columns: int) -> tuple[int, int, int]:
-        return len(self.classes), rows // self.map_px, columns // self.map_px
+        return self.planes, rows // self.map_px, columns // self.map_px
 
     @property
     def window_bounds_px(self) -> tuple[int, int]:

@@ -24,6 +24,7 @@ FOREIGN_CONTEXT_PX = 32
 BOUNDARY_GROWTH_UM = 2.0
 FINEST_MAP_UM = 4.0
 MAX_RADIUS_PX = 32
+MAX_CELL_VALUES = 64
 _STEPS_WITH_A_RADIUS = ("erode", "dilate", "open", "close")
 
 
@@ -64,6 +65,9 @@ class _Manifest(Section, frozen=True, kw_only=True, tag_field="task"):
 
 class _Instances(_Manifest, frozen=True, tag="instances"):
     growth_um: float
+    cell_classes: tuple[str, ...] = ()
+    embedding_size: int = 0
+    cell_px: Count = 1
 
 
 class _Points(_Manifest, frozen=True, tag="points"):
@@ -81,6 +85,7 @@ _TASKS: dict[str, type[_Manifest]] = {
     "regions": _Regions,
 }
 _ANY_MANIFEST = cast(type[_Manifest], _Instances | _Points | _Regions)
+_CELL_KEYS = ("cell_classes", "embedding_size", "cell_px")
 _FILE_ONLY_KEYS = ("format", "int8_of_sha256", "network")
 
 
@@ -140,6 +145,8 @@ def manifest_text(
 ) -> str:
     """The text of a `model.toml` with these keys."""
     stored = {"format": FORMAT, **fields}
+    if not (stored.get("cell_classes") or stored.get("embedding_size")):
+        stored = {key: value for key, value in stored.items() if key not in _CELL_KEYS}
     if constants:
         stored["constants"] = constants
     if cleanup:
@@ -222,6 +229,16 @@ def _check(model: Model) -> None:
     require("classes", 2 <= len(model.classes) < 255, "from 2 to 254 names")
     require("map_px", model.stride_px % model.map_px == 0, "a factor of `stride_px`")
     require("classes", len({*model.classes}) == len(model.classes), "distinct")
+    is_pair = model.task != "instances" or len(model.classes) == 2
+    require("classes", is_pair, "two maps; the classes of objects are `cell_classes`")
+    names = model.cell_classes
+    are_named = len({*names} - {""}) == len(names) != 1 and len(names) <= MAX_CELL_VALUES
+    require("cell_classes", are_named, f"absent, or from 2 to {MAX_CELL_VALUES} distinct names")
+    is_short = 0 <= model.embedding_size <= MAX_CELL_VALUES
+    require("embedding_size", is_short, f"from 0 to {MAX_CELL_VALUES}")
+    require("cell_px", model.stride_px % model.cell_px == 0, "a factor of `stride_px`")
+    for field in ("cell_classes", "embedding_size"):
+        require(field, not (model.foreign and getattr(model, field)), "absent with `network`")
     cleanable = model.classes if model.task == "regions" else ("foreground",)
     for step, (_, size_px) in zip(model.cleanup, model.cleanup_in_px(), strict=True):
         require("cleanup", model.task != "points", "absent for points")

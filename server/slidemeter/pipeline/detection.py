@@ -9,6 +9,7 @@ from slidemeter.clock import Clock
 from slidemeter.inference.manifest import Model
 from slidemeter.pipeline.detectors import classes
 from slidemeter.pipeline.detectors.instances import InstanceFinder
+from slidemeter.pipeline.detectors.object_maps import cell_fields
 from slidemeter.pipeline.detectors.points import PointFinder
 from slidemeter.pipeline.search import Engine, Search
 from slidemeter.pipeline.stages import OpenImage, SearchArea
@@ -79,7 +80,8 @@ class Detection:
         assert self._assay.objects
         grid, sizes = self._image.shape_grid, self._assay.objects.size_range_um2
         finder = InstanceFinder(grid, search.model, self._engine.device, sizes, self._clock)
-        with search.answers(finder.in_tiles) as tiles:
+        writer.add_fields(cell_fields(search.model))
+        with search.finished(finder.in_tiles, finder.on_host) as tiles:
             for objects, oversized in finder.joined(tiles):
                 covered = self._area.coverage.holds(objects.columns)
                 writer.add(*objects if covered.all() else objects.where(covered), crop)

@@ -16,6 +16,7 @@ from slidemeter.pipeline.tiling import Block, Tile, in_batches, in_blocks
 from slidemeter.slides import Grid, Pixels
 
 Answer = TypeVar("Answer")
+Finished = TypeVar("Finished")
 InTiles = Callable[[list[Tile], Pixels], Answer]
 BLOCKS_AHEAD_PER_THREAD = 3
 
@@ -43,29 +44,45 @@ class Search:
 
     def answers(self, in_tiles: InTiles[Answer]) -> closing[Generator[Answer, None, None]]:
         """What `in_tiles`, on any thread, makes of each batch of tiles and their maps."""
-        return closing(self._answers(in_tiles))
+        return self.finished(in_tiles, lambda answer: answer)
 
-    def _answers(self, in_tiles: InTiles[Answer]) -> Generator[Answer, None, None]:
+    def finished(
+        self, in_tiles: InTiles[Answer], on_host: Callable[[Answer], Finished]
+    ) -> closing[Generator[Finished, None, None]]:
+        """The `answers`, each finished by `on_host` in its thread once the device is free again."""
+        return closing(self._answers(partial(self._in_block, in_tiles, on_host)))
+
+    def _answers(
+        self, in_block: Callable[[Grid, Block], list[Answer]]
+    ) -> Generator[Answer, None, None]:
         device, pool, threads, block_px = self.engine
         blocks = in_blocks(self.tiles, self.model, block_px, threads, device.batch_tiles)
         grid = self.grid.for_reading(block.window for block in blocks)
-        work, ahead = partial(self._in_block, grid, in_tiles), BLOCKS_AHEAD_PER_THREAD * threads
+        work, ahead = partial(in_block, grid), BLOCKS_AHEAD_PER_THREAD * threads
         with closing(in_order(pool, work, blocks, ahead)) as done:
             for block, answers in zip(blocks, done, strict=True):
                 yield from answers
                 self.on_done(len(block.tiles))
 
-    def _in_block(self, grid: Grid, in_tiles: InTiles[Answer], block: Block) -> list[Answer]:
+    def _in_block(
+        self,
+        in_tiles: InTiles[Answer],
+        on_host: Callable[[Answer], Finished],
+        grid: Grid,
+        block: Block,
+    ) -> list[Finished]:
         window, device = block.window, self.engine.device
         with self.clock.stage("decode"):
             pixels = grid.read(window)
         if self.recolour:
             with self.clock.stage("colour"):
                 pixels = self.recolour(pixels)
-        answers = []
+        answers: list[Finished] = []
         for tiles in in_batches(block, grid, 1 if self.model.fixed_size else device.batch_tiles):
             parts = [pixels[tile.window.within(window)] for tile in tiles]
-            answers += self._in_batch(in_tiles, tiles, parts)
+            begun = self._in_batch(in_tiles, tiles, parts)
+            with self.clock.stage("objects"):
+                answers += map(on_host, begun)
         return answers
 
     def _in_batch(

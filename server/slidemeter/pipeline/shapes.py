@@ -6,7 +6,7 @@ import numpy as np
 
 import slidemeter_kernels as kernels
 from slidemeter.inference.manifest import SHAPE_MPP
-from slidemeter.results.objects import Columns, Outlined
+from slidemeter.results.objects import Outlined
 from slidemeter.slides import Scale
 
 
@@ -27,10 +27,7 @@ def standard_grid(width_px: int, height_px: int, scale: Scale) -> ShapeGrid:
 
 
 def measured(shapes: kernels.Shapes, grid: ShapeGrid) -> Outlined:
-    return as_rows(shapes, kernels.measure_shapes(shapes), grid)
-
-
-def as_rows(shapes: kernels.Shapes, found: Columns, grid: ShapeGrid) -> Outlined:
+    found = kernels.measure_shapes(shapes)
     top, left, bottom, right = (found[side] for side in ("top", "left", "bottom", "right"))
     x, y = grid.pixel_px
     columns = {

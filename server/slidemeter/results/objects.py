@@ -1,6 +1,7 @@
 """`objects.parquet`: a row per object, written as a stream and read by column or by window."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple, Protocol, Self
@@ -63,15 +64,26 @@ class ObjectWriter:
 
     def __init__(self, path: Path, schema: Any) -> None:
         self._file, self.schema = path.open("wb"), schema
-        self._writer = pq.ParquetWriter(
+        self._waiting: list[Any] = []
+        self._count = self._written = 0
+
+    def add_fields(self, fields: Sequence[tuple[str, Any]]) -> None:
+        """Before any object: the (name, Arrow type) of columns that only some models give."""
+        for name, kind in fields:
+            if name not in self.schema.names:
+                self.schema = self.schema.insert(
+                    self.schema.get_field_index("crop"), pa.field(name, kind)
+                )
+
+    @cached_property
+    def _writer(self) -> Any:
+        return pq.ParquetWriter(
             self._file,
-            schema,
+            self.schema,
             compression={"shape": "zstd", **dict.fromkeys(("id", "crop", *BOX), "snappy")},
             use_dictionary=["class"],
             write_statistics=["id", "crop", *BOX],
         )
-        self._waiting: list[Any] = []
-        self._count = self._written = 0
 
     def add(self, columns: Columns, shapes: Shapes | None, crop: int) -> None:
         if count := len(columns["x"]):
@@ -81,6 +93,7 @@ class ObjectWriter:
             self._append(arrays if shapes is None else [*arrays, _packed(shapes)])
 
     def add_stored(self, objects: "StoredObjects") -> None:
+        self.add_fields([(field.name, field.type) for field in objects.schema])
         for batch in objects.batches(self.schema.names[1:]):
             self._append(batch.columns)
 
@@ -210,8 +223,9 @@ def rows_of_crop(columns: Columns, crop: int) -> slice:
 def arrow_array(values: NDArray[Any]) -> Any:
     if values.ndim == 2:
         return pa.FixedSizeListArray.from_arrays(arrow_array(values.ravel()), values.shape[1])
-    if values.dtype.kind in "UO":
-        texts = np.strings.encode(values.astype(str), "utf-8")
+    if values.dtype.kind in "SUO":
+        is_encoded = values.dtype.kind == "S"
+        texts = values if is_encoded else np.strings.encode(values.astype(str), "utf-8")
         offsets = np.append(0, np.cumsum(np.strings.str_len(texts))).astype(np.int32)
         padded = texts.view(np.uint8)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(padded[padded > 0])]

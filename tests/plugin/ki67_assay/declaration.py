@@ -48,7 +48,7 @@ ASSAY = Assay(
     stain="Ki-67",
     models=(Path(__file__).with_name("model"),),
     objects=ObjectKind(
-        schema=outline_schema(("class", "string"), ("class_probability", "float64")),
+        schema=outline_schema(),
         styles=(
             Style("positive", CLASSES[0], "#d00000"),
             Style("negative", CLASSES[1], "#0040d0"),

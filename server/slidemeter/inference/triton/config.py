@@ -22,7 +22,7 @@ def triton_configs(model: Model) -> dict[str, str]:
 backend: "onnxruntime"
 max_batch_size: {batch}
 input [{{ name: "{INPUT}" data_type: TYPE_UINT8 dims: [-1, -1, 3] }}]
-output [{{ name: "{OUTPUT}" data_type: TYPE_UINT8 dims: [{len(model.classes)}, -1, -1] }}]
+output [{{ name: "{OUTPUT}" data_type: TYPE_UINT8 dims: [{model.planes}, -1, -1] }}]
 dynamic_batching {{ default_queue_policy {{ max_queue_size: 64 }} }}
 parameters {{ key: "sha256" value {{ string_value: "{model.sha256}" }} }}
 """

@@ -173,7 +173,7 @@ class TritonRunner:
         if not self._shares_memory:
             return None
         model = self._model
-        size_bytes = (model.tile_px + 2 * model.halo_px) ** 2 * (3 + len(model.classes))
+        size_bytes = (model.tile_px + 2 * model.halo_px) ** 2 * (3 + model.planes)
         register = self._client.register_system_shared_memory
         try:
             return SharedRegion(size_bytes, partial(register, client_timeout=CONTROL_DEADLINE_S))

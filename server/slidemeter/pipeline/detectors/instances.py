@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 import slidemeter_kernels as kernels
 from slidemeter.clock import Clock
 from slidemeter.inference.cleanup import cleaned_maps
 from slidemeter.inference.devices.cpu import Device
 from slidemeter.inference.manifest import Model
-from slidemeter.pipeline.detectors.object_maps import Samples, likeliest_class
-from slidemeter.pipeline.shapes import ShapeGrid, as_rows, measured
+from slidemeter.pipeline.detectors.object_maps import Sums, cell_columns, cell_sums
+from slidemeter.pipeline.shapes import ShapeGrid, measured
 from slidemeter.pipeline.tiling import Tile
 from slidemeter.results.objects import Outlined
 from slidemeter.slides import Box, Pixels
@@ -24,18 +26,26 @@ class Found(NamedTuple):
     oversized: int
 
 
+class Separated(NamedTuple):
+    """What leaves the device: some tiles' shapes, and their planes of cell values."""
+
+    tiles: Sequence[Tile]
+    shapes: kernels.Shapes
+    packed: Pixels
+
+
 class TileObjects(NamedTuple):
-    """What some tiles of one row hold. `samples` has the further maps under the fragments."""
+    """What some tiles of one row hold. `sums` has a row for each of the fragments."""
 
     row: int
     whole: Found
     fragments: kernels.Shapes
-    samples: Samples
+    sums: Sums
 
 
 @dataclass(frozen=True)
 class InstanceFinder:
-    """Outlines objects by a model's first two maps. Any further maps give each its class.
+    """Outlines objects by a model's two maps. Any cell values give each a class and an embedding.
 
     Each tile keeps one more row and column of shape pixels than its own. The parts of an object
     on two sides of a seam therefore share pixels, and neighbours that merely touch there do not.
@@ -47,41 +57,44 @@ class InstanceFinder:
     size_range_um2: tuple[float, float]
     clock: Clock
 
-    def joined(self, tiles: Iterable[TileObjects]) -> Iterator[Found]:
-        """Every object once and whole, from tiles in raster order."""
-        side = self.model.tile_px * self.model.zoom
-        unfinished, samples = kernels.Shapes.concatenate([]), Samples.none(len(self._classes))
-        for row, in_row in groupby(tiles, lambda tile: tile.row):
-            fragments, sampled = [unfinished], [samples]
-            for tile in in_row:
-                yield tile.whole
-                fragments.append(tile.fragments)
-                sampled.append(tile.samples)
-            with self.clock.stage("objects"):
-                merged = kernels.merge_overlapping(kernels.Shapes.concatenate(fragments))
-                goes_on, samples = merged.boxes()[:, 2] > (row + 1) * side, Samples.joined(sampled)
-                unfinished = merged.where(goes_on)
-                finished = self._finished(merged.where(~goes_on), samples)
-                samples = samples.under(unfinished, self.model.zoom)
-            yield finished
-        yield self._finished(unfinished, samples)
+    def in_tiles(self, tiles: Sequence[Tile], maps: Pixels) -> Separated:
+        """The device's share, which is short, because other threads wait for it."""
+        shapes = self._separated(tiles, maps).on_host()
+        return Separated(tiles, shapes, self.device.to_host(maps[:, 2:]))
 
-    def in_tiles(self, tiles: Sequence[Tile], maps: Pixels) -> TileObjects:
-        """Only the runs and the rows leave the device."""
-        shapes, side = self._separated(tiles, maps), self.model.tile_px * self.model.zoom
+    def on_host(self, separated: Separated) -> TileObjects:
+        """Measure the objects that no seam cuts, and keep the others' fragments."""
+        (tiles, shapes, packed), side = separated, self.model.tile_px * self.model.zoom
         top, left, bottom, right = shapes.boxes().T
         at_seam = (top % side == 0) | (top // side != (bottom - 1) // side)
         at_seam |= (left % side == 0) | (left // side != (right - 1) // side)
-        whole, oversized = shapes.where(~at_seam).sized(*self._size_range_px)
-        measures = self.device.kernels.measure_shapes(whole)
-        columns = {name: self.device.to_host(column) for name, column in measures.items()}
-        objects = as_rows(whole.on_host(), columns, self.shape_grid)
-        fragments, samples = shapes.where(at_seam).on_host(), Samples.none(0)
-        if self._classes:
-            further, zoom = self.device.to_host(maps[:, 2:]), self.model.zoom
-            self._add_classes(objects, Samples.read(objects.shapes, zoom, tiles, further))
-            samples = Samples.read(fragments, zoom, tiles, further)
-        return TileObjects(tiles[0].row, Found(objects, oversized), fragments, samples)
+        whole, fragments = shapes.where(~at_seam), shapes.where(at_seam)
+        if len(tiles) > 1:  # or a pixel that two of these tiles share would be summed twice
+            fragments = kernels.merge_overlapping(fragments)
+        found = self._finished(whole, cell_sums(self.model, whole, tiles, packed))
+        sums = cell_sums(self.model, fragments, tiles, packed)
+        return TileObjects(tiles[0].row, found, fragments, sums)
+
+    def joined(self, tiles: Iterable[TileObjects]) -> Iterator[Found]:
+        """Every object once and whole, from tiles in raster order."""
+        side = self.model.tile_px * self.model.zoom
+        unfinished = kernels.Shapes.concatenate([])
+        unfinished_sums = np.zeros((0, self.model.cell_values + 1), np.int64)
+        for row, in_row in groupby(tiles, lambda tile: tile.row):
+            fragments, summed = [unfinished], [unfinished_sums]
+            for tile in in_row:
+                yield tile.whole
+                fragments.append(tile.fragments)
+                summed.append(tile.sums)
+            with self.clock.stage("objects"):
+                merged, sums = kernels.merge_with_sums(
+                    kernels.Shapes.concatenate(fragments), np.concatenate(summed)
+                )
+                goes_on = merged.boxes()[:, 2] > (row + 1) * side
+                unfinished, unfinished_sums = merged.where(goes_on), sums[goes_on]
+                finished = self._finished(merged.where(~goes_on), sums[~goes_on])
+            yield finished
+        yield self._finished(unfinished, unfinished_sums)
 
     def _separated(self, tiles: Sequence[Tile], maps: Pixels) -> kernels.Shapes:
         model, zoom, first = self.model, self.model.zoom, tiles[0]
@@ -101,20 +114,10 @@ class InstanceFinder:
         )
         return shapes
 
-    @property
-    def _size_range_px(self) -> list[float]:
-        return [size / self.shape_grid.pixel_um2 for size in self.size_range_um2]
-
-    @property
-    def _classes(self) -> tuple[str, ...]:
-        return self.model.classes[2:]
-
-    def _finished(self, shapes: kernels.Shapes, samples: Samples) -> Found:
-        fitting, oversized = shapes.sized(*self._size_range_px)
-        objects = measured(fitting, self.shape_grid)
-        if self._classes:
-            self._add_classes(objects, samples.under(fitting, self.model.zoom))
-        return Found(objects, oversized)
-
-    def _add_classes(self, objects: Outlined, samples: Samples) -> None:
-        objects.columns.update(likeliest_class(self._classes, samples.means(len(objects.shapes))))
+    def _finished(self, shapes: kernels.Shapes, sums: Sums) -> Found:
+        smallest, largest = (size / self.shape_grid.pixel_um2 for size in self.size_range_um2)
+        areas = shapes.areas()
+        fits = (areas >= smallest) & (areas <= largest)
+        objects = measured(shapes.where(fits), self.shape_grid)
+        objects.columns.update(cell_columns(self.model, sums[fits]))
+        return Found(objects, int((areas > largest).sum()))
