@@ -48,7 +48,7 @@ def test_a_result_without_an_accession_is_held_until_it_has_one(lab, document):
 
 
 def test_a_message_that_waits_holds_back_its_own_job_alone(lab, document):
-    job, other = lab.scored(document), lab.scored(document)
+    job, other = lab.scored(document), lab.scored(document, accession="B-2")
     lab.sign(job, "final", document)
     lab.outbox.settle(first := lab.outbox.claim("hl7"), "waiting", "down", wait_s=3600)
     assert lab.next_report().job.id == other.id

@@ -103,6 +103,30 @@ MIGRATIONS = (
         part INTEGER NOT NULL
     )
     """,
+    """
+    ALTER TABLE jobs ADD COLUMN withdrawn TEXT;
+    ALTER TABLE jobs ADD COLUMN rescan_of TEXT;
+    ALTER TABLE jobs ADD COLUMN is_removed INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN is_restored INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN note TEXT NOT NULL DEFAULT '';
+    CREATE INDEX jobs_by_rescan ON jobs (rescan_of);
+    UPDATE jobs SET accession = trim(accession);
+    UPDATE jobs SET withdrawn = 'more of the slide arrived, and was scored as another job'
+        WHERE superseded_by IS NOT NULL;
+    ALTER TABLE revisions ADD COLUMN stage TEXT;
+    UPDATE revisions SET stage = CASE WHEN EXISTS (
+        SELECT 1 FROM revisions earlier WHERE earlier.job = revisions.job
+        AND earlier.number < revisions.number AND earlier.action IN ('sign_off', 'no_score')
+    ) THEN 'corrected' ELSE 'final' END WHERE action IN ('sign_off', 'no_score');
+    CREATE TABLE conflicts (
+        job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        accession TEXT NOT NULL,
+        slide_id TEXT NOT NULL,
+        created REAL NOT NULL,
+        PRIMARY KEY (job, accession)
+    );
+    """,
 )
 
 
@@ -131,6 +155,11 @@ class Database:
     ) -> list[sqlite3.Row]:
         with self.transaction() as connection:
             return connection.execute(statement, values).fetchall()
+
+    def change(self, statement: str, values: Sequence[Any] | dict[str, Any] = ()) -> int:
+        """Run a statement as one transaction. Returns how many rows it changed."""
+        with self.transaction() as connection:
+            return connection.execute(statement, values).rowcount
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

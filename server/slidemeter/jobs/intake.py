@@ -7,7 +7,11 @@ queued (`Intake.admit`). Its files come as an upload (`jobs.uploads`) or a serie
 import hashlib
 import json
 import logging
+import os
+import shutil
+import sys
 import tempfile
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -27,7 +31,7 @@ from slidemeter.jobs.request import (
     JobRequest,
     ScoringConfig,
 )
-from slidemeter.jobs.store import UPLOADING, DeclaredFile, Job, Store
+from slidemeter.jobs.store import UPLOADING, DeclaredFile, Job, Sequel, Store
 from slidemeter.jobs.tokens import Token
 from slidemeter.jobs.uploads import OTHER_CONTENT, Uploads
 from slidemeter.slides import slide_name
@@ -124,16 +128,74 @@ class Intake:
         way: str,
         fingerprint: str = "",
         failure: str | None = None,
+        sequel: Sequel | None = None,
     ) -> Job:
         """Queue a checked and identified slide whose files are on disk. Every job passes here.
 
         `way` tells the log how it came. With a `failure`, the job ends at once for that reason.
         """
         max_queued = self._limits.max_queued_jobs
-        job = self._store.enqueue(upload, request, name, fingerprint, max_queued, failure)
+        job = self._store.enqueue(upload, request, name, fingerprint, max_queued, failure, sequel)
         _log.info("job %s was submitted %s", job.id, way)
         self._on_queued()
         return job
+
+    def correct_accession(
+        self, job: Job, accession: str, by: str, slide_id: str | None = None
+    ) -> Job:
+        """Put a job's result under the right accession number, and return the job that has it.
+
+        A number that has been given never changes, since messages have gone out under it. A new job
+        takes over the result and its revisions, and the earlier one is withdrawn. The reviewer
+        overrules a DICOM header here, and so its patient is dropped too.
+        """
+        if not (wrong := job.request.accession.strip()):
+            return give_accession(self._store, job, accession)
+        accession = _checked_accession(accession)
+        if accession == wrong:
+            raise UsageError(f"the job has the accession number {wrong} already")
+        slide_id = job.request.slide_id if slide_id is None else slide_id
+        request = replace(job.request, accession=accession, slide_id=slide_id, patient_id="")
+        note = f"{by} corrected the accession number, which was {wrong}."
+        return self._follow(request, Sequel(job, note, keeps_result=True))
+
+    def score_again(
+        self,
+        job: Job,
+        by: str,
+        assay: str | None = None,
+        mpp: float | None = None,
+        cutoffs: str | None = None,
+    ) -> Job:
+        """Make a new job of a job's files. What is not given stays, if it suits the assay."""
+        request = job.request
+        if assay and assay != request.assay:
+            request = replace(request, assay=assay, cutoffs="", reader="")
+        if mpp is not None:
+            request = replace(request, mpp=mpp, mpp_is_fallback=False)
+        if cutoffs is not None:
+            request = replace(request, cutoffs=cutoffs)
+        return self._follow(request, Sequel(job, f"{by} had the slide scored again."))
+
+    def _follow(self, request: JobRequest, sequel: Sequel) -> Job:
+        """Admit a job whose files are links to those of an earlier one."""
+        earlier, store = sequel.earlier, self._store
+        source = store.folder(earlier)
+        regions = (source / ROI_FILE).read_text("utf-8") if request.has_regions else ""
+        request = self.check(request, regions)
+        job = store.open_upload(earlier.token, uuid.uuid4().hex, store.files(earlier), sys.maxsize)
+        folder = store.folder(job)
+        try:
+            for part in filter(None, [INPUT_FOLDER, earlier.result if sequel.keeps_result else ""]):
+                shutil.copytree(source / part, folder / part, copy_function=os.link)
+            if regions:
+                (folder / ROI_FILE).write_text(regions, "utf-8")
+            sync_tree(folder)
+            sync(folder.parent)
+            return self.admit(job, request, earlier.name, f"after job {earlier.id}", sequel=sequel)
+        except Exception:
+            store.delete(job)
+            raise
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -166,10 +228,15 @@ def check_request(request: JobRequest, scoring: ScoringConfig, regions: str = ""
 
 def give_accession(store: Store, job: Job, accession: str) -> Job:
     """Give a job that has none its accession number, under the same rules as at its intake."""
-    if not (accession := checked_text("an accession number", accession.strip())):
-        raise UsageError("an accession number must be printable text, and not empty")
+    accession = _checked_accession(accession)
     identified(replace(job.request, accession=accession), store.folder(job) / INPUT_FOLDER)
     return store.set_accession(job, accession)
+
+
+def _checked_accession(accession: str) -> str:
+    if not (accession := checked_text("an accession number", accession.strip())):
+        raise UsageError("an accession number must be printable text, and not empty")
+    return accession
 
 
 def _fingerprint(sha256: Sequence[str], request: JobRequest, regions: str) -> str:

@@ -19,7 +19,10 @@ MAX_TEXT = 200
 
 @dataclass(frozen=True)
 class JobRequest:
-    """What to score, and whose slide it is. `inputs` and `reader` are paths within the upload."""
+    """What to score, and whose slide it is. `inputs` and `reader` are paths within the upload.
+
+    `mpp_is_fallback` says that `mpp` is only for a file without a plausible scale of its own.
+    """
 
     assay: str
     inputs: tuple[str, ...]
@@ -35,6 +38,7 @@ class JobRequest:
     reader: str = ""
     patient_id: str = ""
     trial: bool = False
+    mpp_is_fallback: bool = False
 
     @property
     def option_files(self) -> dict[str, str]:

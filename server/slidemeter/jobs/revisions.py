@@ -4,14 +4,14 @@ import json
 from typing import Any, NamedTuple
 
 from slidemeter.jobs.database import Database
-from slidemeter.jobs.outbox import CORRECTED, FINAL, Outbox
+from slidemeter.jobs.outbox import FINAL, PRELIMINARY, WITHDRAWN, Outbox
 from slidemeter.jobs.refusal import RefusalError
+from slidemeter.jobs.standing import NO_SCORE as NO_SCORE
+from slidemeter.jobs.standing import SIGN_OFF as SIGN_OFF
+from slidemeter.jobs.standing import SIGNATURES, StandingRules
 from slidemeter.jobs.store import DELETING, DONE, Job
 from slidemeter.results.record import Record
 
-SIGN_OFF = "sign_off"
-NO_SCORE = "no_score"
-SIGNATURES = (SIGN_OFF, NO_SCORE)
 _LAST_ACTION = "(SELECT action FROM revisions WHERE job = jobs.id ORDER BY number DESC LIMIT 1)"
 
 
@@ -29,20 +29,57 @@ class Revision(NamedTuple):
         return self.action in SIGNATURES
 
 
+class Standing(NamedTuple):
+    """What one revision of a job counts for. `why_not` is why it is not its slide's result."""
+
+    revision: int
+    signature: Revision | None
+    stage: str
+    why_not: str | None
+
+
 _COLUMNS = ", ".join(Revision._fields)
 
 
 class Revisions:
     def __init__(self, database: Database, outbox: Outbox) -> None:
-        self._database, self._outbox = database, outbox
+        self._database, self._rules = database, StandingRules(outbox)
 
-    def listed(self, job: Job, limit: int = -1) -> list[Revision]:
-        """A job's revisions, newest first."""
-        query = f"SELECT {_COLUMNS} FROM revisions WHERE job = ? ORDER BY number DESC LIMIT ?"
-        return [Revision(*row) for row in self._database.read(query, [job.id, limit])]
+    def listed(self, job: Job, limit: int = -1, before: int = 2**62) -> list[Revision]:
+        """A job's revisions with numbers below `before`, newest first."""
+        rows = self._database.read(
+            f"SELECT {_COLUMNS} FROM revisions WHERE job = ? AND number < ? "
+            "ORDER BY number DESC LIMIT ?",
+            [job.id, before, limit],
+        )
+        return [Revision(*row) for row in rows]
 
     def latest(self, job: Job) -> Revision | None:
         return next(iter(self.listed(job, 1)), None)
+
+    def standing(self, job: Job, number: int | None = None) -> Standing:
+        """What a revision, or the latest, counts for now."""
+        latest = last.number if (last := self.latest(job)) else 0
+        issued = self.as_issued(job, latest if number is None else number)
+        if job.withdrawn:
+            return issued._replace(stage=WITHDRAWN, why_not=job.withdrawn)
+        if issued.revision != latest:
+            return issued._replace(stage=WITHDRAWN, why_not=f"revision {latest} replaces it")
+        if job.rescan_of:
+            why_not = f"it is a rescan, and job {job.rescan_of} stands until this one is signed"
+            return issued._replace(why_not=why_not)
+        return issued
+
+    def as_issued(self, job: Job, number: int) -> Standing:
+        """What a revision counted for when it was made."""
+        if not number:
+            return Standing(0, None, PRELIMINARY, None)
+        query = f"SELECT {_COLUMNS}, stage FROM revisions WHERE job = ? AND number = ?"
+        if not (rows := self._database.read(query, [job.id, number])):
+            raise RefusalError("NOT_FOUND", "the job has no such revision")
+        if (revision := Revision(*rows[0][:-1])).is_signed:
+            return Standing(number, revision, rows[0]["stage"] or FINAL, None)
+        return Standing(number, None, PRELIMINARY, None)
 
     def changes(self, job: Job) -> list[object]:
         query = "SELECT change FROM revisions WHERE job = ? ORDER BY number"
@@ -59,11 +96,11 @@ class Revisions:
         """Store a revision, and send it if it is signed. Only one can follow another."""
         stored = json.dumps(change), json.dumps(record.as_json(), allow_nan=False)
         with self._database.transaction() as database:
-            query = "SELECT 1 FROM jobs WHERE id = ? AND state = ? AND superseded_by IS NULL"
+            query = "SELECT 1 FROM jobs WHERE id = ? AND state = ? AND withdrawn IS NULL"
             if not database.execute(query, [job.id, DONE]).fetchone():
-                raise RefusalError("FAILED_PRECONDITION", "the job is superseded or deleted")
-            query = "SELECT 1 FROM revisions WHERE job = ? AND action IN (?, ?)"
-            was_signed = database.execute(query, [job.id, *SIGNATURES]).fetchone()
+                raise RefusalError(
+                    "FAILED_PRECONDITION", "the job is superseded, withdrawn or deleted"
+                )
             # The map of fields is large, so only the latest revision and signed ones keep it.
             database.execute(
                 "UPDATE revisions SET document = json_remove(document, '$.fields') "
@@ -76,9 +113,8 @@ class Revisions:
                 [job.id, *revision, *stored],
             )
             if revision.is_signed:
-                stage = CORRECTED if was_signed else FINAL
-                self._outbox.add(
-                    database, job.id, stage, record, revision.number, revision.reviewer
+                self._rules.issue_signed(
+                    database, job.id, record, revision.number, revision.reviewer
                 )
 
     def worklist(

@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from slidemeter.jobs.database import Database
-from slidemeter.jobs.outbox import IS_OWED, PRELIMINARY, Outbox, Route
+from slidemeter.jobs.outbox import IS_OWED, Outbox, Route
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import PRIORITIES, JobRequest
+from slidemeter.jobs.standing import SIGNATURES, WAS_SIGNED, StandingRules
 from slidemeter.jobs.tokens import SCANNER, Token
+from slidemeter.results.folders import read_record
 from slidemeter.results.record import Record
 
 UPLOADING = "uploading"
@@ -30,6 +32,7 @@ FAILED = "failed"
 CANCELLED = "cancelled"
 ENDED = (DONE, FAILED, CANCELLED)
 _OWES = f"EXISTS (SELECT 1 FROM deliveries WHERE job = jobs.id AND {IS_OWED})"
+_IS_NEEDED = f"({_OWES} OR EXISTS (SELECT 1 FROM jobs rescan WHERE rescan.rescan_of = jobs.id))"
 
 
 class DeclaredFile(NamedTuple):
@@ -37,13 +40,24 @@ class DeclaredFile(NamedTuple):
     size_bytes: int
 
 
+class Conflict(NamedTuple):
+    """Another name and accession number, under which a job's very scan was offered later."""
+
+    name: str
+    accession: str
+    slide_id: str
+    created: float
+
+
 @dataclass(frozen=True)
 class Job:
     """One assay on one slide or case.
 
     `attempt` numbers every start. `crashes` counts those that a worker did not survive.
-    `superseded_by` is the job of the same DICOM slide that has a level which this one lacks.
-    Until all of that slide is in, it is an upload, which `Store.get` does not find.
+    `withdrawn` is why its result no longer stands, and `superseded_by` is the job that took over.
+    That may still be an upload, which `Store.get` does not find. `rescan_of` is the signed job
+    that stands until this one is signed. Of a job that `is_restored`, a destination may have
+    messages that the store knows nothing of. `note` says how it came from an earlier job.
     """
 
     id: str
@@ -63,6 +77,26 @@ class Job:
     scored: bool
     result: str | None
     superseded_by: str | None
+    withdrawn: str | None
+    rescan_of: str | None
+    is_removed: bool
+    is_restored: bool
+    note: str
+
+    @property
+    def slide(self) -> str:
+        return self.request.slide_id.strip() or self.name.strip()
+
+
+class Sequel(NamedTuple):
+    """How a new job follows an `earlier` one of the same files.
+
+    One that `keeps_result` takes over the result and its revisions, under other identifiers.
+    """
+
+    earlier: Job
+    note: str
+    keeps_result: bool = False
 
 
 class Store:
@@ -71,6 +105,7 @@ class Store:
     def __init__(self, database: Database, folder: Path, routes: Sequence[Route] = ()) -> None:
         self._database, self.root = database, folder / "jobs"
         self.outbox = Outbox(database, routes)
+        self.rules = StandingRules(self.outbox)
         self.root.mkdir(mode=0o700, exist_ok=True)
 
     def folder(self, job: Job) -> Path:
@@ -127,8 +162,31 @@ class Store:
         return int(self._database.read("SELECT count(*) FROM jobs WHERE state = ?", [state])[0][0])
 
     def unchanged_since(self, moment: float, state: str) -> list[Job]:
-        """Jobs that have long been in a state, except those that owe a delivery."""
-        return self._where(f"state = ? AND changed < ? AND NOT {_OWES} LIMIT 1000", state, moment)
+        """Jobs that have long been in a state, unless they owe a delivery or have a rescan."""
+        query = f"state = ? AND changed < ? AND NOT {_IS_NEEDED} LIMIT 1000"
+        return self._where(query, state, moment)
+
+    def removed(self) -> list[Job]:
+        """The removed jobs whose withdrawals have gone out."""
+        return self._where(f"is_removed AND NOT {_OWES}")
+
+    def is_signed(self, job: Job) -> bool:
+        """Whether any of its revisions is signed, even if it has been reopened since."""
+        return bool(self._where(f"id = ? AND {WAS_SIGNED}", job.id))
+
+    def rescan(self, job: Job) -> Job | None:
+        """The job that will supersede this one when it is signed."""
+        return next(iter(self._where("rescan_of = ? AND state != ?", job.id, DELETING)), None)
+
+    def conflicts(self, job: Job) -> list[Conflict]:
+        query = f"SELECT {', '.join(Conflict._fields)} FROM conflicts WHERE job = ?"
+        return [Conflict(*row) for row in self._database.read(query, [job.id])]
+
+    def add_conflict(self, job: Job, conflict: Conflict) -> None:
+        self._database.change("REPLACE INTO conflicts VALUES (?, ?, ?, ?, ?)", [job.id, *conflict])
+
+    def dismiss_conflicts(self, job: Job) -> None:
+        self._database.change("DELETE FROM conflicts WHERE job = ?", [job.id])
 
     def open_upload(
         self, token: int, key: str, files: Sequence[DeclaredFile], max_open: int
@@ -139,21 +197,22 @@ class Store:
                 message = f"this token has {max_open} unfinished uploads, which is the limit"
                 raise RefusalError("RESOURCE_EXHAUSTED", message)
             size_bytes = sum(file.size_bytes for file in files)
-            (row,) = database.execute(
+            job_id = uuid.uuid4().hex
+            database.execute(
                 "INSERT INTO jobs (id, token, key, state, size_bytes, changed) "
-                "VALUES (?, ?, ?, ?, ?, ?) RETURNING *",
-                [uuid.uuid4().hex, token, key, UPLOADING, size_bytes, time.time()],
+                "VALUES (?, ?, ?, ?, ?, ?)",
+                [job_id, token, key, UPLOADING, size_bytes, time.time()],
             )
-            listed = ((row["id"], index, *file) for index, file in enumerate(files))
+            listed = ((job_id, index, *file) for index, file in enumerate(files))
             database.executemany("INSERT INTO files VALUES (?, ?, ?, ?)", listed)
-        return _job(row)
+            return _reread(database, job_id)
 
     def describe_upload(
         self, database: sqlite3.Connection, job: Job, request: JobRequest, size_bytes: int
     ) -> None:
         """Record what is known of a slide that comes in parts, in the caller's transaction."""
         changes = {"request": json.dumps(asdict(request)), "size_bytes": size_bytes}
-        database.execute(*_update(changes, "id = ?", job.id)).fetchall()
+        database.execute(*_update(changes, "id = ?", job.id))
 
     def check_room(self, max_queued: int) -> None:
         if self.count(QUEUED) >= max_queued:
@@ -168,6 +227,7 @@ class Store:
         fingerprint: str,
         max_queued: int,
         failure: str | None = None,
+        sequel: Sequel | None = None,
     ) -> Job:
         """Make an upload a queued job. With a `failure`, it ends at once, for that reason."""
         with self._database.transaction() as database:
@@ -181,13 +241,16 @@ class Store:
                 "request": json.dumps(asdict(request)),
                 "fingerprint": fingerprint,
                 "name": name,
-                "accession": request.accession,
+                "accession": request.accession.strip(),
                 "rank": PRIORITIES.index(request.priority),
             }
-            (row,) = database.execute(*_update(changes, "id = ?", job.id))
-            if failure:
-                self.outbox.add(database, job.id, PRELIMINARY, None, reason=failure)
-        return _job(row)
+            database.execute(*_update(changes, "id = ?", job.id))
+            if sequel:
+                self._take_over(database, _reread(database, job.id), sequel)
+            self.rules.settle_rivals(database, job.id)
+            if (job := _reread(database, job.id)).state in (DONE, FAILED):
+                self._issue(database, job)
+            return job
 
     def claim(self, express_bytes: float | None) -> Job | None:
         """Start the next job's next try. With `express_bytes`, only a small urgent one's."""
@@ -197,71 +260,137 @@ class Store:
             turn, values = f"rank = 0 AND size_bytes <= ? AND {turn}", [express_bytes, *values]
         if not self._where(turn, *values):
             return None
-        rows = self._database.write(
-            "UPDATE jobs SET state = ?, attempt = attempt + 1, reason = NULL, changed = ? "
-            f"WHERE id = (SELECT id FROM jobs WHERE {turn}) RETURNING *",
-            [RUNNING, time.time(), *values],
-        )
-        return _job(rows[0]) if rows else None
+        with self._database.transaction() as database:
+            if not (row := database.execute(f"SELECT * FROM jobs WHERE {turn}", values).fetchone()):
+                return None
+            changes = {"state": RUNNING, "attempt": row["attempt"] + 1, "reason": None}
+            database.execute(*_update(changes, "id = ?", row["id"]))
+            return _reread(database, row["id"])
 
     def settle(self, job: Job, state: str, record: Record | None = None, **changes: object) -> bool:
         """End a try. Nothing happens unless it is still the job's current one."""
         current = "id = ? AND attempt = ? AND state = ?", job.id, job.attempt, RUNNING
         with self._database.transaction() as database:
-            rows = database.execute(*_update({"state": state, **changes}, *current)).fetchall()
-            if rows and state in (DONE, FAILED):
-                self.outbox.add(database, job.id, PRELIMINARY, record, reason=rows[0]["reason"])
-        return bool(rows)
+            if not database.execute(*_update({"state": state, **changes}, *current)).rowcount:
+                return False
+            if state in (DONE, FAILED):
+                reason = _reread(database, job.id).reason
+                self.rules.issue_preliminary(database, job.id, record, reason)
+            return True
 
     def set_accession(self, job: Job, accession: str) -> Job:
         """Give a job that has none an accession number, and release its held messages."""
         with self._database.transaction() as database:
-            row = database.execute("SELECT * FROM jobs WHERE id = ?", [job.id]).fetchone()
-            if row is None or row["state"] in (UPLOADING, DELETING):
-                raise RefusalError("NOT_FOUND", "no such job")
-            if _job(row).request.accession.strip():
+            if _reread(database, job.id).request.accession.strip():
                 raise RefusalError("FAILED_PRECONDITION", "the job has an accession number already")
-            (row,) = database.execute(
+            database.execute(
                 "UPDATE jobs SET accession = :accession, "
-                "request = json_set(request, '$.accession', :accession) WHERE id = :id RETURNING *",
+                "request = json_set(request, '$.accession', :accession) WHERE id = :id",
                 {"accession": accession, "id": job.id},
             )
             self.outbox.release(database, job.id)
-        return _job(row)
+            self.rules.settle_rivals(database, job.id)
+            return _reread(database, job.id)
 
     def supersede(self, database: sqlite3.Connection, job: Job, by: Job, reason: str) -> None:
-        """Stop a job and withdraw what it has sent out, in the caller's transaction."""
-        database.execute(
-            "UPDATE jobs SET superseded_by = ? WHERE id = ? OR superseded_by = ?",
-            [by.id, job.id, job.id],
-        )
-        unended = "id = ? AND state IN (?, ?)", job.id, QUEUED, RUNNING
-        database.execute(*_update({"state": CANCELLED, "reason": reason}, *unended)).fetchall()
-        self.outbox.withdraw(database, job.id, reason)
+        """Let another job take this one's place, in the caller's transaction."""
+        self.rules.supersede(database, job.id, by.id, reason)
+
+    def withdraw(self, database: sqlite3.Connection, job: Job, reason: str) -> None:
+        """Stop a job and take back what it has sent out, in the caller's transaction."""
+        self.rules.withdraw(database, job.id, reason)
 
     def cancel(self, job: Job) -> None:
         unended = "id = ? AND state IN (?, ?)", job.id, QUEUED, RUNNING
-        self._database.write(*_update({"state": CANCELLED, "reason": None}, *unended))
+        self._database.change(*_update({"state": CANCELLED, "reason": None}, *unended))
+
+    def remove(self, job: Job, by: str) -> None:
+        """Withdraw a job that should not be there. It is deleted once nothing is owed."""
+        with self._database.transaction() as database:
+            if not _reread(database, job.id).withdrawn and self.is_signed(job):
+                raise RefusalError(
+                    "FAILED_PRECONDITION",
+                    "a signed result cannot be removed; correct its accession number, or reopen "
+                    "it and give no score",
+                )
+            self.withdraw(database, job, f"{by} removed the job")
+            database.execute("UPDATE jobs SET is_removed = 1 WHERE id = ?", [job.id])
+        if job.state in ENDED:
+            with suppress(RefusalError):
+                self.delete(job)
 
     def delete(self, job: Job) -> None:
         """Remove a job and its files. It is marked first, so that a crash leaves no half job."""
-        unchanged = f"id = ? AND state = ? AND NOT {_OWES}", job.id, job.state
-        if self._database.write(*_update({"state": DELETING, "key": None}, *unchanged)):
+        unchanged = f"id = ? AND state = ? AND NOT {_IS_NEEDED}", job.id, job.state
+        if self._database.change(*_update({"state": DELETING, "key": None}, *unchanged)):
             with suppress(FileNotFoundError):
                 shutil.rmtree(self.folder(job))
-            self._database.write("DELETE FROM jobs WHERE id = ?", [job.id])
+            self._database.change("DELETE FROM jobs WHERE id = ?", [job.id])
         elif self._where(f"id = ? AND {_OWES}", job.id):
             raise RefusalError(
                 "FAILED_PRECONDITION",
                 "a result of the job has not been delivered; resend or dismiss it first",
             )
+        elif rescan := self.rescan(job):
+            message = f"its rescan, job {rescan.id}, waits for review; sign or remove that first"
+            raise RefusalError("FAILED_PRECONDITION", message)
 
     def recover(self) -> None:
         """Requeue what was running when the server last stopped. It has used up no try."""
         for job in self._where("state = ?", RUNNING):
             shutil.rmtree(self.try_folder(job), ignore_errors=True)
         unended = "state IN (?, ?) AND (state = ? OR held_until)", QUEUED, RUNNING, RUNNING
-        self._database.write(*_update({"state": QUEUED, "held_until": 0}, *unended))
+        self._database.change(*_update({"state": QUEUED, "held_until": 0}, *unended))
+
+    def _take_over(self, database: sqlite3.Connection, job: Job, sequel: Sequel) -> None:
+        """Put a new job in the earlier one's place, or behind it if that is signed."""
+        earlier = _reread(database, sequel.earlier.id)
+        if earlier.superseded_by or earlier.is_removed:
+            raise RefusalError("FAILED_PRECONDITION", f"the job is withdrawn: {earlier.withdrawn}")
+        changes = {"note": sequel.note, "size_bytes": earlier.size_bytes}
+        database.execute(*_update(changes, "id = ?", job.id))
+        database.execute(
+            "INSERT INTO dicom_instances SELECT ?, uid, series, width_px, size_bytes, sha256 "
+            "FROM dicom_instances WHERE job = ?",
+            [job.id, earlier.id],
+        )
+        if sequel.keeps_result:
+            self._copy_result(database, sequel.earlier, job)
+            self.supersede(database, earlier, job, "the slide has another accession number")
+        elif earlier.withdrawn or not self.is_signed(earlier):
+            self.supersede(database, earlier, job, "the slide is scored again, as another job")
+        elif earlier.request.assay == job.request.assay:
+            if waiting := self.rescan(earlier):
+                self.supersede(database, waiting, job, "the slide is scored again, as another job")
+            self.rules.make_rescan(database, job.id, earlier.id)
+
+    def _copy_result(self, database: sqlite3.Connection, earlier: Job, job: Job) -> None:
+        rivals = self.rules.rivals(database, job.id)
+        if self.is_signed(earlier) and any(rival["was_signed"] for rival in rivals):
+            message = "that accession number has a signed result for this slide and assay already"
+            raise RefusalError("ALREADY_EXISTS", message)
+        if earlier.result:
+            ending = {"state": DONE, "reason": earlier.reason, "scored": earlier.scored}
+            database.execute(*_update(ending | {"result": earlier.result}, "id = ?", job.id))
+            columns = "number, reviewer, created, action, summary, change, document"
+            database.execute(
+                f"INSERT INTO revisions (job, {columns}) "
+                f"SELECT ?, {columns} FROM revisions WHERE job = ?",
+                [job.id, earlier.id],
+            )
+
+    def _issue(self, database: sqlite3.Connection, job: Job) -> None:
+        """Send a job that has ended as it came in: its last signed revision, or its result."""
+        if signed := database.execute(
+            "SELECT document, number, reviewer FROM revisions "
+            f"WHERE job = ? AND action IN {SIGNATURES} ORDER BY number DESC",
+            [job.id],
+        ).fetchone():
+            record = Record.from_json(json.loads(signed["document"]))
+            self.rules.issue_signed(database, job.id, record, signed["number"], signed["reviewer"])
+        else:
+            original = read_record(self.result_folder(job)) if job.result else None
+            self.rules.issue_preliminary(database, job.id, original, job.reason)
 
     def _where(self, condition: str, *values: object) -> list[Job]:
         return list(map(_job, self._database.read(f"SELECT * FROM jobs WHERE {condition}", values)))
@@ -269,8 +398,16 @@ class Store:
 
 def _update(changes: dict[str, Any], condition: str, *values: object) -> tuple[str, list[object]]:
     columns = ", ".join(f"{column} = ?" for column in [*changes, "changed"])
-    statement = f"UPDATE jobs SET {columns} WHERE {condition} RETURNING *"
+    statement = f"UPDATE jobs SET {columns} WHERE {condition}"
     return statement, [*changes.values(), time.time(), *values]
+
+
+def _reread(database: sqlite3.Connection, job_id: str) -> Job:
+    """A job as the caller's transaction sees it."""
+    query = "SELECT * FROM jobs WHERE id = ? AND state != ?"
+    if not (row := database.execute(query, [job_id, DELETING]).fetchone()):
+        raise RefusalError("NOT_FOUND", "no such job")
+    return _job(row)
 
 
 def _job(row: sqlite3.Row) -> Job:

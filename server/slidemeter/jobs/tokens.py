@@ -50,8 +50,8 @@ class Tokens:
         return secret
 
     def revoke(self, name: str) -> None:
-        if not self._database.write(
-            "UPDATE tokens SET revoked = ? WHERE name = ? AND revoked IS NULL RETURNING id",
+        if not self._database.change(
+            "UPDATE tokens SET revoked = ? WHERE name = ? AND revoked IS NULL",
             [time.time(), name],
         ):
             raise UsageError(f"no token in use is named {name!r}")
@@ -62,12 +62,13 @@ class Tokens:
 
     def of_device(self, ae_title: str) -> int:
         """The id that owns a DICOM caller's jobs. It has no secret, so nobody can sign in as it."""
-        ((token_id,),) = self._database.write(
-            "INSERT INTO tokens (name, role, sha256, created, revoked) "
-            "VALUES (:name, :role, :name, :now, :now) "
-            "ON CONFLICT DO UPDATE SET role = :role RETURNING id",
-            {"name": f"dicom:{ae_title}", "role": _DEVICE, "now": time.time()},
+        name = f"dicom:{ae_title}"
+        self._database.change(
+            "INSERT OR IGNORE INTO tokens (name, role, sha256, created, revoked) "
+            "VALUES (:name, :role, :name, :now, :now)",
+            {"name": name, "role": _DEVICE, "now": time.time()},
         )
+        ((token_id,),) = self._database.read("SELECT id FROM tokens WHERE name = ?", [name])
         return int(token_id)
 
     def bearer(self, authorization: str) -> Token | None:
@@ -81,10 +82,10 @@ class Tokens:
 
     def _store(self, name: str, role: str, secret: str) -> None:
         """Add a token, or renew a revoked one of that name, which then keeps its jobs."""
-        if not self._database.write(
+        if not self._database.change(
             "INSERT INTO tokens (name, role, sha256, created) VALUES (:name, :role, :sha256, :now) "
             "ON CONFLICT (name) DO UPDATE SET role = :role, sha256 = :sha256, created = :now, "
-            "revoked = NULL WHERE revoked IS NOT NULL RETURNING id",
+            "revoked = NULL WHERE revoked IS NOT NULL",
             {"name": name, "role": role, "sha256": _hashed(secret), "now": time.time()},
         ):
             raise UsageError(f"a token named {name!r} is in use; revoke it first")

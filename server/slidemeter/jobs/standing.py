@@ -1,0 +1,105 @@
+"""Which of a slide's jobs stands. Everything here happens in the caller's transaction.
+
+Jobs with one accession number, slide and assay are rivals. The newest stands, unless an earlier one
+is signed. Then the newest is a rescan: it sends nothing until it is signed itself.
+"""
+
+import sqlite3
+import time
+
+from slidemeter.jobs.outbox import CORRECTED, FINAL, PRELIMINARY, Outbox
+from slidemeter.results.record import Record
+
+SIGN_OFF = "sign_off"
+NO_SCORE = "no_score"
+SIGNATURES = (SIGN_OFF, NO_SCORE)
+RESCANNED = "a later job of the same slide replaces it"
+# Conditions and values on `jobs`.
+WAS_SIGNED = f"EXISTS (SELECT 1 FROM revisions WHERE job = jobs.id AND action IN {SIGNATURES})"
+_SLIDE = "ifnull(nullif(trim(json_extract(request, '$.slide_id')), ''), trim(name))"
+_IDENTITY = f"accession, {_SLIDE}, json_extract(request, '$.assay')"
+
+
+class StandingRules:
+    """Withdraws and issues results, so that each destination is left with those that stand."""
+
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
+
+    def rivals(self, database: sqlite3.Connection, job_id: str) -> list[sqlite3.Row]:
+        """The `id` and `was_signed` of a job and of its rivals, oldest first."""
+        return database.execute(
+            f"SELECT id, {WAS_SIGNED} AS was_signed FROM jobs WHERE withdrawn IS NULL "
+            f"AND state != 'deleting' AND ({_IDENTITY}) = "
+            f"(SELECT {_IDENTITY} FROM jobs WHERE id = ? AND accession != '') "
+            "ORDER BY state != 'cancelled', serial",
+            [job_id],
+        ).fetchall()
+
+    def settle_rivals(self, database: sqlite3.Connection, job_id: str) -> None:
+        """Leave one standing job, and at most one rescan, of this job's slide and assay."""
+        if len(rivals := self.rivals(database, job_id)) < 2:
+            return
+        newest = rivals[-1]["id"]
+        standing = next((each["id"] for each in reversed(rivals) if each["was_signed"]), newest)
+        successor = standing
+        for rival, _ in rivals[:-1]:
+            if rival == standing:
+                successor = newest
+            else:
+                self.supersede(database, rival, successor, RESCANNED)
+        if standing != newest:
+            self.make_rescan(database, newest, standing)
+
+    def make_rescan(self, database: sqlite3.Connection, job_id: str, of: str) -> None:
+        query = "UPDATE jobs SET rescan_of = ?1 WHERE id = ?2 AND rescan_of IS NOT ?1"
+        if database.execute(query, [of, job_id]).rowcount:
+            self._outbox.withdraw(database, job_id, "the slide has a signed result already")
+
+    def supersede(self, database: sqlite3.Connection, job_id: str, by: str, reason: str) -> None:
+        query = "UPDATE jobs SET superseded_by = ?1 WHERE id = ?2 OR superseded_by = ?2"
+        database.execute(query, [by, job_id])
+        self.withdraw(database, job_id, reason)
+
+    def withdraw(self, database: sqlite3.Connection, job_id: str, reason: str) -> None:
+        """Stop a job, and take back what it has sent out. Its rescan no longer waits for it."""
+        query = "UPDATE jobs SET withdrawn = ?, rescan_of = NULL WHERE id = ? AND withdrawn IS NULL"
+        if not database.execute(query, [reason, job_id]).rowcount:
+            return
+        database.execute(
+            "UPDATE jobs SET state = 'cancelled', reason = ?, changed = ? "
+            "WHERE id = ? AND state IN ('queued', 'running')",
+            [reason, time.time(), job_id],
+        )
+        database.execute("UPDATE jobs SET rescan_of = NULL WHERE rescan_of = ?", [job_id])
+        database.execute("DELETE FROM conflicts WHERE job = ?", [job_id])
+        self._outbox.withdraw(database, job_id, reason)
+
+    def issue_preliminary(
+        self, database: sqlite3.Connection, job_id: str, record: Record | None, reason: str | None
+    ) -> None:
+        """Send an unreviewed result, unless a destination has, or may have, a signed one."""
+        query = "SELECT 1 FROM jobs WHERE id = ? AND rescan_of IS NULL AND NOT is_restored"
+        if database.execute(query, [job_id]).fetchone():
+            self._outbox.add(database, job_id, PRELIMINARY, record, reason=reason)
+
+    def issue_signed(
+        self, database: sqlite3.Connection, job_id: str, record: Record, number: int, reviewer: str
+    ) -> None:
+        """Send a signed revision. A rescan takes over, unless its verdict is no score."""
+        query = "SELECT rescan_of FROM jobs WHERE id = ?"
+        if earlier := database.execute(query, [job_id]).fetchone()["rescan_of"]:
+            if not record.is_scored:
+                reason = "the rescan got no score, so the earlier result stands"
+                self.supersede(database, job_id, earlier, reason)
+                return
+            self.supersede(database, earlier, job_id, RESCANNED)
+        ((is_correction,),) = database.execute(
+            "SELECT is_restored OR EXISTS (SELECT 1 FROM revisions WHERE job = ?1 "
+            "AND number < ?2 AND stage IS NOT NULL) FROM jobs WHERE id = ?1",
+            [job_id, number],
+        )
+        stage = CORRECTED if is_correction else FINAL
+        query = "UPDATE revisions SET stage = ? WHERE job = ? AND number = ?"
+        database.execute(query, [stage, job_id, number])
+        self._outbox.add(database, job_id, stage, record, number, reviewer)
