@@ -86,6 +86,14 @@ def test_a_destination_can_ask_for_signed_results_only(tmp_path, document):
     assert [d.status for d in lab.outbox.deliveries() if d.destination == "signed"] == ["final"]
 
 
+def test_an_assay_can_send_signed_results_only(tmp_path, document):
+    lab = Lab(tmp_path, Route("hl7"), Route("fhir"), Route("webhook"))
+    job = lab.scored(document | {"assay": "stils"})
+    assert lab.states() == []
+    lab.sign(job, "final", document)
+    assert lab.states() == [("final", "waiting")] * 3
+
+
 def test_a_destination_that_was_removed_shows_as_a_failure(lab, document):
     lab.scored(document)
     assert lab.outbox.fail_unrouted() == 0

@@ -173,7 +173,7 @@ def test_hemosiderin_sends_its_score_grades_and_call(lab, cytospin):
 def test_the_tissue_assays_send_every_score(lab, small, assay):
     # Drawn tissue need not look like a tumour, and its scores are sent whatever they are.
     document = slidemeter.score(small, assay=assay).document | {"status": "scored", "reason": None}
-    lab.scored(document)
+    lab.sign(lab.scored(document), "final", document)
     found = observations(validated(oru(report := lab.next_report())))
     scores = dict(document["scores"])
     for name, own in scores.pop("classes", {}).items():
@@ -260,6 +260,7 @@ def test_no_message_names_an_option_of_the_command_line(lab, small, cytospin):
         slidemeter.score(small, mpp=5)
     lab.scored(None, reason=str(refusal.value))
     lab.scored(slidemeter.score(small, mpp=0.3).document)
-    lab.scored(slidemeter.score(small, "stils").document)
-    lab.scored(slidemeter.score(cytospin[0], "stils").document)
+    for path in (small, cytospin[0]):
+        document = slidemeter.score(path, "stils").document
+        lab.sign(lab.scored(document), "final", document)
     assert not any(b"--" in oru(lab.next_report()) for _ in range(4))

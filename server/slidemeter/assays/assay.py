@@ -149,6 +149,8 @@ class Assay:
     # What a scored record says besides its quantities and cut-offs.
     further_findings: Callable[[Record], Iterable[Finding]] = lambda record: ()
     cutoff_rules: CutoffRules | None = None
+    # Whether nothing of a result, not even a failure, goes to any LIS before a sign-off.
+    signed_only: bool = False
 
     heat_map: HeatMap | None = None
     # How an image's class map is shown, given the marked regions.

@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 
 from msgspec import structs
 
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.jobs.database import Database
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.results.record import Record
@@ -116,14 +117,15 @@ class Outbox:
     ) -> None:
         """Queue a result for each destination, in the transaction that stores the result."""
         query = (
-            "SELECT accession, superseded_by, json_extract(request, '$.trial') AS is_trial "
+            "SELECT accession, superseded_by, json_extract(request, '$.trial') AS is_trial, "
+            "json_extract(request, '$.assay') AS assay "
             "FROM jobs WHERE id = ? AND state != 'deleting'"
         )
         if (row := connection.execute(query, [job_id]).fetchone()) is None:
             raise RefusalError("NOT_FOUND", "no such job")
         if row["superseded_by"]:
             raise RefusalError("FAILED_PRECONDITION", "a later job of this slide supersedes it")
-        if row["is_trial"]:
+        if row["is_trial"] or is_premature(row["assay"], stage):
             return
         is_scored = record is not None and record.is_scored
         if not is_scored:
@@ -242,6 +244,11 @@ class Outbox:
         query = "SELECT min(created) FROM deliveries WHERE state = ? AND destination = ?"
         ((oldest,),) = self._database.read(query, [WAITING, destination])
         return 0.0 if oldest is None else time.time() - float(oldest)
+
+
+def is_premature(assay: str, stage: str) -> bool:
+    """Whether a message is unsigned, and of an assay that sends only what is signed."""
+    return stage == PRELIMINARY and assay in ASSAYS and ASSAYS[assay].signed_only
 
 
 def _insert(

@@ -90,6 +90,7 @@ ASSAY = Assay(
         "case": "the tumour-associated stroma of one case, pooled",
     },
     further_findings=_band,
+    signed_only=True,
     heat_map=HeatMap(
         key="stils_percent",
         size_um=(SIDE_UM, SIDE_UM),
