@@ -13,7 +13,7 @@ from slidemeter.pipeline.settings import Settings
 from slidemeter.results.publishing import OutputFolder
 from slidemeter.results.result import Result
 from slidemeter.slides import find_slides, slide_name
-from slidemeter.tables import names_in
+from slidemeter.tables import classes_in, names_in
 
 PathName = str | os.PathLike[str]
 
@@ -24,6 +24,7 @@ def score(
     mpp: float | None = None,
     *,
     roi: PathName | None = None,
+    roi_classes: str | Iterable[str] = (),
     case: str | None = None,
     cutoffs: PathName | None = None,
     model: PathName | Iterable[PathName] = (),
@@ -48,7 +49,8 @@ def score(
 
     - `assay`: its name. Further keywords are its own `options`, such as `reader` for hemosiderin.
     - `mpp`: the scale in µm per pixel, in place of the file's.
-    - `roi`: a GeoJSON file of the regions to score. `cutoffs`: a shipped set's name, or a file.
+    - `roi`: a GeoJSON or XML file of the regions to score. `roi_classes`: which of its classes.
+    - `cutoffs`: a shipped set's name, or a file.
     - `model`: one or more model folders, in place of the shipped ones.
     - `out`: where the result folder is written. Without it, no file is kept.
     - `export`: any of geojson, labels and csv, as a list or separated by commas.
@@ -62,6 +64,7 @@ def score(
         assay=assay,
         mpp=mpp,
         roi=_optional_path(roi),
+        roi_classes=tuple(classes_in(roi_classes)),
         cutoffs=None if cutoffs is None else os.fspath(cutoffs),
         options={name: str(value) for name, value in options.items() if value is not None},
         models=tuple(map(model_folder, [model] if isinstance(model, str | os.PathLike) else model)),
@@ -86,25 +89,30 @@ def measure(
     *,
     image: PathName | None = None,
     stratified: bool = False,
+    classes: str | int | Iterable[str | int] = (),
     roi: PathName | None = None,
+    roi_classes: str | Iterable[str] = (),
     case: str | None = None,
     cutoffs: PathName | None = None,
     out: PathName | None = None,
     export: str | Iterable[str] = (),
 ) -> Result:
-    """Score the nuclei that you outlined, in the mask, label image or GeoJSON at `path`.
+    """Score the nuclei that you outlined, in the mask, label image or annotations at `path`.
 
     The scale is `mpp`, in µm per pixel, or that of the slide `image`, which also gives the report
-    its pictures. `stratified` is for the sample of 12 nuclei. `roi`, `case`, `cutoffs`, `out` and
+    its pictures. `stratified` is for the sample of 12 nuclei. `classes` names the outlines'
+    classes, or the mask's values, to measure. `roi`, `roi_classes`, `case`, `cutoffs`, `out` and
     `export` are as in `score`.
     """
     settings = Settings(
         mpp=mpp,
         roi=_optional_path(roi),
+        roi_classes=tuple(classes_in(roi_classes)),
         cutoffs=None if cutoffs is None else os.fspath(cutoffs),
         exports=names_in(export),
     )
-    paths, measurer = _paths(path), Measurer(settings, _optional_path(image), stratified)
+    paths = _paths(path)
+    measurer = Measurer(settings, _optional_path(image), stratified, classes_in(classes))
     return measurer.score(paths, case, _output_folder(out, paths, case))
 
 

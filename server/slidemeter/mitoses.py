@@ -9,9 +9,10 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from slidemeter.annotations.geojson import read_features
+from slidemeter.annotations.classes import is_ignored
+from slidemeter.annotations.features import same_image
 from slidemeter.annotations.point_files import Mark
-from slidemeter.annotations.reader_points import read_marks, same_image
+from slidemeter.annotations.reader_points import read_marks
 from slidemeter.annotations.regions import read_regions
 from slidemeter.errors import InputError, UsageError
 from slidemeter.slides import open_slide, resolve_scale
@@ -57,10 +58,11 @@ def count_mitoses(
     image: Path | None = None,
     field: Point | Path | None = None,
     classes: Sequence[str] = (),
+    roi_classes: Sequence[str] = (),
 ) -> MitoticCount:
     """Count the figures that a file marks in one field.
 
-    `field` is its top left corner in the marks' own pixels, or a GeoJSON file with its outline.
+    `field` is its top left corner in the marks' own pixels, or a file with its outline.
     Without one, a field that is drawn among the marks is used, or else the fullest.
     """
     slide = open_slide(image) if image else None
@@ -68,8 +70,7 @@ def count_mitoses(
     size = FIELD_UM[0] / scale.x, FIELD_UM[1] / scale.y
     try:
         file = read_marks(path)
-        areas = [f.area for f in read_features(path)] if file.is_from_qupath else []
-        boxes = [area.bounds for area in areas if not area.is_empty]
+        boxes = [f.area.bounds for f in file.features if not (f.image or f.area.is_empty)]
         drawn = [b for b in boxes if max(b[2] - b[0], b[3] - b[1]) * scale.x > WIDEST_FIGURE_UM]
         middles = {((b[0] + b[2]) / 2, (b[1] + b[3]) / 2) for b in drawn}
         marks = _of_image([mark for mark in file.marks if mark[:2] not in middles], image)
@@ -78,7 +79,10 @@ def count_mitoses(
         if slide and ((points < 0) | (points > (slide.width, slide.height))).any():
             raise InputError(f"marks lie outside the {slide.width} x {slide.height} px image")
         if isinstance(field, Path):
-            drawn, field = [region.area.bounds for region in read_regions(field).regions], None
+            marking, field = read_regions(field, roi_classes), None
+            shift = np.tile(slide.bounds_origin if slide else (0, 0), 2)
+            shift *= marking.is_from_qupath - file.is_from_qupath
+            drawn = [tuple((region.area.bounds + shift).tolist()) for region in marking.regions]
         if field is None and drawn:
             field, size = _drawn_field(drawn, size)
     except InputError as error:
@@ -143,8 +147,9 @@ def _of_image(marks: list[Mark], image: Path | None) -> list[Mark]:
 
 def _of_classes(marks: list[Mark], classes: Sequence[str]) -> list[Mark]:
     """Look-alikes are often marked too, so among several classes none is assumed."""
-    held = Counter(mark.label.strip().casefold() for mark in marks)
     wanted = {name.strip().casefold() for name in classes}
+    marks = [mark for mark in marks if wanted or not is_ignored(mark.label)]
+    held = Counter(mark.label.strip().casefold() for mark in marks)
     if (len(held) > 1 and not wanted) or (held and wanted - {*held}):
         found = ", ".join(f"{count} '{label}'" for label, count in held.most_common(8))
         raise UsageError(f"the marks are {found}; name the mitotic figures with --classes")

@@ -2,19 +2,20 @@
 
 import csv
 import io
+import math
 import re
-import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from slidemeter.errors import InputError
+from slidemeter.workbooks import Row, worksheets
 
 MAX_BYTES = 500_000_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null", "-", "."}
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -52,17 +53,29 @@ def read_sheet(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -
     except OSError as error:
         raise InputError(f"it cannot be read: {error.strerror}") from error
     if content.startswith(b"PK\x03\x04"):
-        found = [s for rows in _worksheets(content) if (s := _under_header(rows, is_header))]
+        found = [s for rows in worksheets(content) if (s := _under_header(rows, is_header))]
         if len(found) > 1:
             raise InputError(f"{len(found)} worksheets have {wanted}; keep one")
         if found:
             return found[0]
+    elif content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError("it is an xls workbook, or has a password; save it as plain xlsx or CSV")
     else:
-        text = content.decode("utf-8-sig", "surrogateescape")
+        text = decoded(content)
         for separator in ",;\t|":
             if sheet := _under_header(_csv_rows(text, separator), is_header):
                 return sheet
-    raise InputError(f"it is not a UTF-8 or xlsx table with {wanted}")
+    raise InputError(f"it is not a CSV or xlsx table with {wanted}")
+
+
+def decoded(content: bytes) -> str:
+    """Text in Unicode, or in the code page of Western Windows."""
+    from charset_normalizer import from_bytes
+
+    # A few names are too little for the library to rank code pages by, so the first that fits wins.
+    if not (fitting := from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)):
+        raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+    return str(min(fitting, key=lambda text: _ENCODINGS.index(text.encoding)))
 
 
 def is_missing(cell: str) -> bool:
@@ -109,22 +122,3 @@ def _csv_rows(text: str, separator: str) -> Iterator[Row]:
             yield rows.line_num, [cell.strip() for cell in cells]
     except csv.Error as error:
         raise InputError(f"line {rows.line_num} is not CSV: {error}") from error
-
-
-def _worksheets(content: bytes) -> Iterator[Iterator[Row]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    def text(value: object) -> str:
-        return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-
-    try:
-        parts = zipfile.ZipFile(io.BytesIO(content)).filelist
-        if sum(part.file_size for part in parts) > MAX_BYTES:
-            raise InputError(f"the workbook unpacks to over {MAX_BYTES // 10**6} MB")
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        for name in workbook.sheet_names:
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-            rows = sheet.to_python(skip_empty_area=False)
-            yield enumerate((list(map(text, row)) for row in rows), start=1)
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"the workbook is damaged: {error}") from error

@@ -30,6 +30,12 @@ def names_in(given: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(filter(None, names))
 
 
+def classes_in(given: str | int | Iterable[str | int]) -> list[str]:
+    """The classes in a text such as "Tumor, Stroma", or in a list, as they are spelt."""
+    listed = str(given).split(",") if isinstance(given, str | int) else map(str, given)
+    return list(filter(None, map(str.strip, listed)))
+
+
 def spreadsheet_text(text: str) -> str:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -66,7 +66,7 @@ def test_many_outlines_keep_their_order_and_each_is_checked(tmp_path):
     features[1500]["geometry"]["coordinates"] = [[[0, 9], [8, 17], [8, 9], [0, 17], [0, 9]]]
     expected = [10 * (1 + i % 7) for i in range(2100)]
     nuclei = read_nuclei(write_features(tmp_path / "a.json", *features))
-    assert [area.area for area in nuclei.areas] == [*expected[:1500], 16, 16, *expected[1501:]]
+    assert [area.area for area in nuclei.areas] == [*expected[:1500], 32, *expected[1501:]]
     features[1100] = rectangle(0, 0, 1e9, 1)
     with pytest.raises(InputError, match="feature 1101"):
         read_nuclei(write_features(tmp_path / "a.json", *features))

@@ -6,6 +6,7 @@ A derived class is written as in QuPath: "Tumor: Positive" is derived from "Tumo
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from slidemeter.errors import InputError
@@ -46,6 +47,7 @@ def is_tumour(name: str | None) -> bool:
     return len(others) < len(words) and all(map(_QUALIFIER.fullmatch, others))
 
 
+@lru_cache(maxsize=256)
 def is_ignored(name: str | None) -> bool:
     """QuPath's rule: the name ends in *, or that of a class from which it is derived does.
 
@@ -91,6 +93,7 @@ def choose_classes(
     return Choice(chosen, notes)
 
 
+@lru_cache(maxsize=256)
 def _parts(name: str | None) -> tuple[str, ...]:
     """A name as it is compared, from its base class on."""
     plain = (name or UNCLASSIFIED).casefold().replace("tumour", "tumor").replace("_", " ")

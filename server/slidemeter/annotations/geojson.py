@@ -1,10 +1,11 @@
 """GeoJSON as QuPath writes it: coordinates in level-0 pixels, x then y."""
 
+import ast
 import gc
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,37 +13,20 @@ from typing import Any
 import numpy as np
 import shapely
 
+from slidemeter.annotations.exact import from_exact_record
+from slidemeter.annotations.features import CELL_WITHOUT_NUCLEUS, faults_of, text_of
+from slidemeter.annotations.features import Feature as Feature
+from slidemeter.annotations.geometry import MAX_COORDINATE_PX, corners_of, enclosed, joined
+from slidemeter.annotations.geometry import polygonal as polygonal
 from slidemeter.errors import InputError
-from slidemeter.tables import printable
+from slidemeter_client.packed import annotation_bytes
 
-MAX_FILE_BYTES = 500_000_000
-MAX_COORDINATE_PX = 10_000_000
 _WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
+# QuPath's key, then what it becomes in tables, and what other programs write.
+_CLASS_KEYS = ("classification", "classification.name", "classification_name", "class")
+_NO_CLASS = ("nan", "none", "null", "<na>")
 _POLYGONS_AT_ONCE = 1024
-_printable = lru_cache(maxsize=64)(printable)  # most features share a few classes
 _BUILT = object()  # a key that no file can hold
-
-
-@dataclass(frozen=True)
-class Feature:
-    """One feature, numbered from 1. `area` is a valid (multi)polygon, or empty if it has none."""
-
-    number: int
-    area: Any
-    name: str | None
-    classification: str | None
-    kind: str
-    points: list[tuple[float, float]]
-    grade: str | None
-
-    @property
-    def is_detection(self) -> bool:
-        return self.kind in ("detection", "cell", "tile")
-
-    @property
-    def is_ignored(self) -> bool:
-        """Whether it has QuPath's class for what must not be measured."""
-        return (self.classification or "").lower().rstrip("*") == "ignore"
 
 
 @contextmanager
@@ -57,38 +41,41 @@ def _without_collecting() -> Iterator[None]:
             gc.enable()
 
 
-@_without_collecting()
 def read_features(path: Path) -> list[Feature]:
-    """Read a collection, a list of features, one feature or a bare geometry."""
+    """Read a GeoJSON file, which may be packed."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"the file is over {MAX_FILE_BYTES // 10**6} MB; export it in parts")
-        content = json.loads(path.read_bytes(), object_hook=(compactor := _Compactor()))
+        return json_features(annotation_bytes(path))[0]
+    except (OSError, ValueError) as error:
+        raise InputError(f"it cannot be read: {error}") from error
+
+
+@_without_collecting()
+def json_features(content: bytes, apart: bool = False) -> tuple[list[Feature], bool]:
+    """Those of a collection, a list, one feature or a bare geometry, and whether they are EXACT's.
+
+    With `apart`, the area of a feature of several polygons is a collection of them, in which those
+    that touch are not merged.
+    """
+    try:
+        stored = json.loads(content, object_hook=(compactor := _Compactor()))
         compactor.build()
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
-        raise InputError(f"not uncompressed GeoJSON ({error})") from error
-    if isinstance(content, dict):
-        content = content.get("features", [content])
-    if not isinstance(content, list):
-        raise InputError("not GeoJSON: it holds neither features nor a geometry")
+        raise InputError(f"its GeoJSON is damaged: {error}") from error
+    if isinstance(stored, dict):
+        if "results" in stored and (stored.get("next") or stored.get("previous")):
+            raise InputError("it is one page of EXACT's annotations; save them all in one list")
+        stored = stored.get("features", stored.get("results", [stored]))
+    if not isinstance(stored, list):
+        raise InputError("it is not GeoJSON: it holds neither features nor a geometry")
+    is_exact = any(isinstance(each, dict) and "vector" in each for each in stored[:1])
     features = []
-    for number, stored in enumerate(content, start=1):
-        try:
-            features.append(_feature(number, stored))
-        except (ValueError, TypeError, KeyError, AttributeError, IndexError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"feature {number} is not valid GeoJSON: {cause}") from error
-    return features
-
-
-def polygonal(geometry: Any) -> Any:
-    """A geometry without the lines and points that an intersection can leave."""
-    if geometry.geom_type in ("Polygon", "MultiPolygon"):
-        return geometry
-    parts = shapely.get_parts(shapely.get_parts(geometry))
-    return shapely.MultiPolygon([part for part in parts if part.geom_type == "Polygon"])
+    for number, each in enumerate(stored, start=1):
+        with faults_of(f"feature {number}"):
+            if not is_exact:
+                features.append(_feature(number, each, apart))
+            elif not each.get("deleted"):
+                features.append(from_exact_record(number, each))
+    return features, is_exact
 
 
 class _Compactor:
@@ -102,7 +89,7 @@ class _Compactor:
 
     def __call__(self, stored: dict[str, Any]) -> dict[str, Any]:
         if stored.get("type") == "Polygon":
-            with suppress(ValueError, TypeError, KeyError):  # named later, with its number
+            with suppress(ValueError, TypeError, KeyError, OverflowError):  # named later
                 rings = [np.asarray(ring, float) for ring in stored["coordinates"]]
                 stored["coordinates"] = rings
                 if len(rings) == 1 and rings[0].shape[1:] == (2,) and len(rings[0]) >= 4:
@@ -121,31 +108,56 @@ class _Compactor:
                 waiting[index].update({_BUILT: polygons[index], "coordinates": None})
 
 
-def _feature(number: int, stored: dict[str, Any]) -> Feature:
+def _feature(number: int, stored: dict[str, Any], apart: bool) -> Feature:
     properties = stored.get("properties") or {}
-    geometry = stored.get("nucleusGeometry") or stored.get("geometry", stored)
-    polygons = list(_polygons(geometry)) if geometry else []
-    classification = properties.get("classification")
-    if isinstance(classification, dict):
-        classification = classification.get("name") or ": ".join(classification.get("names", []))
+    nucleus = stored.get("nucleusGeometry") or _unquoted(properties.get("nucleusGeometry"))
+    geometry = nucleus or stored.get("geometry", stored)
+    polygons = [each for each in _polygons(geometry) if not each.is_empty] if geometry else []
     # QuPath 0.2 gave the kind as the id, and 0.3 as object_type.
     kind = properties.get("objectType") or properties.get("object_type") or stored.get("id")
-    kind = str(kind).lower().removeprefix("path").removesuffix("object")
+    kind = str(kind or properties.get("id")).lower().removeprefix("path").removesuffix("object")
     return Feature(
         number=number,
-        area=polygons[0] if len(polygons) == 1 else shapely.union_all(polygons),
-        name=_text(properties.get("name")),
-        classification=_text(classification),
-        kind=kind,
+        area=shapely.geometrycollections(polygons) if apart and polygons[1:] else joined(polygons),
+        name=text_of(properties.get("name")),
+        classification=_class_of(next(filter(None, map(properties.get, _CLASS_KEYS)), None)),
+        kind=CELL_WITHOUT_NUCLEUS if kind == "cell" and not nucleus else kind,
         points=_spots(geometry or {}),
-        grade=_text(next((v for k, v in properties.items() if k.lower() == "grade"), None)),
+        grade=text_of(next((v for k, v in properties.items() if k.lower() == "grade"), None)),
     )
 
 
+def _class_of(stored: Any) -> str | None:
+    """A class's name. That of a derived class is saved as a list of names."""
+    stored = _unquoted(stored)
+    if isinstance(stored, dict):
+        stored = stored.get("name") or stored.get("names")
+    name = text_of(": ".join(stored) if isinstance(stored, list) else stored)
+    return None if name and name.lower() in _NO_CLASS else name
+
+
+def _unquoted(value: Any) -> Any:
+    """A nested value, which GeoPandas and GDAL save as a string of JSON or of Python."""
+    is_quoted = isinstance(value, str) and re.match(r"""\s*(\{|\[\s*['"])""", value)
+    return _parsed(value.strip()) if is_quoted else value
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    try:
+        return ast.literal_eval(re.sub(r"array\((\[[^\]]*\])[^)]*\)", r"\1", text))
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise ValueError(f"{text[:60]!r} is neither JSON nor a Python dict") from error
+
+
 def _spots(geometry: dict[str, Any]) -> list[tuple[float, float]]:
-    kind, coordinates = geometry.get("type"), geometry.get("coordinates") or []
-    listed = [coordinates] if kind == "Point" else coordinates if kind == "MultiPoint" else []
-    return [(float(point[0]), float(point[1])) for point in listed if point]
+    kind, coordinates = geometry.get("type"), geometry.get("coordinates")
+    if kind not in ("Point", "MultiPoint") or not coordinates:
+        return []
+    listed = [coordinates] if kind == "Point" else list(filter(None, coordinates))
+    return [(x, y) for x, y in corners_of(listed).tolist()]
 
 
 def _polygons(geometry: dict[Any, Any]) -> Iterator[Any]:
@@ -155,27 +167,8 @@ def _polygons(geometry: dict[Any, Any]) -> Iterator[Any]:
     elif kind == "GeometryCollection":
         for member in geometry["geometries"]:
             yield from _polygons(member)
-    elif kind == "Polygon":
-        yield from _polygon(geometry["coordinates"])
-    elif kind == "MultiPolygon":
-        for rings in geometry["coordinates"]:
-            yield from _polygon(rings)
+    elif kind in ("Polygon", "MultiPolygon"):
+        listed = [geometry["coordinates"]] if kind == "Polygon" else geometry["coordinates"]
+        yield from (enclosed(rings[0], rings[1:]) for rings in listed if len(rings))
     elif kind not in _WITHOUT_AREA:
         raise ValueError(f"{kind!r} is not a type of geometry")
-
-
-def _polygon(rings: list[Any]) -> Iterator[Any]:
-    """A valid polygon. A freehand outline that crosses itself keeps all that it encloses."""
-    if not rings:
-        return
-    shell, *holes = (np.asarray(ring, float)[:, :2] for ring in rings)
-    if not all((np.abs(ring) <= MAX_COORDINATE_PX).all() for ring in (shell, *holes)):
-        raise ValueError(f"a coordinate is not a number within ±{MAX_COORDINATE_PX:,} px")
-    polygon = shapely.Polygon(shell, holes)
-    if not polygon.is_valid:
-        polygon = shapely.make_valid(polygon, method="structure", keep_collapsed=False)
-    yield polygon
-
-
-def _text(value: object) -> str | None:
-    return None if value in (None, "") else _printable(str(value))

@@ -1,12 +1,12 @@
-"""Four formats of marked cells. A box or an outline counts as its middle."""
+"""Marked cells, from annotations or a table. A box or an outline counts as its middle."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from slidemeter.annotations.geojson import read_features
-from slidemeter.annotations.sliderunner import read_annotations
+from slidemeter.annotations.features import Feature
 from slidemeter.errors import InputError
 from slidemeter.sheets import key_of, number_in, read_sheet
 
@@ -20,8 +20,6 @@ _POSITIONS = (
 _LABELS = ("grade", "class", "classification", "label")
 _IMAGES = ("image", "file", "filename", "slide")
 _READERS = ("reader", "annotator")
-_EXACT_FIELDS = 11
-_EXACT_DELETED = 8
 
 
 class Mark(NamedTuple):
@@ -33,40 +31,13 @@ class Mark(NamedTuple):
     image: str = ""
 
 
-def from_geojson(path: Path) -> list[Mark]:
+def from_features(features: Iterable[Feature]) -> list[Mark]:
     marks = []
-    for feature in read_features(path):
+    for feature in features:
         label = feature.grade or feature.classification or feature.name or ""
-        marks += [Mark(x, y, label) for x, y in feature.points]
+        marks += [Mark(x, y, label, feature.image) for x, y in feature.points]
         if not feature.area.is_empty:
-            marks.append(Mark(*_middle(list(feature.area.bounds)), label))
-    return marks
-
-
-def from_sliderunner(path: Path) -> list[Mark]:
-    return [
-        Mark(*_middle([*each.points.min(axis=0), *each.points.max(axis=0)]), each.label, each.image)
-        for each in read_annotations(path)
-    ]
-
-
-def from_exact(path: Path) -> list[Mark]:
-    marks = []
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), start=1):
-        if not line.strip() or re.fullmatch(r"\[[^{]*\]", line.strip()):
-            continue
-        fields = line.split("|")
-        vector = re.findall(r'"([xy])\d+"\s*:\s*"?(-?\d+\.?\d*)', "".join(fields[2:3]))
-        x, y = ([float(value) for axis, value in vector if axis == each] for each in "xy")
-        has_size = all(field.strip().isdecimal() for field in fields[-2:])
-        if len(fields) != _EXACT_FIELDS or not (x and y and has_size):
-            raise InputError(f"line {number} is not in the layout of EXACT's export that is read")
-        if fields[_EXACT_DELETED].strip().lower() != "true":
-            # A box at the edge can reach far beyond it.
-            width, height = map(float, fields[-2:])
-            box = [max(min(x), 0), max(min(y), 0), min(max(x), width), min(max(y), height)]
-            if box[0] <= box[2] and box[1] <= box[3]:
-                marks.append(Mark(*_middle(box), fields[1], fields[0]))
+            marks.append(Mark(*_middle(list(feature.area.bounds)), label, feature.image))
     return marks
 
 
@@ -74,7 +45,7 @@ def from_table(path: Path) -> list[Mark]:
     def position_among(keys: set[str]) -> tuple[str, ...]:
         return next((p for p in _POSITIONS if {*p} <= {*map(_without_unit, keys)}), ())
 
-    wanted = "x and y in pixels, nor GeoJSON, SlideRunner or EXACT"
+    wanted = "x and y in pixels, nor GeoJSON, XML, SlideRunner or EXACT"
     sheet = read_sheet(path, lambda keys: bool(position_among(keys)), wanted)
     sheet = replace(sheet, headings=[_without_unit(key_of(each)) for each in sheet.headings])
     position = {name: sheet.find(name) or 0 for name in position_among({*sheet.headings})}

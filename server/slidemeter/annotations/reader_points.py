@@ -1,12 +1,15 @@
-"""The cells that a reader chose and graded, from GeoJSON, CSV, SlideRunner or EXACT."""
+"""The cells that a reader chose and graded, from a file of annotations or a table."""
 
 import re
-from collections.abc import Iterable
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import NamedTuple
 
 from slidemeter.annotations import point_files
-from slidemeter.annotations.geojson import MAX_COORDINATE_PX, MAX_FILE_BYTES
+from slidemeter.annotations.features import Feature
+from slidemeter.annotations.features import same_image as same_image
+from slidemeter.annotations.formats import UnknownFormatError, read_annotation_file
+from slidemeter.annotations.geometry import MAX_COORDINATE_PX
+from slidemeter.annotations.outlines import one_each
 from slidemeter.annotations.point_files import Mark
 from slidemeter.errors import InputError
 
@@ -15,42 +18,24 @@ _NUMBERED = re.compile(r"(?:grade|grad|g)?[\s_:-]*?(-?\d+(?:[.,]\d+)?)\s*\+?", r
 
 
 class ReaderFile(NamedTuple):
+    """`features` are what the marks were taken from, unless that is a table."""
+
     marks: list[Mark]
     is_from_qupath: bool
+    features: tuple[Feature, ...] = ()
 
 
 def read_marks(path: Path) -> ReaderFile:
     """Read a file of marked points. The format follows from the content."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"the file is over {MAX_FILE_BYTES // 10**6} MB")
-        with path.open("rb") as file:
-            start = file.read(2**16).replace(b"\0", b"")
-        is_geojson = bool(re.match(rb"[\x80-\xff\s]*(\[\s*)?\{", start))
-        if start.startswith(b"SQLite format 3"):
-            marks = point_files.from_sliderunner(path)
-        elif is_geojson:
-            marks = point_files.from_geojson(path)
-        elif re.search(rb"\|\s*\{|^\W*\[.*\|.*\]", start):
-            marks = point_files.from_exact(path)
-        else:
-            marks = point_files.from_table(path)
+        file = read_annotation_file(path, apart=True)
+    except UnknownFormatError:
+        marks = point_files.from_table(path)
         if not all(abs(m.x) <= MAX_COORDINATE_PX and abs(m.y) <= MAX_COORDINATE_PX for m in marks):
-            raise InputError(f"a coordinate is not a number within ±{MAX_COORDINATE_PX:,} px")
-    except OSError as error:
-        raise InputError(str(error.strerror)) from error
-    return ReaderFile(marks, is_geojson)
-
-
-def same_image(images: Iterable[str], name: str) -> list[str]:
-    """The images that go by a file's name, or failing that by its name without the ending."""
-
-    def stem(image: str) -> str:
-        return PureWindowsPath(image.strip()).stem.casefold()
-
-    images = list(images)
-    same = [i for i in images if PureWindowsPath(i.strip()).name.casefold() == name.casefold()]
-    return same or [i for i in images if stem(name) in (stem(i), i.strip().casefold())]
+            raise InputError(f"a coordinate is not within ±{MAX_COORDINATE_PX:,} px") from None
+        return ReaderFile(marks, False)
+    features = tuple(one_each(file.features))
+    return ReaderFile(point_files.from_features(features), file.is_from_qupath, features)
 
 
 def grade_of(label: str) -> int:

@@ -1,6 +1,7 @@
 """Regions of interest: reading them, placing them on a slide, and finding what they hold."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,10 +11,14 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from slidemeter.annotations.geojson import Feature, polygonal, read_features
+from slidemeter.annotations.classes import MOST_LISTED, UNCLASSIFIED, choose_classes, is_tumour
+from slidemeter.annotations.features import Feature
+from slidemeter.annotations.formats import read_annotation_file
+from slidemeter.annotations.geometry import limit_crossings, polygonal
 from slidemeter.errors import InputError, UsageError
 
 MAX_REGIONS = 10_000
+MAX_CROSSINGS_OF_REGIONS = 100_000
 OUTSIDE_SHARE_NOTED = 0.02
 # A point on the border of two regions goes to one: that on its right, or below.
 _NUDGE_PX = (1e-6, 1.7e-6)
@@ -34,34 +39,36 @@ class Marking(NamedTuple):
 
     regions: list[Region]
     notes: list[str]
+    is_from_qupath: bool = True
 
 
-def read_regions(path: Path) -> Marking:
-    """Each annotation with an area is one region. Areas classed Ignore are cut out of them."""
+def read_regions(path: Path, classes: Sequence[str] | None = None) -> Marking:
+    """Each annotation with an area is one region. Areas of ignored classes are cut out of them.
+
+    `classes` are chosen as `choose_classes` says. With None, every class is taken.
+    """
     try:
-        annotations = [feature for feature in read_features(path) if not feature.is_detection]
+        file = read_annotation_file(path)
+        annotations = [feature for feature in file.on_image(None) if not feature.is_detection]
         areas = [feature for feature in annotations if not feature.area.is_empty]
-        if len(areas) > MAX_REGIONS:
-            raise InputError(f"it holds {len(areas):,} regions; the limit is {MAX_REGIONS:,}")
-        regions = _without_ignored(areas)
-        if not regions:
-            raise InputError("it holds no annotation with an area; draw closed outlines")
+        regions, notes = _chosen(_classed_by_name(areas), classes)
     except InputError as error:
         raise UsageError(f"--roi {path}: {error}") from error
-    notes = []
     if skipped := len(annotations) - len(areas):
         notes.append(f"{skipped} annotation(s) with no area, such as points or lines, are unused.")
-    if any(feature.is_ignored for feature in areas):
-        notes.append("Areas classed Ignore are cut out of the regions.")
-    classes = sorted({region.classification or "unclassified" for region in regions})
-    if len(classes) > 1:
-        notes.append(f"Regions of several classes are scored together: {', '.join(classes)}.")
-    return Marking(regions, notes)
+    return Marking(regions, notes, file.is_from_qupath)
+
+
+def read_written_regions(path: Path) -> Marking:
+    """The regions that `write_regions` saved, whatever their classes."""
+    features = read_annotation_file(path).features
+    return Marking([Region(f.name or "", f.classification, f.area) for f in features], [])
 
 
 def placed(marking: Marking, origin: tuple[int, int], width: int, height: int) -> Marking:
     """Move regions from QuPath's origin to the slide's, and cut them to the slide."""
     regions, notes = [], list(marking.notes)
+    origin = origin if marking.is_from_qupath else (0, 0)
     for region in marking.regions:
         moved = shapely.transform(region.area, lambda points: points + origin)
         inside = polygonal(moved.intersection(shapely.box(0, 0, width, height)))
@@ -113,16 +120,68 @@ def write_regions(regions: Sequence[Region], origin: tuple[int, int], path: Path
     path.write_text(f'{{"type":"FeatureCollection","features":[{",".join(features)}]}}', "ascii")
 
 
-def _without_ignored(features: Sequence[Feature]) -> list[Region]:
-    ignored = shapely.STRtree([feature.area for feature in features if feature.is_ignored])
-    regions = []
+def _classed_by_name(features: list[Feature]) -> list[Feature]:
+    """Where no area has a class, names such as "Tumor 1" and "Stroma 1" stand for classes."""
+    names = [re.sub(r"[\s_#-]*\d+$", "", each.name or "") or None for each in features]
+    if any(each.classification for each in features) or not any(map(is_tumour, names)):
+        return features
+    return [replace(each, classification=name) for each, name in zip(features, names, strict=True)]
+
+
+def _chosen(areas: list[Feature], classes: Sequence[str] | None) -> tuple[list[Region], list[str]]:
+    ignored: list[Feature] = []
+    offered: list[Feature] = []
+    for each in areas:
+        (ignored if each.is_left_out(classes or ()) else offered).append(each)
+    if not areas:
+        raise InputError("it holds no annotation with an area; draw closed outlines")
+    if not offered:
+        raise InputError(
+            f"its areas all have ignored classes: {_classes_of(ignored)}; to score one, name it "
+            "with --roi-classes"
+        )
+    names = [each.classification for each in offered]
+    if classes is None:
+        classes = [name or UNCLASSIFIED for name in dict.fromkeys(names)]
+    choice = choose_classes(names, classes, "--roi-classes", "region")
+    chosen = [each for each in offered if each.classification in choice.classes]
+    if (count := len(chosen) + len(ignored)) > MAX_REGIONS:
+        raise InputError(f"it holds {count:,} regions; the limit is {MAX_REGIONS:,}")
+    if count > 1:
+        drawn = [each.area for each in (*chosen, *ignored)]
+        limit_crossings(drawn, MAX_CROSSINGS_OF_REGIONS, "the outlines in it cross each other")
+    regions, cuts = _cut(chosen, ignored)
+    if not regions:
+        raise InputError(f"areas of ignored classes cover every region: {_classes_of(cuts)}")
+    notes = list(choice.notes)
+    if cuts:
+        notes.append(f"Areas classed {_classes_of(cuts)} are cut out of the regions.")
+    others = [each for each in offered if each.classification not in choice.classes]
+    middles = shapely.STRtree([each.area.point_on_surface() for each in others])
+    _, held = middles.query([region.area for region in regions], "contains")
+    if within := [others[index] for index in held]:
+        notes.append(
+            f"Areas classed {_classes_of(within)} lie in the regions, and are not cut out."
+        )
+    return regions, notes
+
+
+def _cut(features: list[Feature], ignored: list[Feature]) -> tuple[list[Region], list[Feature]]:
+    """The regions without the ignored areas, and those of them that took something away."""
+    tree = shapely.STRtree([feature.area for feature in ignored])
+    regions, used = [], []
     for feature in features:
-        if feature.is_ignored:
-            continue
         area = feature.area
-        if len(cuts := ignored.geometries[ignored.query(area)]):
-            area = area.difference(shapely.union_all(cuts))
+        near = (ignored[index] for index in tree.query(area, "intersects"))
+        if cuts := [each for each in near if not (each.is_frame and each.area.covers(area))]:
+            area = polygonal(area.difference(shapely.union_all([each.area for each in cuts])))
+            used += cuts
         name = feature.name or f"{feature.classification or 'Region'} {feature.number}"
         if not area.is_empty:
             regions.append(Region(name, feature.classification, area))
-    return regions
+    return regions, used
+
+
+def _classes_of(features: Sequence[Feature]) -> str:
+    names = sorted({each.classification or UNCLASSIFIED for each in features})
+    return ", ".join(names[:MOST_LISTED])

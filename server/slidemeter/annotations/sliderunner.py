@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
-from slidemeter.annotations.geojson import polygonal
+from slidemeter.annotations import geometry
+from slidemeter.annotations.features import BOX, Feature, faults_of, text_of
 from slidemeter.errors import InputError
 
 _RECTANGLE = 2
@@ -30,12 +30,23 @@ class Annotation(NamedTuple):
     @property
     def area(self) -> Any:
         """The area that it encloses, which is empty for a spot."""
-        box = shapely.box(*self.points.min(axis=0), *self.points.max(axis=0))
-        if self.kind == _POLYGON and len(self.points) > 2:
-            return polygonal(shapely.make_valid(shapely.Polygon(self.points), method="structure"))
+        if self.kind == _POLYGON:
+            return geometry.enclosed(self.points)
         if self.kind == _CIRCLE:
-            return box.centroid.buffer(np.ptp(self.points[:, 0]) / 2)
-        return box if self.kind == _RECTANGLE else shapely.Polygon()
+            return geometry.ellipse_within(self.points)
+        return geometry.box_around(self.points) if self.kind == _RECTANGLE else geometry.NO_AREA
+
+
+def read_features(path: Path) -> list[Feature]:
+    features = []
+    for number, each in enumerate(read_annotations(path), start=1):
+        with faults_of(f"annotation {number}"):
+            area, middle = each.area, geometry.corners_of(each.points).mean(axis=0)
+        kind = "annotation" if each.kind == _POLYGON else BOX
+        spots = [(float(middle[0]), float(middle[1]))] if area.is_empty else []
+        image = text_of(each.image) or ""
+        features.append(Feature(number, area, None, text_of(each.label), kind, spots, None, image))
+    return features
 
 
 def read_annotations(path: Path) -> list[Annotation]:

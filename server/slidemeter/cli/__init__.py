@@ -22,6 +22,7 @@ from slidemeter.cli import (
 )
 from slidemeter.errors import SlidemeterError, UsageError
 from slidemeter.tables import printable
+from slidemeter_client.arguments import Parser
 from slidemeter_client.errors import on_command_line
 
 NOT_SCORED = 1
@@ -40,7 +41,7 @@ class _Version(argparse.Action):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="slidemeter",
         description="Fast, reproducible scores from pathology slides. For research use only.",
         epilog="Exit status: 0 if every input was scored, 1 if one was not, 2 for a wrong call.",

@@ -5,7 +5,6 @@ import json
 import math
 from pathlib import Path
 
-from slidemeter.cli.study.shared import add_list
 from slidemeter.errors import UsageError
 from slidemeter.tables import printable
 
@@ -21,7 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--mitoses", type=Path, metavar="FILE", help="count marked mitotic figures in 2.37 mm²")
     add("--field", type=corner, metavar="X,Y", help="that field's top left corner, in pixels")
-    add_list(parser, "--classes", "NAME,...", "the marks that are mitotic figures")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -36,7 +34,12 @@ def run(options: argparse.Namespace) -> int:
     if options.field and options.roi:
         raise UsageError("give the field by --field or by --roi, not both")
     found = count_mitoses(
-        options.mitoses, options.mpp, options.image, options.field or options.roi, options.classes
+        options.mitoses,
+        options.mpp,
+        options.image,
+        options.field or options.roi,
+        options.classes,
+        options.roi_classes,
     )
     if options.out:
         target = options.out / f"{options.mitoses.stem}.mitoses.json"

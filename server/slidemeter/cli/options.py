@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from slidemeter.assays.options import Option, flag_of
 from slidemeter.assays.registry import ASSAYS, DEFAULT_ASSAY, options_of
 from slidemeter.errors import UsageError
-from slidemeter.tables import names_in
+from slidemeter.tables import classes_in, names_in
 
 if TYPE_CHECKING:
     from slidemeter.pipeline.settings import Settings
@@ -22,7 +22,14 @@ _OF_ASSAY = "of_assay_"
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_mpp_option(parser)
-    add("--roi", type=Path, metavar="FILE", help="QuPath GeoJSON: score each marked region")
+    add("--roi", type=Path, metavar="FILE", help="GeoJSON or XML: score each marked region")
+    add(
+        "--roi-classes",
+        type=classes_in,
+        default=[],
+        metavar="A,B",
+        help="the classes of those regions to score (default: the only one, or the tumour's)",
+    )
     add("--case", metavar="NAME", help="the inputs are crops of one tumour: give one result")
     add("--cutoffs", metavar="canine-mct|FILE", help="compare the result with cut-offs")
     add_export_option(parser)
@@ -132,6 +139,7 @@ def settings_of(options: argparse.Namespace) -> "Settings":
             if name.startswith(_OF_ASSAY) and value is not None
         },
         "exports": tuple(options.export),
+        "roi_classes": tuple(vars(options).get("roi_classes", ())),
         "triton": triton_target(options.triton, options.triton_tls, options.triton_ca_file),
     }
     return Settings(**{f.name: given[f.name] for f in fields(Settings) if f.name in given})

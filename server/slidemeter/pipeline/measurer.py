@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from slidemeter.annotations.outlines import rasterised, read_nuclei
-from slidemeter.annotations.regions import holds, placed, read_regions, united
+from slidemeter.annotations.regions import holds, placed, united
 from slidemeter.assays.nuclear_statistics import LARGEST_NUCLEUS_UM2
 from slidemeter.errors import InputError, ScaleError, UsageError
 from slidemeter.exports.pictures import Pictures
@@ -48,14 +48,18 @@ class Measurer:
     """Scores masks or outlines that a user supplies.
 
     `image` is the slide that was drawn on: it gives the scale, the edges and the pictures.
+    `classes` names the outlines' classes, or the masks' values, that are measured.
     """
 
-    def __init__(self, settings: Settings, image: Path | None, stratified: bool) -> None:
+    def __init__(
+        self, settings: Settings, image: Path | None, stratified: bool, classes: Sequence[str] = ()
+    ) -> None:
         if stratified and settings.roi:
             raise UsageError("--stratified takes the outlines as they are, without --roi")
         self.settings = settings
         self._image, self._is_stratified = image, stratified
-        self._marking = read_regions(settings.roi) if settings.roi else None
+        self._classes = tuple(dict.fromkeys(classes))
+        self._marking = settings.load_regions()
         self._cutoffs = settings.load_cutoffs("hand")
 
     def score(
@@ -68,6 +72,8 @@ class Measurer:
                 with builder.next_image(path) as writer:
                     builder.images.append(self._measure(path, writer, builder))
             provenance = provenance_of(self.settings, "outlines", self._cutoffs)
+            if self._classes:
+                provenance.settings["classes"] = printable(", ".join(self._classes))
             scope: Scope = "stratified" if self._is_stratified else "outlines"
             return builder.finish(provenance, scope, keep=[self._image] if self._image else [])
 
@@ -114,7 +120,7 @@ class Measurer:
 
     def _read_mask(self, path: Path, slide: Slide | None) -> _Drawing:
         """A mask is measured on its own pixels, which another grid would only blur."""
-        mask = read_mask(path)
+        mask = read_mask(path, self._classes)
         if slide and (slide.width, slide.height) != (mask.width, mask.height):
             raise InputError(
                 f"the mask is {mask.width} x {mask.height} px, and --image is "
@@ -127,18 +133,21 @@ class Measurer:
             raise ScaleError("the mask's pixels are not square; resample it")
         top, left, bottom, right = mask.shapes.boxes().T
         if ((bottom - top == mask.height) & (right - left == mask.width)).any():
-            raise InputError("one object spans the whole mask; its background must be zero")
+            raise InputError(
+                "one object spans the whole mask; its background must be zero, or else name the "
+                "nuclei's values with --classes"
+            )
         fits = _of_nuclear_size(mask.shapes.areas(), np.maximum(bottom - top, right - left), scale)
         size = mask.width, mask.height
         grid = ShapeGrid(*size, (1.0, 1.0), scale.x * scale.y)
         objects, oversized = measured(mask.shapes.where(fits), grid), int((~fits).sum())
-        return _Drawing(objects, mask.format, mask.reader, size, scale, grid, [], oversized)
+        return _Drawing(objects, mask.format, mask.reader, size, scale, grid, mask.notes, oversized)
 
     def _read_outlines(self, path: Path, slide: Slide | None) -> _Drawing:
-        drawn = read_nuclei(path)
+        drawn = read_nuclei(path, self._classes, self._image.name if self._image else None)
         scale = resolve_scale(slide.stated_scale if slide else None, self.settings.mpp)
         scale.require(FINEST_MPP, COARSEST_MPP, self.settings.assay)
-        origin = slide.bounds_origin if slide else (0, 0)
+        origin = slide.bounds_origin if slide and drawn.is_from_qupath else (0, 0)
         areas = (
             shapely.transform(drawn.areas, lambda xy: xy + origin) if any(origin) else drawn.areas
         )
@@ -155,7 +164,9 @@ class Measurer:
         notes = list(drawn.notes)
         if lost := int(fits.sum()) - len(kept):
             notes.append(f"{lost} outline(s) too small to hold a 0.25 µm pixel are left out.")
-        return _Drawing(objects, "GeoJSON", "Shapely", size, scale, grid, notes, int((~fits).sum()))
+        return _Drawing(
+            objects, drawn.format, "Shapely", size, scale, grid, notes, int((~fits).sum())
+        )
 
     def _extent(self, right: float, bottom: float) -> tuple[int, int]:
         """An image size that holds every outline and every region, with room to spare."""

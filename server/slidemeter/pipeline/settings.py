@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from slidemeter.annotations.regions import Marking, read_regions
 from slidemeter.assays.assay import Assay
 from slidemeter.assays.cutoffs import Outliner, cutoffs_path, load_cutoffs
 from slidemeter.assays.options import Option, check_choice, flag_of
@@ -35,6 +36,7 @@ class Settings:
     assay: str = DEFAULT_ASSAY
     mpp: float | None = None
     roi: Path | None = None
+    roi_classes: tuple[str, ...] = ()
     cutoffs: str | None = None
     options: Mapping[str, str] = field(default_factory=dict, hash=False)
     models: tuple[Path, ...] = ()
@@ -63,6 +65,8 @@ class Settings:
             check_choice(f"for {assay.name}, --export", export, exports_of(assay))
         if self.cutoffs and not assay.cutoff_rules:
             raise UsageError(f"the assay {assay.name} takes no --cutoffs")
+        if self.roi_classes and not self.roi:
+            raise UsageError("--roi-classes chooses among the regions of --roi, which is not given")
         self._check_options(assay)
         self._check_colour(assay)
 
@@ -125,6 +129,9 @@ class Settings:
     def thread_count(self) -> int:
         per_core = 2 if self.triton else 1  # with Triton, a thread mostly waits for its call
         return self.threads or per_core * min(usable_cores(), MOST_DEFAULT_THREADS)
+
+    def load_regions(self) -> Marking | None:
+        return read_regions(self.roi, self.roi_classes) if self.roi else None
 
     def load_cutoffs(self, outliner: Outliner) -> Cutoffs | None:
         return load_cutoffs(self.cutoffs, ASSAYS[self.assay], outliner) if self.cutoffs else None

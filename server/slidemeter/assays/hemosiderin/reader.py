@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from slidemeter.annotations.features import same_image
 from slidemeter.annotations.point_files import Mark
 from slidemeter.annotations.reader_points import (
     UNGRADED,
     ReaderFile,
     grade_of,
     read_marks,
-    same_image,
 )
 from slidemeter.errors import InputError, UsageError
 from slidemeter.tables import printable
