@@ -35,12 +35,14 @@ JOB_STATE_FAILED: JobState
 JOB_STATE_CANCELLED: JobState
 
 class StartUploadRequest(_message.Message):
-    __slots__ = ("idempotency_key", "files")
+    __slots__ = ("idempotency_key", "files", "lost_job_id")
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
     FILES_FIELD_NUMBER: _ClassVar[int]
+    LOST_JOB_ID_FIELD_NUMBER: _ClassVar[int]
     idempotency_key: str
     files: _containers.RepeatedCompositeFieldContainer[File]
-    def __init__(self, idempotency_key: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ...) -> None: ...
+    lost_job_id: str
+    def __init__(self, idempotency_key: _Optional[str] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., lost_job_id: _Optional[str] = ...) -> None: ...
 
 class File(_message.Message):
     __slots__ = ("path", "size_bytes")
@@ -69,7 +71,7 @@ class Chunk(_message.Message):
     def __init__(self, idempotency_key: _Optional[str] = ..., file_index: _Optional[int] = ..., offset_bytes: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class JobOptions(_message.Message):
-    __slots__ = ("assay", "mpp", "cutoffs", "exports", "case_name", "priority", "accession", "slide_id", "case_id", "trial")
+    __slots__ = ("assay", "mpp", "cutoffs", "exports", "case_name", "priority", "accession", "slide_id", "case_id", "trial", "mpp_is_fallback")
     ASSAY_FIELD_NUMBER: _ClassVar[int]
     MPP_FIELD_NUMBER: _ClassVar[int]
     CUTOFFS_FIELD_NUMBER: _ClassVar[int]
@@ -80,6 +82,7 @@ class JobOptions(_message.Message):
     SLIDE_ID_FIELD_NUMBER: _ClassVar[int]
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
     TRIAL_FIELD_NUMBER: _ClassVar[int]
+    MPP_IS_FALLBACK_FIELD_NUMBER: _ClassVar[int]
     assay: str
     mpp: float
     cutoffs: str
@@ -90,10 +93,11 @@ class JobOptions(_message.Message):
     slide_id: str
     case_id: str
     trial: bool
-    def __init__(self, assay: _Optional[str] = ..., mpp: _Optional[float] = ..., cutoffs: _Optional[str] = ..., exports: _Optional[_Iterable[str]] = ..., case_name: _Optional[str] = ..., priority: _Optional[_Union[Priority, str]] = ..., accession: _Optional[str] = ..., slide_id: _Optional[str] = ..., case_id: _Optional[str] = ..., trial: _Optional[bool] = ...) -> None: ...
+    mpp_is_fallback: bool
+    def __init__(self, assay: _Optional[str] = ..., mpp: _Optional[float] = ..., cutoffs: _Optional[str] = ..., exports: _Optional[_Iterable[str]] = ..., case_name: _Optional[str] = ..., priority: _Optional[_Union[Priority, str]] = ..., accession: _Optional[str] = ..., slide_id: _Optional[str] = ..., case_id: _Optional[str] = ..., trial: _Optional[bool] = ..., mpp_is_fallback: _Optional[bool] = ...) -> None: ...
 
 class SubmitJobRequest(_message.Message):
-    __slots__ = ("idempotency_key", "sha256", "inputs", "options", "regions_geojson", "validate_only", "reader_points")
+    __slots__ = ("idempotency_key", "sha256", "inputs", "options", "regions_geojson", "validate_only", "reader_points", "dicom_head")
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
     SHA256_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
@@ -101,6 +105,7 @@ class SubmitJobRequest(_message.Message):
     REGIONS_GEOJSON_FIELD_NUMBER: _ClassVar[int]
     VALIDATE_ONLY_FIELD_NUMBER: _ClassVar[int]
     READER_POINTS_FIELD_NUMBER: _ClassVar[int]
+    DICOM_HEAD_FIELD_NUMBER: _ClassVar[int]
     idempotency_key: str
     sha256: _containers.RepeatedScalarFieldContainer[str]
     inputs: _containers.RepeatedScalarFieldContainer[str]
@@ -108,16 +113,57 @@ class SubmitJobRequest(_message.Message):
     regions_geojson: str
     validate_only: bool
     reader_points: str
-    def __init__(self, idempotency_key: _Optional[str] = ..., sha256: _Optional[_Iterable[str]] = ..., inputs: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[JobOptions, _Mapping]] = ..., regions_geojson: _Optional[str] = ..., validate_only: _Optional[bool] = ..., reader_points: _Optional[str] = ...) -> None: ...
+    dicom_head: bytes
+    def __init__(self, idempotency_key: _Optional[str] = ..., sha256: _Optional[_Iterable[str]] = ..., inputs: _Optional[_Iterable[str]] = ..., options: _Optional[_Union[JobOptions, _Mapping]] = ..., regions_geojson: _Optional[str] = ..., validate_only: _Optional[bool] = ..., reader_points: _Optional[str] = ..., dicom_head: _Optional[bytes] = ...) -> None: ...
 
 class JobName(_message.Message):
-    __slots__ = ("job_id",)
+    __slots__ = ("job_id", "revision", "without_files")
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    WITHOUT_FILES_FIELD_NUMBER: _ClassVar[int]
     job_id: str
-    def __init__(self, job_id: _Optional[str] = ...) -> None: ...
+    revision: int
+    without_files: bool
+    def __init__(self, job_id: _Optional[str] = ..., revision: _Optional[int] = ..., without_files: _Optional[bool] = ...) -> None: ...
+
+class CheckJobsRequest(_message.Message):
+    __slots__ = ("job_ids",)
+    JOB_IDS_FIELD_NUMBER: _ClassVar[int]
+    job_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, job_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class CheckedJobs(_message.Message):
+    __slots__ = ("jobs", "restores")
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    RESTORES_FIELD_NUMBER: _ClassVar[int]
+    jobs: _containers.RepeatedCompositeFieldContainer[Job]
+    restores: _containers.RepeatedCompositeFieldContainer[Restore]
+    def __init__(self, jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ..., restores: _Optional[_Iterable[_Union[Restore, _Mapping]]] = ...) -> None: ...
+
+class Restore(_message.Message):
+    __slots__ = ("backup_time", "restore_time")
+    BACKUP_TIME_FIELD_NUMBER: _ClassVar[int]
+    RESTORE_TIME_FIELD_NUMBER: _ClassVar[int]
+    backup_time: _timestamp_pb2.Timestamp
+    restore_time: _timestamp_pb2.Timestamp
+    def __init__(self, backup_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., restore_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+
+class RenamedScan(_message.Message):
+    __slots__ = ("job_id", "idempotency_key", "name", "accession", "slide_id")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ACCESSION_FIELD_NUMBER: _ClassVar[int]
+    SLIDE_ID_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    idempotency_key: str
+    name: str
+    accession: str
+    slide_id: str
+    def __init__(self, job_id: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., name: _Optional[str] = ..., accession: _Optional[str] = ..., slide_id: _Optional[str] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("job_id", "state", "name", "options", "scored", "reason", "tiles_done", "tiles_total", "submit_time", "end_time")
+    __slots__ = ("job_id", "state", "name", "options", "scored", "reason", "tiles_done", "tiles_total", "submit_time", "end_time", "revision", "stage", "signed_by", "superseded_by", "rescan_of")
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -128,6 +174,11 @@ class Job(_message.Message):
     TILES_TOTAL_FIELD_NUMBER: _ClassVar[int]
     SUBMIT_TIME_FIELD_NUMBER: _ClassVar[int]
     END_TIME_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    STAGE_FIELD_NUMBER: _ClassVar[int]
+    SIGNED_BY_FIELD_NUMBER: _ClassVar[int]
+    SUPERSEDED_BY_FIELD_NUMBER: _ClassVar[int]
+    RESCAN_OF_FIELD_NUMBER: _ClassVar[int]
     job_id: str
     state: JobState
     name: str
@@ -138,10 +189,15 @@ class Job(_message.Message):
     tiles_total: int
     submit_time: _timestamp_pb2.Timestamp
     end_time: _timestamp_pb2.Timestamp
-    def __init__(self, job_id: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., name: _Optional[str] = ..., options: _Optional[_Union[JobOptions, _Mapping]] = ..., scored: _Optional[bool] = ..., reason: _Optional[str] = ..., tiles_done: _Optional[int] = ..., tiles_total: _Optional[int] = ..., submit_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    revision: int
+    stage: str
+    signed_by: str
+    superseded_by: str
+    rescan_of: str
+    def __init__(self, job_id: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., name: _Optional[str] = ..., options: _Optional[_Union[JobOptions, _Mapping]] = ..., scored: _Optional[bool] = ..., reason: _Optional[str] = ..., tiles_done: _Optional[int] = ..., tiles_total: _Optional[int] = ..., submit_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., revision: _Optional[int] = ..., stage: _Optional[str] = ..., signed_by: _Optional[str] = ..., superseded_by: _Optional[str] = ..., rescan_of: _Optional[str] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("json", "scores", "files", "scope_text", "findings")
+    __slots__ = ("json", "scores", "files", "scope_text", "findings", "standing_text", "edition")
     class ScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -154,12 +210,16 @@ class Result(_message.Message):
     FILES_FIELD_NUMBER: _ClassVar[int]
     SCOPE_TEXT_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    STANDING_TEXT_FIELD_NUMBER: _ClassVar[int]
+    EDITION_FIELD_NUMBER: _ClassVar[int]
     json: str
     scores: _containers.ScalarMap[str, float]
     files: _containers.RepeatedCompositeFieldContainer[File]
     scope_text: str
     findings: _containers.RepeatedCompositeFieldContainer[Finding]
-    def __init__(self, json: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., scope_text: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ...) -> None: ...
+    standing_text: str
+    edition: str
+    def __init__(self, json: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., scope_text: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., standing_text: _Optional[str] = ..., edition: _Optional[str] = ...) -> None: ...
 
 class Finding(_message.Message):
     __slots__ = ("code", "label", "text", "number", "unit", "caveat", "role", "basis")
@@ -182,14 +242,16 @@ class Finding(_message.Message):
     def __init__(self, code: _Optional[str] = ..., label: _Optional[str] = ..., text: _Optional[str] = ..., number: _Optional[float] = ..., unit: _Optional[str] = ..., caveat: _Optional[str] = ..., role: _Optional[str] = ..., basis: _Optional[str] = ...) -> None: ...
 
 class DownloadFileRequest(_message.Message):
-    __slots__ = ("job_id", "path", "offset_bytes")
+    __slots__ = ("job_id", "path", "offset_bytes", "edition")
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
     PATH_FIELD_NUMBER: _ClassVar[int]
     OFFSET_BYTES_FIELD_NUMBER: _ClassVar[int]
+    EDITION_FIELD_NUMBER: _ClassVar[int]
     job_id: str
     path: str
     offset_bytes: int
-    def __init__(self, job_id: _Optional[str] = ..., path: _Optional[str] = ..., offset_bytes: _Optional[int] = ...) -> None: ...
+    edition: str
+    def __init__(self, job_id: _Optional[str] = ..., path: _Optional[str] = ..., offset_bytes: _Optional[int] = ..., edition: _Optional[str] = ...) -> None: ...
 
 class FilePiece(_message.Message):
     __slots__ = ("data",)

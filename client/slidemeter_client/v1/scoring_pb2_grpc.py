@@ -59,6 +59,16 @@ class ScoringStub:
                 request_serializer=slidemeter__client_dot_v1_dot_scoring__pb2.JobName.SerializeToString,
                 response_deserializer=slidemeter__client_dot_v1_dot_scoring__pb2.Job.FromString,
                 _registered_method=True)
+        self.CheckJobs = channel.unary_unary(
+                '/slidemeter.v1.Scoring/CheckJobs',
+                request_serializer=slidemeter__client_dot_v1_dot_scoring__pb2.CheckJobsRequest.SerializeToString,
+                response_deserializer=slidemeter__client_dot_v1_dot_scoring__pb2.CheckedJobs.FromString,
+                _registered_method=True)
+        self.ReportRenamed = channel.unary_unary(
+                '/slidemeter.v1.Scoring/ReportRenamed',
+                request_serializer=slidemeter__client_dot_v1_dot_scoring__pb2.RenamedScan.SerializeToString,
+                response_deserializer=slidemeter__client_dot_v1_dot_scoring__pb2.Job.FromString,
+                _registered_method=True)
         self.GetResult = channel.unary_unary(
                 '/slidemeter.v1.Scoring/GetResult',
                 request_serializer=slidemeter__client_dot_v1_dot_scoring__pb2.JobName.SerializeToString,
@@ -128,8 +138,24 @@ class ScoringServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CheckJobs(self, request, context):
+        """Those of these jobs that the server has. It is how a watcher learns of reviews and restores.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReportRenamed(self, request, context):
+        """Tells that a job's scan now has another name. Other identifiers than the job's are shown to
+        the reviewers as a conflict. The answer is the job that has the scan now, which may be a
+        correction of the named one, or NOT_FOUND if all of its jobs are withdrawn.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetResult(self, request, context):
-        """For a job that is DONE.
+        """The latest revision of a job that is DONE. A withdrawn job gives only a named revision.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -196,6 +222,16 @@ def add_ScoringServicer_to_server(servicer, server):
             'WatchJob': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchJob,
                     request_deserializer=slidemeter__client_dot_v1_dot_scoring__pb2.JobName.FromString,
+                    response_serializer=slidemeter__client_dot_v1_dot_scoring__pb2.Job.SerializeToString,
+            ),
+            'CheckJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckJobs,
+                    request_deserializer=slidemeter__client_dot_v1_dot_scoring__pb2.CheckJobsRequest.FromString,
+                    response_serializer=slidemeter__client_dot_v1_dot_scoring__pb2.CheckedJobs.SerializeToString,
+            ),
+            'ReportRenamed': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportRenamed,
+                    request_deserializer=slidemeter__client_dot_v1_dot_scoring__pb2.RenamedScan.FromString,
                     response_serializer=slidemeter__client_dot_v1_dot_scoring__pb2.Job.SerializeToString,
             ),
             'GetResult': grpc.unary_unary_rpc_method_handler(
@@ -363,6 +399,60 @@ class Scoring:
             target,
             '/slidemeter.v1.Scoring/WatchJob',
             slidemeter__client_dot_v1_dot_scoring__pb2.JobName.SerializeToString,
+            slidemeter__client_dot_v1_dot_scoring__pb2.Job.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/slidemeter.v1.Scoring/CheckJobs',
+            slidemeter__client_dot_v1_dot_scoring__pb2.CheckJobsRequest.SerializeToString,
+            slidemeter__client_dot_v1_dot_scoring__pb2.CheckedJobs.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportRenamed(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/slidemeter.v1.Scoring/ReportRenamed',
+            slidemeter__client_dot_v1_dot_scoring__pb2.RenamedScan.SerializeToString,
             slidemeter__client_dot_v1_dot_scoring__pb2.Job.FromString,
             options,
             channel_credentials,

@@ -11,6 +11,7 @@ from slidemeter.errors import UsageError
 from slidemeter.files import sync
 
 DATABASE_FILE = "jobs.sqlite"
+BACKUP_FILE = "backup.sqlite"
 FIRST_SCHEMA = 3
 # The first makes a store of `FIRST_SCHEMA`. Each later one raises the schema by one.
 MIGRATIONS = (
@@ -109,7 +110,11 @@ MIGRATIONS = (
     ALTER TABLE jobs ADD COLUMN is_removed INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE jobs ADD COLUMN is_restored INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE jobs ADD COLUMN note TEXT NOT NULL DEFAULT '';
+    ALTER TABLE jobs ADD COLUMN scan TEXT;
+    UPDATE jobs SET scan = id;
+    CREATE INDEX jobs_by_scan ON jobs (scan);
     CREATE INDEX jobs_by_rescan ON jobs (rescan_of);
+    CREATE TABLE restores (backed_up REAL NOT NULL, restored REAL);
     UPDATE jobs SET accession = trim(accession);
     UPDATE jobs SET withdrawn = 'more of the slide arrived, and was scored as another job'
         WHERE superseded_by IS NOT NULL;
@@ -136,6 +141,10 @@ class Database:
     def __init__(self, folder: Path) -> None:
         path = folder / DATABASE_FILE
         self._write_lock, self._read_lock = threading.Lock(), threading.Lock()
+        if (folder / BACKUP_FILE).exists():
+            raise UsageError(
+                f"{folder} is a backup; `slidemeter restore` makes a data folder of it"
+            )
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not path.exists():

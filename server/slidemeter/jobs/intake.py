@@ -11,6 +11,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
@@ -20,7 +21,13 @@ from slidemeter.annotations.regions import read_regions
 from slidemeter.assays.registry import DEFAULT_ASSAY
 from slidemeter.errors import UsageError
 from slidemeter.files import sync, sync_tree
-from slidemeter.jobs.identity import check_one_series, checked_text, identified
+from slidemeter.jobs.identity import (
+    check_header,
+    check_one_series,
+    checked_identifier,
+    checked_text,
+    identified,
+)
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.metrics import Metrics
 from slidemeter.jobs.refusal import RefusalError
@@ -31,7 +38,7 @@ from slidemeter.jobs.request import (
     JobRequest,
     ScoringConfig,
 )
-from slidemeter.jobs.store import UPLOADING, DeclaredFile, Job, Sequel, Store
+from slidemeter.jobs.store import UPLOADING, Conflict, DeclaredFile, Job, Sequel, Store
 from slidemeter.jobs.tokens import Token
 from slidemeter.jobs.uploads import OTHER_CONTENT, Uploads
 from slidemeter.slides import slide_name
@@ -67,10 +74,16 @@ class Intake:
         self._check_open()
         return check_request(request, self._scoring, regions)
 
-    def start_upload(self, token: Token, key: str, files: Sequence[DeclaredFile]) -> list[int]:
+    def check_header(self, request: JobRequest, head: bytes) -> None:
+        """Refuse a request that the first bytes of its slide contradict."""
+        check_header(request, head)
+
+    def start_upload(
+        self, token: Token, key: str, files: Sequence[DeclaredFile], lost_id: str = ""
+    ) -> list[int]:
         """Open or resume an upload. Returns how much of each file has arrived."""
         self._check_open()
-        return self.uploads.start(token.id, key, files)
+        return self.uploads.start(token.id, key, files, lost_id)
 
     def add_chunk(self, token: Token, key: str, index: int, offset: int, data: bytes) -> Job:
         self._check_open()
@@ -152,12 +165,28 @@ class Intake:
         if not (wrong := job.request.accession.strip()):
             return give_accession(self._store, job, accession)
         accession = _checked_accession(accession)
-        if accession == wrong:
+        if accession == wrong and slide_id in (None, job.slide):
             raise UsageError(f"the job has the accession number {wrong} already")
         slide_id = job.request.slide_id if slide_id is None else slide_id
         request = replace(job.request, accession=accession, slide_id=slide_id, patient_id="")
-        note = f"{by} corrected the accession number, which was {wrong}."
+        note = f"{by} corrected the identifiers, which were accession {wrong}, slide {job.slide}."
         return self._follow(request, Sequel(job, note, keeps_result=True))
+
+    def note_other_name(self, job: Job, name: str, accession: str, slide_id: str) -> Job | None:
+        """Hear that a job's files now go by other identifiers, which only a reviewer may adopt.
+
+        Returns the job that has these files now, or None if every such job is withdrawn.
+        """
+        accession = checked_identifier("accession", accession).strip()
+        slide_id = checked_identifier("slide_id", slide_id).strip()
+        conflict = Conflict(checked_text("name", name), accession, slide_id, time.time())
+        jobs = self._store.of_scan(job)
+        for each in jobs:
+            own = each.request.accession.strip(), each.slide
+            if accession and (accession, slide_id or each.slide) != own:
+                self._store.add_conflict(each, conflict)
+                _log.warning("job %s: conflict: its scan now has other identifiers", each.id)
+        return jobs[-1] if jobs else None
 
     def score_again(
         self,
@@ -207,8 +236,10 @@ def check_request(request: JobRequest, scoring: ScoringConfig, regions: str = ""
 
     `regions` is GeoJSON. Raises `UsageError`.
     """
-    for name in ("cutoffs", "case_name", "accession", "slide_id", "case_id"):
+    for name in ("cutoffs", "case_name"):
         checked_text(name, getattr(request, name))
+    for name in ("accession", "slide_id", "case_id"):
+        checked_identifier(name, getattr(request, name))
     if request.priority not in PRIORITIES:
         raise UsageError(f"the priority must be one of: {', '.join(PRIORITIES)}")
     if request.trial and request.accession:
@@ -234,7 +265,7 @@ def give_accession(store: Store, job: Job, accession: str) -> Job:
 
 
 def _checked_accession(accession: str) -> str:
-    if not (accession := checked_text("an accession number", accession.strip())):
+    if not (accession := checked_identifier("an accession number", accession.strip())):
         raise UsageError("an accession number must be printable text, and not empty")
     return accession
 

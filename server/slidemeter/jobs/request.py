@@ -22,6 +22,7 @@ class JobRequest:
     """What to score, and whose slide it is. `inputs` and `reader` are paths within the upload.
 
     `mpp_is_fallback` says that `mpp` is only for a file without a plausible scale of its own.
+    `series` is a hash of a DICOM slide's series UID.
     """
 
     assay: str
@@ -39,6 +40,7 @@ class JobRequest:
     patient_id: str = ""
     trial: bool = False
     mpp_is_fallback: bool = False
+    series: str = ""
 
     @property
     def option_files(self) -> dict[str, str]:

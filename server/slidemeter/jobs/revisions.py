@@ -10,7 +10,7 @@ from slidemeter.jobs.standing import NO_SCORE as NO_SCORE
 from slidemeter.jobs.standing import SIGN_OFF as SIGN_OFF
 from slidemeter.jobs.standing import SIGNATURES, StandingRules
 from slidemeter.jobs.store import DELETING, DONE, Job
-from slidemeter.results.record import Record
+from slidemeter.results.record import SCORED, Record
 
 _LAST_ACTION = "(SELECT action FROM revisions WHERE job = jobs.id ORDER BY number DESC LIMIT 1)"
 
@@ -80,6 +80,19 @@ class Revisions:
         if (revision := Revision(*rows[0][:-1])).is_signed:
             return Standing(number, revision, rows[0]["stage"] or FINAL, None)
         return Standing(number, None, PRELIMINARY, None)
+
+    def shortfall(self, job: Job, number: int) -> str | None:
+        """Why a revision of a job that is done has not scored everything, if so."""
+        if not number:
+            return job.reason
+        ((is_scored, reason),) = self._database.read(
+            "SELECT json_extract(document, '$.status') = ?, json_extract(document, '$.reason') "
+            "FROM revisions WHERE job = ? AND number = ?",
+            [SCORED, job.id, number],
+        )
+        if not is_scored:
+            return f"not evaluable: {reason}"
+        return Record.from_json(self.result(job.id, number)).shortfall if job.reason else None
 
     def changes(self, job: Job) -> list[object]:
         query = "SELECT change FROM revisions WHERE job = ? ORDER BY number"

@@ -17,7 +17,9 @@ RESCANNED = "a later job of the same slide replaces it"
 # Conditions and values on `jobs`.
 WAS_SIGNED = f"EXISTS (SELECT 1 FROM revisions WHERE job = jobs.id AND action IN {SIGNATURES})"
 _SLIDE = "ifnull(nullif(trim(json_extract(request, '$.slide_id')), ''), trim(name))"
-_IDENTITY = f"accession, {_SLIDE}, json_extract(request, '$.assay')"
+_SERIES = "nullif(json_extract(request, '$.series'), '')"
+# Without an accession number, only a DICOM series is known for the same slide.
+_IDENTITY = f"accession, iif(accession = '', {_SERIES}, {_SLIDE}), json_extract(request, '$.assay')"
 
 
 class StandingRules:
@@ -31,7 +33,8 @@ class StandingRules:
         return database.execute(
             f"SELECT id, {WAS_SIGNED} AS was_signed FROM jobs WHERE withdrawn IS NULL "
             f"AND state != 'deleting' AND ({_IDENTITY}) = "
-            f"(SELECT {_IDENTITY} FROM jobs WHERE id = ? AND accession != '') "
+            f"(SELECT {_IDENTITY} FROM jobs WHERE id = ? "
+            f"AND (accession != '' OR {_SERIES} NOTNULL)) "
             "ORDER BY state != 'cancelled', serial",
             [job_id],
         ).fetchall()

@@ -4,6 +4,7 @@ uploading -> queued <-> running -> done | failed | cancelled -> deleting
 """
 
 import json
+import re
 import shutil
 import sqlite3
 import time
@@ -57,7 +58,8 @@ class Job:
     `withdrawn` is why its result no longer stands, and `superseded_by` is the job that took over.
     That may still be an upload, which `Store.get` does not find. `rescan_of` is the signed job
     that stands until this one is signed. Of a job that `is_restored`, a destination may have
-    messages that the store knows nothing of. `note` says how it came from an earlier job.
+    messages that the store knows nothing of. `note` says how it came from an earlier job,
+    and `scan` is the id of the first job that had its files.
     """
 
     id: str
@@ -82,6 +84,7 @@ class Job:
     is_removed: bool
     is_restored: bool
     note: str
+    scan: str
 
     @property
     def slide(self) -> str:
@@ -92,11 +95,13 @@ class Sequel(NamedTuple):
     """How a new job follows an `earlier` one of the same files.
 
     One that `keeps_result` takes over the result and its revisions, under other identifiers.
+    One that `is_beside` the earlier job, with another assay, leaves it standing.
     """
 
     earlier: Job
     note: str
     keeps_result: bool = False
+    is_beside: bool = False
 
 
 class Store:
@@ -178,6 +183,16 @@ class Store:
         """The job that will supersede this one when it is signed."""
         return next(iter(self._where("rescan_of = ? AND state != ?", job.id, DELETING)), None)
 
+    def of_scan(self, job: Job) -> list[Job]:
+        """The jobs of the same files that are not withdrawn, oldest first."""
+        query = "scan = ? AND withdrawn IS NULL AND state NOT IN (?, ?) ORDER BY serial"
+        return self._where(query, job.scan, UPLOADING, DELETING)
+
+    def restores(self) -> list[tuple[float, float]]:
+        """For each restore, the times between which what was submitted is lost."""
+        rows = self._database.read("SELECT backed_up, restored FROM restores WHERE restored")
+        return [(backed_up, restored) for backed_up, restored in rows]
+
     def conflicts(self, job: Job) -> list[Conflict]:
         query = f"SELECT {', '.join(Conflict._fields)} FROM conflicts WHERE job = ?"
         return [Conflict(*row) for row in self._database.read(query, [job.id])]
@@ -189,19 +204,26 @@ class Store:
         self._database.change("DELETE FROM conflicts WHERE job = ?", [job.id])
 
     def open_upload(
-        self, token: int, key: str, files: Sequence[DeclaredFile], max_open: int
+        self, token: int, key: str, files: Sequence[DeclaredFile], max_open: int, lost_id: str = ""
     ) -> Job:
+        """Open an upload. One that a restore lost gets its id again, which destinations know."""
         with self._database.transaction() as database:
             query = "SELECT count(*) FROM jobs WHERE state = ? AND token = ?"
             if database.execute(query, [UPLOADING, token]).fetchone()[0] >= max_open:
                 message = f"this token has {max_open} unfinished uploads, which is the limit"
                 raise RefusalError("RESOURCE_EXHAUSTED", message)
             size_bytes = sum(file.size_bytes for file in files)
-            job_id = uuid.uuid4().hex
+            is_lost = "SELECT 1 FROM restores WHERE ? NOT IN (SELECT id FROM jobs)"
+            if lost_id and not (
+                re.fullmatch("[0-9a-f]{32}", lost_id)
+                and database.execute(is_lost, [lost_id]).fetchone()
+            ):
+                raise RefusalError("ALREADY_EXISTS", "no restore has lost a job of that id")
+            job_id = lost_id or uuid.uuid4().hex
             database.execute(
-                "INSERT INTO jobs (id, token, key, state, size_bytes, changed) "
-                "VALUES (?, ?, ?, ?, ?, ?)",
-                [job_id, token, key, UPLOADING, size_bytes, time.time()],
+                "INSERT INTO jobs (id, scan, token, key, state, size_bytes, changed, is_restored) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                [job_id, job_id, token, key, UPLOADING, size_bytes, time.time(), bool(lost_id)],
             )
             listed = ((job_id, index, *file) for index, file in enumerate(files))
             database.executemany("INSERT INTO files VALUES (?, ?, ?, ?)", listed)
@@ -347,16 +369,18 @@ class Store:
         earlier = _reread(database, sequel.earlier.id)
         if earlier.superseded_by or earlier.is_removed:
             raise RefusalError("FAILED_PRECONDITION", f"the job is withdrawn: {earlier.withdrawn}")
-        changes = {"note": sequel.note, "size_bytes": earlier.size_bytes}
+        changes = {"note": sequel.note, "scan": earlier.scan, "size_bytes": earlier.size_bytes}
         database.execute(*_update(changes, "id = ?", job.id))
         database.execute(
             "INSERT INTO dicom_instances SELECT ?, uid, series, width_px, size_bytes, sha256 "
             "FROM dicom_instances WHERE job = ?",
             [job.id, earlier.id],
         )
+        if sequel.is_beside:
+            return
         if sequel.keeps_result:
             self._copy_result(database, sequel.earlier, job)
-            self.supersede(database, earlier, job, "the slide has another accession number")
+            self.supersede(database, earlier, job, "the slide belongs under other identifiers")
         elif earlier.withdrawn or not self.is_signed(earlier):
             self.supersede(database, earlier, job, "the slide is scored again, as another job")
         elif earlier.request.assay == job.request.assay:

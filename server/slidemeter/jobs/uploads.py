@@ -48,7 +48,9 @@ class Uploads:
         self._locks: WeakValueDictionary[object, threading.Semaphore] = WeakValueDictionary()
         self._locks_lock = threading.Lock()
 
-    def start(self, token: int, key: str, files: Sequence[DeclaredFile]) -> list[int]:
+    def start(
+        self, token: int, key: str, files: Sequence[DeclaredFile], lost_id: str = ""
+    ) -> list[int]:
         """Open or resume an upload. Returns how much of each file has arrived."""
         self._check_declaration(key, files)
         with self._exclusive(token, key) as job:
@@ -60,7 +62,7 @@ class Uploads:
                 return self.received(job)
             self._store.check_room(self._limits.max_queued_jobs)
             self._check_disk(sum(file.size_bytes for file in files))
-            self._store.open_upload(token, key, files, self._limits.max_open_uploads)
+            self._store.open_upload(token, key, files, self._limits.max_open_uploads, lost_id)
             return [0] * len(files)
 
     def received(self, job: Job) -> list[int]:

@@ -151,6 +151,35 @@ class Review(Struct, frozen=True):
     state: Literal["in_review", "signed"]
 
 
+class StandingRecord(Struct, frozen=True, kw_only=True):
+    """Whose result a server gave out, and what it counted for at that time.
+
+    `why_not` is why it is not its slide's standing result. `note` says how the job came from an
+    earlier one, as by a corrected accession number.
+    """
+
+    job_id: str
+    accession: str
+    slide_id: str
+    revision: int
+    latest_revision: int
+    stage: Literal["preliminary", "final", "corrected", "withdrawn"]
+    signed_by: str | None
+    signed_time: str | None
+    why_not: str | None
+    note: str = ""
+
+    @property
+    def text(self) -> str:
+        """The stage, the signature and any reason, in sentences."""
+        which = f"revision {self.revision}" if self.revision else "revision 0, the original"
+        signed = f"signed by {self.signed_by} at {self.signed_time}"
+        if not self.signed_by:
+            signed = "not signed by a pathologist"
+        caution = f" It does not stand: {self.why_not}." if self.why_not else ""
+        return f"{self.stage.capitalize()}: {which}, {signed}.{caution}"
+
+
 class Record(Struct, frozen=True, kw_only=True):
     """The content of `result.json`.
 
@@ -176,6 +205,9 @@ class Record(Struct, frozen=True, kw_only=True):
     provenance: Provenance
     timing: dict[str, float] = {}
     review: Review | None = None
+    standing: StandingRecord | None = None
+    # What Slidemeter wrote in the folder. A rerun removes nothing else.
+    files: list[str] = []
 
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> "Record":
@@ -199,7 +231,7 @@ class Record(Struct, frozen=True, kw_only=True):
             elif key == "notes":
                 written["notes"] = [note.text for note in self.notes]
                 written["note_codes"] = [note.code for note in self.notes]
-            elif key != "review" or value:
+            elif key not in ("review", "standing", "files") or value:
                 written[key] = value
         return written
 
