@@ -6,11 +6,13 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 
 from slidemeter.jobs.dispatcher import wait_for_event
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import ScoringConfig
+from slidemeter.jobs.revisions import Revisions
 from slidemeter.jobs.store import ENDED, DeclaredFile, Job
 from slidemeter.jobs.tokens import ADMIN, SCANNER, Token
 from slidemeter.service.backend import Backend
@@ -28,12 +30,13 @@ class Scoring:
     def __init__(self, backend: Backend, scoring: ScoringConfig) -> None:
         self._store, self._intake = backend.store, backend.intake
         self._dispatcher, self._metrics = backend.dispatcher, backend.metrics
+        self._revisions = Revisions(backend.database, backend.store.outbox)
         self._catalogue = translation.catalogue(scoring)
 
     async def StartUpload(self, request: messages.StartUploadRequest, _: object) -> messages.Upload:
         files = [DeclaredFile(file.path, file.size_bytes) for file in request.files]
-        key = request.idempotency_key
-        received = await asyncio.to_thread(self._intake.start_upload, caller(), key, files)
+        upload = caller(), request.idempotency_key, files, request.lost_job_id
+        received = await asyncio.to_thread(self._intake.start_upload, *upload)
         return messages.Upload(received_bytes=received)
 
     async def SendChunks(self, chunks: AsyncIterator[messages.Chunk], _: object) -> messages.Upload:
@@ -60,6 +63,7 @@ class Scoring:
         asked, regions = translation.job_request(request), request.regions_geojson
         if request.validate_only:
             await asyncio.to_thread(self._intake.check, asked, regions)
+            await asyncio.to_thread(self._intake.check_header, asked, request.dicom_head)
             return messages.Job()
         submission = caller(), request.idempotency_key, asked, regions, request.sha256
         return self._message(await asyncio.to_thread(self._intake.submit_upload, *submission))
@@ -77,6 +81,28 @@ class Scoring:
                 if job.state in ENDED:
                     return
                 await wait_for_event(change, 5)
+
+    async def CheckJobs(
+        self, request: messages.CheckJobsRequest, _: object
+    ) -> messages.CheckedJobs:
+        def checked(token: Token) -> messages.CheckedJobs:
+            answer = messages.CheckedJobs(restores=translation.restores(self._store.restores()))
+            for job_id in request.job_ids:
+                with suppress(RefusalError):
+                    answer.jobs.append(self._message(self._store.visible(job_id, token)))
+            return answer
+
+        if len(request.job_ids) > MAX_PAGE:
+            raise RefusalError("INVALID_ARGUMENT", f"name at most {MAX_PAGE:,} jobs")
+        return await asyncio.to_thread(checked, caller())
+
+    async def ReportRenamed(self, request: messages.RenamedScan, _: object) -> messages.Job:
+        keyed = self._store.by_key(caller().id, request.idempotency_key)
+        job = self._visible(request.job_id or (keyed.id if keyed else ""))
+        other = request.name, request.accession, request.slide_id
+        if not (holder := await asyncio.to_thread(self._intake.note_other_name, job, *other)):
+            raise RefusalError("NOT_FOUND", "every job of this scan is withdrawn")
+        return self._message(holder)
 
     async def GetResult(self, name: messages.JobName, _: object) -> messages.Result:
         return await asyncio.to_thread(translation.result_message, self._result(name.job_id))
@@ -143,4 +169,4 @@ class Scoring:
         return self._store.result_folder(self._visible(job_id))
 
     def _message(self, job: Job) -> messages.Job:
-        return translation.job_message(job, self._dispatcher.progress.get(job.id))
+        return translation.job_message(job, self._revisions, self._dispatcher.progress.get(job.id))

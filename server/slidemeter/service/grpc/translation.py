@@ -8,7 +8,8 @@ from slidemeter.assays.statement import statement_of
 from slidemeter.exports import EXPORTS
 from slidemeter.jobs.messages import TileProgress
 from slidemeter.jobs.request import JobRequest, ScoringConfig
-from slidemeter.jobs.store import ENDED, Job
+from slidemeter.jobs.revisions import Revisions
+from slidemeter.jobs.store import DONE, ENDED, Job
 from slidemeter.results.folders import RESULT_FILE, read_record
 from slidemeter.results.record import number_in
 from slidemeter_client.v1 import scoring_pb2 as messages
@@ -30,23 +31,33 @@ def job_request(submitted: messages.SubmitJobRequest) -> JobRequest:
         reader=submitted.reader_points,
         priority=_PRIORITIES.get(options.priority, "unknown"),
         trial=options.trial,
+        mpp_is_fallback=options.mpp_is_fallback,
         **{name: getattr(options, name) for name in _TEXTS},
     )
 
 
-def job_message(job: Job, progress: TileProgress | None) -> messages.Job:
-    request = job.request
+def job_message(job: Job, revisions: Revisions, progress: TileProgress | None) -> messages.Job:
+    request, standing = job.request, revisions.standing(job)
+    reason = revisions.shortfall(job, standing.revision)
+    if standing.why_not and (job.state == DONE or not reason):
+        reason = standing.why_not if job.state in ENDED else None
     message = messages.Job(
         job_id=job.id,
         state=f"JOB_STATE_{job.state.upper()}",
         name=job.name,
-        scored=bool(job.scored),
-        reason=job.reason,
+        scored=job.state == DONE and not reason,
+        reason=reason,
+        revision=standing.revision,
+        stage=standing.stage,
+        signed_by=standing.signature.reviewer if standing.signature else None,
+        superseded_by=job.superseded_by,
+        rescan_of=job.rescan_of,
         options=messages.JobOptions(
             assay=request.assay,
             mpp=request.mpp,
             exports=request.exports,
             trial=request.trial,
+            mpp_is_fallback=request.mpp_is_fallback,
             priority=f"PRIORITY_{request.priority.upper()}",
             **{name: getattr(request, name) for name in _TEXTS},
         ),
@@ -56,6 +67,14 @@ def job_message(job: Job, progress: TileProgress | None) -> messages.Job:
     if job.state in ENDED:
         message.end_time.FromMicroseconds(round(job.changed * 1e6))
     return message
+
+
+def restores(times: list[tuple[float, float]]) -> list[messages.Restore]:
+    listed = [messages.Restore() for _ in times]
+    for restore, (backed_up, restored) in zip(listed, times, strict=True):
+        restore.backup_time.FromMicroseconds(round(backed_up * 1e6))
+        restore.restore_time.FromMicroseconds(round(restored * 1e6))
+    return listed
 
 
 def _result_files(folder: Path) -> dict[str, Path]:
