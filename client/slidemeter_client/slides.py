@@ -15,6 +15,7 @@ from slidemeter_client.companions import IMAGE_SUFFIXES, companions
 from slidemeter_client.errors import SlideError
 
 _WHOLE_SLIDE_IMAGE = "1.2.840.10008.5.1.4.1.1.77.1.6"
+_SERIES_TAG = 0x0020000E
 _PIXEL_DATA_TAG = b"\xe0\x7f\x10\x00"
 _LABEL_PICTURE = re.compile(r"[_ .-](label|macro|thumb(nail)?)$", re.IGNORECASE)
 
@@ -25,9 +26,11 @@ Stamp = tuple[str, int, int, int]
 class Instance(NamedTuple):
     series: str | None
     is_level: bool
+    is_resampled: bool = False
+    is_broken: bool = False
 
 
-_BROKEN = Instance(None, False)
+_BROKEN = Instance(None, False, is_broken=True)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ class LocalSlide:
     @property
     def name(self) -> str:
         return self.path.absolute().parent.resolve().name if self.series else self.path.stem
+
+    def holds(self, path: Path) -> bool:
+        """Whether a DICOM file beside this slide is in its series."""
+        return path == self.path or _uid(self.path) == (_uid(path) or "")
 
     def files(self) -> dict[str, Path]:
         """The slide's files, by their paths on the server, main file first."""
@@ -66,8 +73,8 @@ def find_slides(paths: Iterable[Path]) -> list[LocalSlide]:
                 slides = slides_in(path)
                 for folder in filter(Path.is_dir, _visible(path)):
                     slides += series_beside(folder)
-            elif own := _instance(path):
-                slides = [s for s in series_beside(path.parent) if _uid(s.path) == own.series]
+            elif _instance(path):
+                slides = [s for s in series_beside(path.parent) if s.holds(path)]
                 fault = "it is damaged, or not part of a whole-slide image"
                 slides = slides or [LocalSlide(path, fault=fault)]
         for slide in slides or [LocalSlide(path)]:
@@ -118,18 +125,36 @@ def _visible(folder: Path) -> list[Path]:
 
 
 def _series_in(files: Sequence[Path]) -> list[LocalSlide]:
-    """The DICOM slides here, without label and overview images, which can name a patient."""
-    series, broken = defaultdict(list), []
-    for path in files:
-        instance = None if path.suffix.lower() in IMAGE_SUFFIXES else _instance(path)
-        if instance is _BROKEN:
-            broken.append(path)
-        elif instance and instance.is_level:
+    return dicom_slides(path for path in files if path.suffix.lower() not in IMAGE_SUFFIXES)
+
+
+def dicom_slides(files: Iterable[Path]) -> list[LocalSlide]:
+    """The DICOM slides among files, without label and overview images, which can name a patient.
+
+    A damaged file keeps back each slide whose level it may be, and else is a slide of its own.
+    """
+    found = {path: instance for path in files if (instance := _instance(path))}
+    series = defaultdict(list)
+    for path, instance in found.items():
+        if instance.is_level:
             series[instance.series].append(path)
-    # It may be the finest level of any of them.
-    fault = f"the DICOM file {broken[0].name} is damaged, cut short or locked" if broken else None
-    slides = [LocalSlide(members[0], tuple(members), fault) for members in series.values()]
-    return slides or [LocalSlide(path, fault=fault) for path in broken[:1]]
+    # Where a file no longer names its series, it may be the finest level of any that lacks one.
+    lacking = [uid for uid, own in series.items() if all(found[f].is_resampled for f in own)]
+    if len(series) == 1:
+        lacking = list(series)
+    elif all(len(own) == 1 for own in series.values()):
+        lacking = []
+    faults: dict[str | None, str] = {}
+    strays: dict[str | None, LocalSlide] = {}
+    for path, instance in found.items():
+        if instance.is_broken:
+            fault = f"the DICOM file {path.name} is damaged, cut short or locked"
+            owners = series.keys() & ([instance.series] if instance.series else lacking)
+            faults = dict.fromkeys(owners, fault) | faults
+            if not owners:
+                strays.setdefault(instance.series or path.name, LocalSlide(path, fault=fault))
+    slides = (LocalSlide(own[0], tuple(own), faults.get(uid)) for uid, own in series.items())
+    return [*slides, *strays.values()]
 
 
 def _uid(path: Path) -> str | None:
@@ -158,7 +183,25 @@ def _read_instance(stamp: Stamp) -> Instance | None:
         except OSError:
             raise
         except Exception:  # a header that is half written surfaces as almost any type
-            return _BROKEN
+            file.seek(0)
+            return _BROKEN._replace(series=_series_of_broken(file))
+
+
+def _series_of_broken(file: BinaryIO) -> str | None:
+    """The series, if the header is sound until past it."""
+    from pydicom.filereader import read_partial
+
+    seen = []
+
+    def is_past(tag: int, *_: object) -> bool:
+        seen.append(tag)
+        return tag > _SERIES_TAG
+
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        uid = read_partial(file, is_past).SeriesInstanceUID
+        if seen[-1] > _SERIES_TAG and uid.is_valid:
+            return str(uid)
+    return None
 
 
 def read_instance(file: BinaryIO) -> Instance:
@@ -172,4 +215,5 @@ def read_instance(file: BinaryIO) -> Instance:
         is_slide = _WHOLE_SLIDE_IMAGE.startswith(kind)
         if is_slide and file.read(4) != _PIXEL_DATA_TAG:
             raise ValueError("it ends before its pixels")
-        return Instance(header.get("SeriesInstanceUID"), is_slide and "VOLUME" in header.ImageType)
+        series, kinds = header.get("SeriesInstanceUID"), header.ImageType if is_slide else ()
+        return Instance(series and str(series), "VOLUME" in kinds, "RESAMPLED" in kinds)

@@ -30,7 +30,7 @@ def test_not_an_image(tmp_path, content, cause):
         slidemeter.score(tmp_path / "a.svs", mpp=0.25)
 
 
-@pytest.mark.parametrize("suffix", ["tif", "png", "jpg"])
+@pytest.mark.parametrize("suffix", ["tif", "png", "jpg", "bmp", "webp", "jp2"])
 @pytest.mark.parametrize("kept", [0.3, 0.97])
 def test_truncated(tmp_path, drawn, suffix, kept):
     Image.fromarray(drawn.rgb[:400, :400]).save(path := tmp_path / f"a.{suffix}")
@@ -59,6 +59,16 @@ def test_a_damaged_tile_of_a_real_slide(tmp_path, data):
         zero(path, tiff.pages[0].dataoffsets[64] + 4096, 4096)
     with pytest.raises(InputError, match="tile at x=960, y=1440"):
         slidemeter.score(path)
+
+
+@pytest.mark.parametrize("kept", [0.001, 0.25, 0.6, 0.8, 0.99])
+@pytest.mark.parametrize("is_preallocated", [False, True])
+def test_a_truncated_svs_is_named_so(tmp_path, data, kept, is_preallocated):
+    whole = (data / "slides/scanner/CMU-1-Small-Region.svs").read_bytes()
+    part = whole[: int(kept * len(whole))]
+    (tmp_path / "a.svs").write_bytes(part.ljust(len(whole), b"\0") if is_preallocated else part)
+    with pytest.raises(InputError, match=r"^the file is truncated"):
+        open_slide(tmp_path / "a.svs")
 
 
 def test_a_truncated_dicom_slide(tmp_path, data):

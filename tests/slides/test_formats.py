@@ -5,10 +5,13 @@ import pytest
 import tifffile
 from PIL import Image
 
-from slidemeter import ScaleError, UsageError
+from slidemeter import InputError, ScaleError, UsageError
 from slidemeter.slides import Box, Grid, Scale, find_slides, open_slide, resolve_scale
 from slidemeter.slides.vips import write_pyramid
 from support.inputs import write_tiff
+
+# ImageJ's tables for a red, a green and a blue channel.
+RAMPS = np.eye(3, dtype="u1")[..., None] * np.arange(256, dtype="u1")
 
 
 @pytest.fixture
@@ -125,3 +128,77 @@ def test_a_folder_gives_no_picture_of_a_label(crop, tmp_path):
     slide, label = crop("a.tif"), crop("a_Label.tif")
     assert find_slides([tmp_path]) == [slide]
     assert find_slides([label]) == [label]
+
+
+@pytest.mark.parametrize("suffix", ["bmp", "webp", "jp2", "j2k"])
+def test_other_photos(tmp_path, rgb, suffix):
+    Image.fromarray(rgb).save(path := tmp_path / f"a.{suffix}", lossless=True)
+    assert np.array_equal(pixels_of(path), rgb)
+    with pytest.raises(ScaleError):
+        resolve_scale(open_slide(path).stated_scale, None)
+
+
+@pytest.mark.parametrize(
+    ("order", "options"),
+    [
+        ("RGB", {"ome": True}),
+        ("RGB", {"ome": True, "tile": (64, 64), "compression": "zlib"}),
+        ("BGR", {"ome": True, "metadata": {"Channel": {"Name": ["Blue", "Green", "Red"]}}}),
+        ("GBR", {"ome": True, "metadata": {"Channel": {"Color": [16711935, 65535, -16776961]}}}),
+        ("RGB", {"imagej": True, "metadata": {"mode": "composite"}}),
+        ("BRG", {"imagej": True, "metadata": {"LUTs": [*RAMPS[[2, 0, 1]]]}}),
+        ("RGB", {"planarconfig": "separate"}),
+    ],
+)
+@pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257)])
+def test_three_grey_channels_are_rgb(tmp_path, rgb, order, options, scale):
+    planes = np.array([rgb[..., "RGB".index(channel)] for channel in order]) * scale
+    metadata = {"axes": "CYX"} | options.get("metadata", {})
+    options = options | {"metadata": metadata, "photometric": "minisblack"}
+    tifffile.imwrite(tmp_path / "a.tif", planes, **options)
+    assert np.array_equal(pixels_of(tmp_path / "a.tif"), rgb)
+
+
+def test_a_pyramid_of_three_grey_channels_in_jpeg(tmp_path, rgb):
+    options = {"tile": (64, 64), "compression": "jpeg", "photometric": "minisblack"}
+    with tifffile.TiffWriter(path := tmp_path / "a.ome.tif") as tiff:
+        tiff.write(np.moveaxis(rgb, 2, 0), subifds=1, metadata={"axes": "CYX"}, **options)
+        tiff.write(np.moveaxis(rgb[::2, ::2], 2, 0), subfiletype=1, **options)
+    assert np.abs(pixels_of(path, 1) - rgb[::2, ::2].astype(int)).mean() < 2
+
+
+def test_three_focal_planes_are_not_colours(tmp_path, rgb):
+    options = {"photometric": "minisblack", "metadata": {"axes": "ZYX"}}
+    tifffile.imwrite(tmp_path / "a.ome.tif", np.moveaxis(rgb, 2, 0), **options)
+    with pytest.raises(InputError, match="stack of planes"):
+        open_slide(tmp_path / "a.ome.tif")
+
+
+@pytest.mark.parametrize(
+    ("standard", "habit"),
+    [
+        (b"\x03\x11\x00\x3f\x00", b"\x03\x11\x00\x00\x00"),
+        (b"JFIF\x00\x01", b"JFIF\x00\x02"),
+        (b"\xff\xdb", b"\x00\x00\xff\xdb"),
+    ],
+    ids=["scan header", "version", "padding"],
+)
+def test_a_cameras_odd_jpeg_header_is_harmless_and_hides_no_damage(tmp_path, rgb, standard, habit):
+    Image.fromarray(rgb).save(plain := tmp_path / "plain.jpg")
+    odd = plain.read_bytes().replace(standard, habit, 1)
+    assert odd != plain.read_bytes()
+    (tmp_path / "odd.jpg").write_bytes(odd)
+    assert np.array_equal(pixels_of(tmp_path / "odd.jpg"), pixels_of(plain))
+    (tmp_path / "odd.jpg").write_bytes(odd[:4000] + odd[8000:])
+    with pytest.raises(InputError, match="damaged"):
+        open_slide(tmp_path / "odd.jpg")
+
+
+def test_the_real_examples_of_both(data):
+    faults = data / "faults"
+    phone, plain = (pixels_of(faults / f"phone-jpeg/{name}.jpg") for name in ("phone", "plain"))
+    assert np.array_equal(phone, plain)
+    channels = faults / "three-channels/channels.ome.tif"
+    assert resolve_scale(open_slide(channels).stated_scale, None).mpp == 0.25
+    plain = pixels_of(faults / "three-channels/plain.jpg")
+    assert np.abs(pixels_of(channels) - plain.astype(int)).mean() < 4

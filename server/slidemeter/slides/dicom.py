@@ -1,12 +1,12 @@
 """DICOM series: which files make a slide, their colours, and their JPEG frames."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import pydicom
 from pydicom import encaps, uid
@@ -14,69 +14,81 @@ from pydicom import encaps, uid
 from slidemeter.errors import InputError
 from slidemeter.slides import jpeg
 from slidemeter.slides.chunks import chunked_level, damaged_tile
-from slidemeter.slides.slide import Level, Pixels, Slide
+from slidemeter.slides.slide import Level, Pixels, Slide, fits_padded
 from slidemeter.slides.vendor import open_vendor
-from slidemeter_client.slides import Instance, read_instance
+from slidemeter_client.slides import LocalSlide, dicom_slides
 
 _PIXEL_DATA_HEADER_BYTES = 12
+_SIZE_TAGS = ("Rows", "Columns", "TotalPixelMatrixRows", "TotalPixelMatrixColumns")
+_PLANE_COUNTS = ("TotalPixelMatrixFocalPlanes", "NumberOfOpticalPaths")
+_GEOMETRY_TAGS = (*_SIZE_TAGS, *_PLANE_COUNTS, "SharedFunctionalGroupsSequence")
 _TAGS = (
     *("PhotometricInterpretation", "DimensionOrganizationType", "NumberOfFrames"),
-    *("Rows", "Columns", "TotalPixelMatrixRows", "TotalPixelMatrixColumns"),
+    *_SIZE_TAGS,
     "PerFrameFunctionalGroupsSequence",
 )
 
 
-def series_in(folder: Path) -> list[list[Path]]:
-    """The slide images of a folder, by series. Label and overview images are left out."""
-    return list(_by_series(folder).values())
+class _Geometry(NamedTuple):
+    """A level's size, its tiles' size and its pixel spacing, each as (x, y)."""
+
+    size: tuple[int, int]
+    tile: tuple[int, int]
+    spacing: tuple[float, float] | None
 
 
-def series_of(path: Path) -> list[Path]:
-    """The slide images in the series of one of its files."""
-    with _named_failures(path):
-        wanted, found = _instance(path).series, _by_series(path.parent)
-    if wanted not in found:
-        raise InputError("this DICOM file is not part of a whole-slide image")
-    return found[wanted]
+def series_in(folder: Path) -> list[LocalSlide]:
+    """The DICOM slides of a folder, those with a damaged file among them."""
+    return dicom_slides(sorted(path for path in folder.iterdir() if not path.name.startswith(".")))
 
 
-def is_dicom(path: Path) -> bool:
-    """Whether a file is DICOM. Its name counts too, so that a truncated level is noticed."""
-    if path.name.startswith(".") or not path.is_file():
-        return False
-    return path.suffix.lower() == ".dcm" or pydicom.misc.is_dicom(path)
+def series_of(path: Path) -> LocalSlide:
+    """The slide to which a DICOM file belongs."""
+    for slide in series_in(path.parent):
+        if slide.holds(path):
+            return slide
+    (alone,) = dicom_slides([path]) or [LocalSlide(path)]
+    raise InputError(alone.fault or "this DICOM file is not part of a whole-slide image")
 
 
 def open_dicom(path: Path) -> Slide:
-    files = series_of(path)
+    if (series := series_of(path)).fault:
+        raise InputError(series.fault)
+    files = list(series.series)
+    geometries = list(map(_geometry, files))
     found = [level for level in map(_jpeg_level, files) if level]
     slide, own = open_vendor(files[0], files), {(each.width, each.height): each for each in found}
-    if {(level.width, level.height) for level in slide.levels} - {*map(_size, files)}:
+    if {(level.width, level.height) for level in slide.levels} - {g.size for g in geometries}:
         raise InputError("a hidden file holds a level of this slide; is it still being copied?")
     if len(found) == len(own) == len(files):
         levels = [own.get((level.width, level.height), level) for level in slide.levels]
-        return replace(slide, levels=levels, reader="pydicom")
-    return slide
+        slide = replace(slide, levels=levels, reader="pydicom")
+    return replace(slide, levels=list(_with_reductions(slide, geometries)))
 
 
-def _by_series(folder: Path) -> dict[str | None, list[Path]]:
-    series = defaultdict(list)
-    for path in sorted(filter(is_dicom, folder.iterdir())):
-        if (instance := _instance(path)).is_level:
-            series[instance.series].append(path)
-    return series
+def _with_reductions(slide: Slide, geometries: list[_Geometry]) -> Iterator[Level]:
+    """The levels, placed by their spacing. Philips pads each to whole tiles, so sizes mislead."""
+    by_size = {each.size: each for each in geometries}
+    finest = by_size[slide.width, slide.height]
+    for level in slide.levels:
+        own = by_size[level.width, level.height]
+        if own.spacing and finest.spacing:
+            reduction = own.spacing[0] / finest.spacing[0], own.spacing[1] / finest.spacing[1]
+            if fits_padded(reduction, finest.size, own.size, own.tile):
+                level = replace(level, reduction=reduction)
+        yield level
 
 
-def _instance(path: Path) -> Instance:
-    with _named_failures(path), path.open("rb") as file:
-        return read_instance(file)
-
-
-def _size(path: Path) -> tuple[int, int]:
+def _geometry(path: Path) -> _Geometry:
     with _named_failures(path):
-        tags = ["TotalPixelMatrixColumns", "TotalPixelMatrixRows"]
-        header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=[*tags])
-        return header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
+        header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=[*_GEOMETRY_TAGS])
+        if any((header.get(count) or 1) > 1 for count in _PLANE_COUNTS):
+            raise InputError("the slide holds a stack of planes or channels; export one RGB plane")
+        (shared,) = header.get("SharedFunctionalGroupsSequence") or [{}]
+        (measures,) = shared.get("PixelMeasuresSequence") or [{}]
+        y, x = map(float, measures.get("PixelSpacing") or (0, 0))
+        size = header.TotalPixelMatrixColumns, header.TotalPixelMatrixRows
+        return _Geometry(size, (header.Columns, header.Rows), (x, y) if x > 0 and y > 0 else None)
 
 
 def _jpeg_level(path: Path) -> Level | None:

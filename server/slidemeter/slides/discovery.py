@@ -50,8 +50,8 @@ def _series_or_fault(folder: Path) -> list[Path]:
     from slidemeter.slides.dicom import series_in
 
     try:
-        return [files[0] for files in series_in(folder)]
-    except (InputError, OSError):
+        return [slide.path for slide in series_in(folder)]
+    except OSError:
         return [folder]
 
 
@@ -60,4 +60,4 @@ def _first_of_series(path: Path) -> Path:
         return path
     from slidemeter.slides.dicom import series_of
 
-    return series_of(path)[0]
+    return series_of(path).path

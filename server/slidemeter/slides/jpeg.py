@@ -16,6 +16,10 @@ from slidemeter.slides.slide import Pixels
 
 # Some encoders pad a stream before its end marker. Damage leaves far more than this over.
 MAX_PADDING_BYTES = 8
+_SEGMENT = re.compile(rb"\xff([\xc0-\xfe])(..)", re.DOTALL)
+_SEQUENTIAL_FRAMES = b"\xc0\xc1"
+_START_OF_SCAN = b"\xda"
+_ALL_COEFFICIENTS = b"\x00\x3f\x00"
 _ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
 
 
@@ -53,6 +57,13 @@ def check(stream: bytes | mmap.mmap) -> None:
 
 def _decode(stream: bytes | mmap.mmap, **options: Any) -> Pixels:
     try:
+        return _decode_strictly(stream, **options)
+    except ValueError:
+        return _decode_strictly(_with_standard_header(stream), **options)
+
+
+def _decode_strictly(stream: bytes | mmap.mmap, **options: Any) -> Pixels:
+    try:
         pixels: Pixels = simplejpeg.decode_jpeg(stream, strict=True, **options)
     except ValueError as error:
         padding = re.search(r"(\d+) extraneous bytes before marker 0xd9", str(error))
@@ -60,3 +71,23 @@ def _decode(stream: bytes | mmap.mmap, **options: Any) -> Pixels:
             raise
         pixels = simplejpeg.decode_jpeg(stream, strict=False, **options)
     return pixels
+
+
+def _with_standard_header(stream: bytes | mmap.mmap) -> bytes:
+    """The stream without the habits of cameras at which libjpeg warns, though no pixel changes.
+
+    The decoder reports only its first warning, so to pass over one would hide damage after it.
+    """
+    segments, end, is_sequential = [stream[:2]], 2, False
+    while (found := _SEGMENT.search(stream, end)) and found.start() - end <= MAX_PADDING_BYTES:
+        end = found.end() + max(int.from_bytes(found[2]) - 2, 0)
+        segment = stream[found.start() : end]
+        is_sequential |= found[1] in _SEQUENTIAL_FRAMES
+        if segment.startswith(b"JFIF\0", 4):
+            segment = segment[:9] + b"\x01" + segment[10:]  # the only major version
+        if found[1] == _START_OF_SCAN:
+            segments.append(segment[:-3] + _ALL_COEFFICIENTS if is_sequential else segment)
+            break
+        if not segment.startswith(b"ICC_PROFILE", 4):
+            segments.append(segment)
+    return b"".join([*segments, stream[end:]])

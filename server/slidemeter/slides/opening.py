@@ -1,5 +1,6 @@
 """Choosing a file's reader, by its content."""
 
+import re
 from pathlib import Path
 
 from slidemeter.errors import InputError
@@ -11,9 +12,13 @@ from slidemeter_client.companions import companions, named_in
 from slidemeter_client.errors import SlideError
 
 _SIGNATURES = {
-    "TIFF": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
-    "PNG": (b"\x89PNG\r\n\x1a\n",),
-    "JPEG": (b"\xff\xd8\xff",),
+    "DICOM": rb".{128}DICM",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "JPEG": rb"\xff\xd8\xff",
+    "BMP": rb"BM.{13}\0\0\0",
+    "WebP": rb"RIFF....WEBP",
+    "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
 }
 
 
@@ -23,7 +28,8 @@ def open_slide(path: Path) -> Slide:
     if path.is_dir():
         path = _only_series(path)
     format = sniff(path)
-    if format == "DICOM":
+    # The name counts too, so that a level which was cut short is named as one.
+    if format == "DICOM" or (not format and path.suffix.lower() == ".dcm"):
         from slidemeter.slides.dicom import open_dicom  # pydicom is slow to import
 
         return open_dicom(path)
@@ -43,7 +49,7 @@ def open_slide(path: Path) -> Slide:
 
 @reading()
 def sniff(path: Path) -> str | None:
-    """TIFF, PNG, JPEG or DICOM by a file's first bytes, else None."""
+    """A file's format by its first bytes, or None if it is no image that is known by them."""
     if not path.exists():
         raise InputError("no such file")
     if not path.is_file():
@@ -52,9 +58,7 @@ def sniff(path: Path) -> str | None:
         start = file.read(132)
     if not start:
         raise InputError("the file is empty")
-    if start[128:] == b"DICM":
-        return "DICOM"
-    return next((name for name, magic in _SIGNATURES.items() if start.startswith(magic)), None)
+    return next((name for name, magic in _SIGNATURES.items() if re.match(magic, start, re.S)), None)
 
 
 def _other_files(path: Path, vendor: str | None, format: str | None) -> list[Path]:
@@ -75,4 +79,4 @@ def _only_series(folder: Path) -> Path:
         raise InputError("the folder holds no slide; its subfolders are searched only for DICOM")
     if len(series) > 1:
         raise InputError(f"the folder holds {len(series)} DICOM slides; name a slide's file")
-    return series[0][0]
+    return series[0].path

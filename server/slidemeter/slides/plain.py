@@ -1,15 +1,32 @@
-"""PNG and JPEG files."""
+"""Photos: PNG and JPEG by libvips, and BMP, WebP and JPEG 2000 by Pillow."""
 
 import mmap
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+
+import numpy as np
+from PIL import BmpImagePlugin, Image, Jpeg2KImagePlugin, WebPImagePlugin
 
 from slidemeter.errors import InputError
 from slidemeter.slides import jpeg, limits
-from slidemeter.slides.slide import Slide
-from slidemeter.slides.vips import VipsImage
+from slidemeter.slides.scale import RESOLUTION_TAG, StatedScale
+from slidemeter.slides.slide import Box, Level, Pixels, Slide, on_glass
+from slidemeter.slides.vips import GREYSCALE, VipsImage
+
+PILLOW_READERS: dict[str, Callable[[Path], Image.Image]] = {
+    "BMP": BmpImagePlugin.BmpImageFile,
+    "WebP": WebPImagePlugin.WebPImageFile,
+    "JPEG 2000": Jpeg2KImagePlugin.Jpeg2KImageFile,
+}
+_UM_PER_INCH = 25400
 
 
 def open_plain(path: Path, format: str) -> Slide:
+    if format in PILLOW_READERS:
+        return _open_with_pillow(path, format)
     image = open_within_limits(path, format)
     level = image.as_level()
     if format == "JPEG":
@@ -28,3 +45,37 @@ def open_within_limits(path: Path, format: str) -> VipsImage:
         limits.check_size("the interlaced image", *size, limits.MAX_ONE_PIECE_PX)
     limits.check_size("the image", *size, limits.MAX_UNTILED_PX)
     return image
+
+
+def _open_with_pillow(path: Path, format: str) -> Slide:
+    with _pillow_image(path, format) as header:
+        limits.check_size(f"the {format} image", *header.size, limits.MAX_ONE_PIECE_PX)
+        if Image.getmodebase(header.mode) == "L":
+            raise InputError(GREYSCALE)
+        if getattr(header, "n_frames", 1) > 1:
+            raise InputError("the file holds several frames; export one")
+        x, y = header.info.get("dpi", (0, 0))
+    lock = threading.Lock()
+
+    @cache
+    def decoded() -> Pixels:
+        with _pillow_image(path, format) as image:
+            return on_glass(np.asarray(image.convert("RGBA" if "A" in image.mode else "RGB")))
+
+    def read(box: Box) -> Pixels:
+        with lock:
+            return decoded()[box.top : box.bottom, box.left : box.right].copy()
+
+    scale = StatedScale(_UM_PER_INCH / x, _UM_PER_INCH / y, RESOLUTION_TAG) if x and y else None
+    return Slide(path, [path], format, "Pillow", [Level(*header.size, read)], scale)
+
+
+@contextmanager
+def _pillow_image(path: Path, format: str) -> Iterator[Image.Image]:
+    try:
+        with PILLOW_READERS[format](path) as image:
+            yield image
+    except InputError:
+        raise
+    except Exception as error:  # a broken file surfaces as almost any type
+        raise InputError(f"the {format} image is damaged or truncated ({error})") from error

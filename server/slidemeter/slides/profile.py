@@ -4,9 +4,14 @@ from PIL import JpegImagePlugin, PngImagePlugin
 
 from slidemeter.slides import tiff_header
 from slidemeter.slides.opening import sniff
+from slidemeter.slides.plain import PILLOW_READERS
 from slidemeter.slides.slide import Slide, reading
 
-_PLAIN = {"PNG": PngImagePlugin.PngImageFile, "JPEG": JpegImagePlugin.JpegImageFile}
+_PLAIN = {
+    "PNG": PngImagePlugin.PngImageFile,
+    "JPEG": JpegImagePlugin.JpegImageFile,
+    **PILLOW_READERS,
+}
 
 
 @reading()
@@ -14,7 +19,8 @@ def icc_profile(slide: Slide) -> bytes | None:
     first, profile = slide.files[0], None
     if (format := sniff(first)) == "TIFF":
         with tiff_header.parsed_tiff(first) as tiff:
-            profile = tiff.pages.first.iccprofile or tiff_header.pyramid(tiff)[0].iccprofile
+            finest = tiff_header.colour_pyramid(tiff)[0][0]
+            profile = tiff.pages.first.iccprofile or finest.iccprofile
     elif format == "DICOM":
         import pydicom  # slow to import
 

@@ -15,6 +15,8 @@ from slidemeter.slides.scale import StatedScale
 
 Pixels = NDArray[np.uint8]
 GLASS = 255
+# Headers round a pixel's size, so a stated reduction may be off by this share.
+ROUNDING = 0.005
 
 
 class Box(NamedTuple):
@@ -49,11 +51,15 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Level:
-    """One image of a pyramid. `read` gives RGB for a box inside it, from any thread."""
+    """One image of a pyramid. `read` gives RGB for a box inside it, from any thread.
+
+    `reduction` is its pixel's (x, y) size in level-0 pixels, where the file states that.
+    """
 
     width: int
     height: int
     read: Callable[[Box], Pixels]
+    reduction: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -80,12 +86,40 @@ class Slide:
         return self.levels[0].height
 
     def downsample(self, level: Level) -> tuple[float, float]:
-        """Level-0 pixels per pixel of `level`, in x and y. Writers round a level's size."""
-        whole = round(max(self.width, self.height) / max(level.width, level.height))
-        misfit = max(abs(self.width / whole - level.width), abs(self.height / whole - level.height))
-        if misfit < 1.5:
-            return whole, whole
-        return self.width / level.width, self.height / level.height
+        """Level-0 pixels per pixel of `level`, in x and y.
+
+        What the file states comes first, as some writers pad each level to whole tiles.
+        """
+        by_size = reduction_by_size((self.width, self.height), (level.width, level.height))
+        if level.reduction is None:
+            return by_size
+        stated, whole = np.array(level.reduction), round(level.reduction[0])
+        exact = min((whole, whole), by_size, key=lambda each: np.abs(each / stated - 1).max())
+        return exact if np.allclose(exact, stated, rtol=ROUNDING) else level.reduction
+
+
+def reduction_by_size(finest: tuple[int, int], level: tuple[int, int]) -> tuple[float, float]:
+    """The (x, y) reduction that two (width, height) sizes imply. Writers round a level's size."""
+    whole = max(round(max(finest) / max(level)), 1)
+    if all(abs(side / whole - own) < 1.5 for side, own in zip(finest, level, strict=True)):
+        return whole, whole
+    return finest[0] / level[0], finest[1] / level[1]
+
+
+def fits_padded(
+    reduction: tuple[float, float],
+    finest: tuple[int, int],
+    level: tuple[int, int],
+    tile: tuple[int, int],
+) -> bool:
+    """Whether a level has the size that `reduction` gives, if it may be padded to whole tiles.
+
+    Many writers copy level 0's scale into every level's header, which this finds out.
+    """
+    return min(reduction) > 1 + ROUNDING and all(
+        abs(own - side / by) <= padding + ROUNDING * own
+        for by, side, own, padding in zip(reduction, finest, level, tile, strict=True)
+    )
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from slidemeter.errors import InputError
 from slidemeter.slides import jpeg, tiff_header
-from slidemeter.slides.chunks import chunked_level, chunks_under, damaged_tile
+from slidemeter.slides.chunks import ReadChunk, chunked_level, chunks_under, damaged_tile
 from slidemeter.slides.slide import GLASS, Box, Level, Pixels, Slide, on_glass
 from slidemeter.slides.vendor import open_vendor
 from slidemeter.slides.vips import VipsImage
@@ -21,22 +21,32 @@ from slidemeter.slides.vips import VipsImage
 _VIPS_COMPRESSIONS = {
     COMPRESSION[name] for name in ("NONE", "LZW", "JPEG", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS")
 }
+_COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
+_GREY = PHOTOMETRIC.MINISBLACK
 _APERIO_JPEG_2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
 
 
 def open_tiff(path: Path) -> Slide:
     with tiff_header.parsed_tiff(path) as tiff:
-        pages = tiff_header.pyramid(tiff)
+        planes = tiff_header.colour_pyramid(tiff)
+        pages = [first for first, *_ in planes]
         scale = tiff_header.stated_scale(tiff, pages[0])
         format = "Aperio SVS" if tiff.is_svs else "OME-TIFF" if tiff.is_ome else "TIFF"
-        _check_colour(pages[0])
+        for level in planes:
+            _check_colour(level)
         if tiff.is_svs and any(map(_may_be_ycbcr_jpeg_2000, pages)):
             return replace(open_vendor(path), format=format, stated_scale=scale)
         # An Aperio scanner writes every tile, so a missing one is damage. Elsewhere it is glass.
-        stores = [_TileStore(path, page, sparse=not tiff.is_svs) for page in pages]
-        if all(store.suits_vips() for store in stores):
-            return Slide(path, [path], format, "libvips", list(map(_vips_level, stores)), scale)
-        return Slide(path, [path], format, "tifffile", list(map(_tifffile_level, stores)), scale)
+        stores = [[_TileStore(path, page, not tiff.is_svs) for page in level] for level in planes]
+        if all(first.suits_vips() for first, *_ in stores):
+            reader, levels = "libvips", [_vips_level(store) for (store,) in stores]
+        else:
+            reader, levels = "tifffile", list(map(_tifffile_level, stores))
+        levels = [
+            replace(level, reduction=tiff_header.reduction_of(page, pages[0]))
+            for level, page in zip(levels, pages, strict=True)
+        ]
+        return Slide(path, [path], format, reader, levels, scale)
 
 
 def _may_be_ycbcr_jpeg_2000(page: Any) -> bool:
@@ -44,11 +54,13 @@ def _may_be_ycbcr_jpeg_2000(page: Any) -> bool:
     return page.compression in _APERIO_JPEG_2000 and (page.compression, page.photometric) != rgb
 
 
-def _check_colour(page: Any) -> None:
-    colour = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
-    if page.photometric not in colour or page.dtype not in (np.uint8, np.uint16):
+def _check_colour(planes: list[Any]) -> None:
+    page = planes[0]
+    channels = len(planes) * page.samplesperpixel
+    is_colour = page.photometric in _COLOUR or (page.photometric, channels) == (_GREY, 3)
+    if not is_colour or page.dtype not in (np.uint8, np.uint16):
         raise InputError(
-            f"the image has {page.samplesperpixel} channel(s) of {page.dtype} that are not RGB; "
+            f"the image has {channels} channel(s) of {page.dtype} that are not RGB; "
             "a brightfield RGB image is needed, not greyscale or fluorescence"
         )
 
@@ -58,9 +70,6 @@ class _TileStore:
 
     def __init__(self, path: Path, page: Any, sparse: bool) -> None:
         self.path, self.page, self.sparse = path, page, sparse
-        self.place = {"page": page.treeindex[0]}
-        if page.is_subifd:
-            self.place["subifd"] = page.parent.pages[page.treeindex[0]].subifds.index(page.offset)
         height, width = page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
         self.chunk: tuple[int, int] = height, width
         self.across: int = math.ceil(page.imagewidth / width)
@@ -72,11 +81,20 @@ class _TileStore:
         first = next((i for i, count in enumerate(page.databytecounts) if count), 0)
         self.is_ycbcr = jpeg.is_ycbcr(self.stream(first)) if self.is_jpeg else None
 
+    @property
+    def place(self) -> dict[str, int]:
+        """How libvips names the page."""
+        page, index = self.page, self.page.treeindex[0]
+        if page.is_subifd:
+            return {"page": index, "subifd": page.parent.pages[index].subifds.index(page.offset)}
+        return {"page": index}
+
     def suits_vips(self) -> bool:
         page = self.page
         return (
             page.compression in _VIPS_COMPRESSIONS
             and all(page.databytecounts)
+            and page.photometric != _GREY
             # The strict decoder must read each of these anyway, and is the quicker of the two.
             and not (self.is_jpeg and page.is_tiled and page.samplesperpixel == 3)
             and EXTRASAMPLE.UNSPECIFIED not in page.extrasamples  # which libvips takes for alpha
@@ -97,10 +115,10 @@ class _TileStore:
 
 
 def _vips_level(store: _TileStore) -> Level:
-    page = store.page
+    page, place = store.page, store.place
 
     def open_level() -> Level:
-        return VipsImage(store.path, "TIFF", **store.place).as_level()
+        return VipsImage(store.path, "TIFF", **place).as_level()
 
     # An open tiled image caches two whole rows of tiles, so each read opens its own.
     opened: Callable[[], Level] = open_level if page.is_tiled else cache(open_level)
@@ -121,9 +139,22 @@ def _vips_level(store: _TileStore) -> Level:
     return Level(page.imagewidth, page.imagelength, read)
 
 
-def _tifffile_level(store: _TileStore) -> Level:
+def _tifffile_level(stores: list[_TileStore]) -> Level:
+    """A level from one page, or from a page for each channel."""
+    page, chunk, readers = stores[0].page, stores[0].chunk, list(map(_chunk_reader, stores))
+
+    # Strips span the image, so neighbouring blocks ask for the same ones.
+    @lru_cache(maxsize=0 if page.is_tiled else 2 + 2400 // chunk[0])
+    def read_chunk(row: int, column: int) -> Pixels:
+        planes = [read(row, column) for read in readers]
+        return planes[0] if len(planes) == 1 else np.dstack([each[..., 0] for each in planes])
+
+    return chunked_level(page.imagewidth, page.imagelength, chunk, read_chunk)
+
+
+def _chunk_reader(store: _TileStore) -> ReadChunk:
     page, decode = store.page, store.page.decode
-    if page.photometric not in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) or (
+    if page.photometric not in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, _GREY) or (
         page.photometric == PHOTOMETRIC.YCBCR
         and page.compression in _VIPS_COMPRESSIONS - {COMPRESSION.JPEG}
     ):
@@ -131,8 +162,9 @@ def _tifffile_level(store: _TileStore) -> Level:
     # Aperio's code for YCbCr JPEG 2000 is also Bio-Formats' code for RGB, told apart by the tag.
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression in _APERIO_JPEG_2000:
         raise InputError("YCbCr JPEG 2000 is supported only in Aperio SVS files")
-    needs_marker = store.is_ycbcr is None and page.photometric == PHOTOMETRIC.RGB
-    alpha = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNSPECIFIED
+    needs_marker = store.is_ycbcr is None and page.photometric != PHOTOMETRIC.YCBCR
+    has_alpha = page.extrasamples and page.samplesperpixel > 3
+    alpha = page.extrasamples[0] if has_alpha else EXTRASAMPLE.UNSPECIFIED
 
     def samples(index: int) -> Pixels:
         stream = store.stream(index)
@@ -142,8 +174,6 @@ def _tifffile_level(store: _TileStore) -> Level:
         shift = page.bitspersample - 8
         return np.asarray(decoded >> shift if shift else decoded, np.uint8)
 
-    # Strips span the image, so neighbouring blocks ask for the same ones.
-    @lru_cache(maxsize=0 if page.is_tiled else 2 + 2400 // store.chunk[0])
     def read_chunk(row: int, column: int) -> Pixels:
         index = row * store.across + column
         if not page.databytecounts[index]:
@@ -159,4 +189,4 @@ def _tifffile_level(store: _TileStore) -> Level:
             return pixels[..., :3]
         return on_glass(pixels[..., :4], premultiplied=alpha == EXTRASAMPLE.ASSOCALPHA)
 
-    return chunked_level(page.imagewidth, page.imagelength, store.chunk, read_chunk)
+    return read_chunk

@@ -1,4 +1,4 @@
-"""libvips. Every loader is named, takes an open file and treats a warning as an error."""
+"""libvips. Every loader is named, takes an open file and fails on any sign of damage."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +19,7 @@ pyvips.cache_set_max(0)
 pyvips.concurrency_set(min(pyvips.concurrency_get(), 2))
 
 VERSION = ".".join(str(pyvips.version(part)) for part in range(3))
+GREYSCALE = "the image is greyscale; a brightfield RGB image is needed"
 _SAMPLE_TYPES = {"uchar": "u1", "ushort": "u2", "uint": "u4", "float": "f4", "double": "f8"}
 _SAMPLE_TYPES |= {"char": "i1", "short": "i2", "int": "i4"}
 _DEFAULT_PX_PER_MM = (1.0, 72 / 25.4)
@@ -38,7 +39,10 @@ class VipsImage:
             load = getattr(pyvips.Image, f"{format.lower()}load_source")
             # Our own limits replace libtiff's 50 MB, which real files exceed.
             options = {"unlimited": True, **page} if format == "TIFF" else {}
-            self._image = load(source, fail_on="warning", **options)
+            # `jpeg.check` judges a JPEG's warnings, some of which are harmless.
+            self._image = load(
+                source, fail_on="error" if format == "JPEG" else "warning", **options
+            )
         self.width: int = self._image.width
         self.height: int = self._image.height
 
@@ -56,7 +60,7 @@ class VipsImage:
     def as_level(self) -> Level:
         image = self._image
         if image.bands < 3:
-            raise InputError("the image is greyscale; a brightfield RGB image is needed")
+            raise InputError(GREYSCALE)
         if image.interpretation in ("rgb16", "cmyk"):
             image = image.colourspace("srgb")
         if image.format != "uchar" or image.bands > 4:
