@@ -2,23 +2,63 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from support.review_api import Api, Reviewed, corners
 from support.servers import Server, on_stored_jobs
 
 
-def test_two_reviewers_cannot_overwrite_each_other(server, api, crop):
+@pytest.fixture(scope="module")
+def readers(server):
+    return [Api(server, server.add_token(f"reader-{n}", "reviewer")) for n in range(2)]
+
+
+def rejected(job):
+    return sorted(cell["id"] for cell in job.get("/gallery/rejected")["cells"])
+
+
+def test_edits_to_different_objects_all_stand(api, readers, crop):
     job = api.scored(crop())
-    tokens = [server.add_token(f"reader-{n}", "reviewer") for n in range(2)]
-    jobs = [Reviewed(Api(server, token), job.id) for token in tokens * 3]
+    jobs = [Reviewed(reader, job.id) for reader in readers * 3]
     with ThreadPoolExecutor(6) as pool:
         answers = list(pool.map(lambda i: jobs[i].attempt("reject", ids=[i + 1], base=0), range(6)))
-    assert sorted(answer.status for answer in answers) == [200, *[409] * 5]
-    winner = [answer.status for answer in answers].index(200)
-    (revision,) = job.get("/review")["history"]
-    assert revision["reviewer"] == f"reader-{winner % 2}"
-    assert [cell["id"] for cell in job.get("/gallery/rejected")["cells"]] == [winner + 1]
-    late = job.attempt("sign_off", base=0)
-    assert (late.status, revision["reviewer"] in late.json["error"]) == (409, True)
+    assert [answer.status for answer in answers] == [200] * 6
+    assert rejected(job) == [1, 2, 3, 4, 5, 6]
+    unseen = job.attempt("restore", ids=[2], base=0)
+    assert (unseen.status, "reader-1 has just changed" in unseen.json["error"]) == (409, True)
+    assert job.attempt("sign_off", base=5).status == 409
+    assert job.attempt("revert", revision=0, base=5).status == 409
+
+
+def test_undo_takes_back_only_ones_own_edit(api, readers, crop):
+    job = api.scored(crop())
+    mine, theirs = (Reviewed(reader, job.id) for reader in readers)
+    mine.change("reject", ids=[1, 2])
+    theirs.change("reject", ids=[3])
+    theirs.change("restore", ids=[2])
+    theirs.change("reject", ids=[2])
+    mine.change("undo")
+    assert rejected(job) == [2, 3]
+    assert "you have no edit" in mine.attempt("undo").json["error"]
+    theirs.change("undo")
+    assert rejected(job) == [3]
+
+
+def test_an_edit_that_changes_nothing_is_no_revision(api, crop):
+    job = api.scored(crop())
+    job.change("exclude", points=corners(0, 0, 90, 90))
+    job.change("reject", ids=[1])
+    for action, change in [
+        ("reject", {"ids": [1], "base": 1}),
+        ("restore", {"ids": [2]}),
+        ("exclude", {"points": corners(0, 0, 90, 90)}),
+        ("redraw", {"area": 1, "points": corners(0, 0, 90, 90)}),
+        ("revert", {"revision": 2}),
+    ]:
+        answer = job.attempt(action, **change).json
+        assert (answer["revision"], answer["is_changed"]) == (2, False), action
+    job.change("undo")
+    assert rejected(job) == []
 
 
 def test_a_signed_result_changes_only_by_reopening(api, crop):
@@ -73,7 +113,7 @@ def test_revisions_survive_a_kill(tmp_path, crop):
 def test_a_wrong_change_is_named_and_leaves_no_revision(api, crop):
     job = api.scored(crop())
     for action, change, cause in [
-        ("paint", {}, "`action`"),
+        ("polish", {}, "`action`"),
         ("reject", {"ids": [10**6]}, "does not have"),
         ("reject", {"ids": [True]}, "`ids`"),
         ("reject", {"ids": []}, "`ids`"),

@@ -15,7 +15,7 @@ from slidemeter.assays.subject import Assessment, Details, Subject
 from slidemeter.drawing.views import ColouredMap, View
 from slidemeter.preparation.coarse_map import ClassMap
 from slidemeter.results.objects import NO_OBJECTS, Objects, StoredObjects
-from slidemeter.results.record import ImageRecord, Record
+from slidemeter.results.record import ImageRecord, Record, Score
 
 MAIN_QUANTITIES = 3
 # Besides an assay's own styles: an object that is shown but does not count, and one not shown.
@@ -69,6 +69,8 @@ class ObjectKind:
 
     # The values that a reviewer may put in the column `grade`.
     grades: Sequence[int] = ()
+    # Those that they may put in the column `class`. An added object has the first by default.
+    classes: tuple[str, ...] = ()
 
     # In GeoJSON, the class is `class_name` formatted with the object's `class_column`.
     class_name: str = "{}"
@@ -103,6 +105,17 @@ class CutoffRules(NamedTuple):
 
     scores: tuple[str, ...]
     least_count: int
+
+
+class Enterable(NamedTuple):
+    """A quantity for which a pathologist may give their own value, from 0 to `highest`.
+
+    `follows` gives the other scores that hang on that value, such as its band or its interval.
+    """
+
+    key: str
+    highest: float
+    follows: Callable[[float], Mapping[str, Score]] = lambda value: {}
 
 
 class ReportPart(NamedTuple):
@@ -151,6 +164,10 @@ class Assay:
     cutoff_rules: CutoffRules | None = None
     # Whether nothing of a result, not even a failure, goes to any LIS before a sign-off.
     signed_only: bool = False
+
+    # The classes that a reviewer may paint on the class map, and the scores that they may replace.
+    paints: tuple[str, ...] = ()
+    own_values: tuple[Enterable, ...] = ()
 
     heat_map: HeatMap | None = None
     # How an image's class map is shown, given the marked regions.

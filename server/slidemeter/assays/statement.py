@@ -10,6 +10,7 @@ from slidemeter.assays.registry import assay_named
 from slidemeter.results.cutoffs import AppliedCutoffs
 from slidemeter.results.record import Part, Record
 
+OWN_VALUE = "the pathologist's own value"
 _ANALYSED = Quantity("analysed_area_mm2", "Analysed area (mm²)", 3)
 _ARTEFACTS = Quantity("artefact_percent", "Tissue left out as artefact (%)", 1)
 _HOTSPOTS = Quantity("hotspot_regions_percent", "Hotspot regions (%)", 0)
@@ -70,7 +71,9 @@ class Statement:
 
     def main_of(self, part: Part | Record) -> list[Finding]:
         """The main findings as a row of a table, which keeps the place of one with no value."""
-        return [] if part.reason else measured(self.assay.main_quantities, part.scores)
+        found = [] if part.reason else measured(self.assay.main_quantities, part.scores)
+        own = {each.key for each in part.own_values} if isinstance(part, Record) else ()
+        return [replace(each, caveat=OWN_VALUE) if each.key in own else each for each in found]
 
     def class_table(self) -> list[list[str]]:
         """The findings about classes as rows of text, under a row of headings. It may be empty."""
@@ -95,7 +98,20 @@ class Statement:
 def statement_of(record: Record) -> Statement:
     """Raises `UsageError` if the record's assay is not installed."""
     assay = assay_named(record.assay)
-    return Statement(assay, record, list(_findings(assay, record)) if record.is_scored else [])
+    findings = _with_own_values(_findings(assay, record), record) if record.is_scored else ()
+    return Statement(assay, record, list(findings))
+
+
+def _with_own_values(findings: Iterator[Finding], record: Record) -> Iterator[Finding]:
+    """Mark each of the pathologist's own values, and put the model's after it."""
+    own_values = {each.key: each for each in record.own_values}
+    for finding in findings:
+        if own := own_values.get(finding.code):
+            yield replace(finding, caveat=OWN_VALUE)
+            key, label = f"{finding.key}.model", f"{finding.label}, by the model"
+            yield replace(finding, key=key, label=label, value=own.model_value)
+        else:
+            yield finding
 
 
 def _findings(assay: Assay, record: Record) -> Iterator[Finding]:

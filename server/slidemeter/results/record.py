@@ -180,6 +180,16 @@ class StandingRecord(Struct, frozen=True, kw_only=True):
         return f"{self.stage.capitalize()}: {which}, {signed}.{caution}"
 
 
+class OwnValue(Struct, frozen=True):
+    """A pathologist's own value, which `scores` has under `key` in place of the model's."""
+
+    key: str
+    value: float
+    model_value: Number | None
+    reason: str
+    reviewer: str
+
+
 class Record(Struct, frozen=True, kw_only=True):
     """The content of `result.json`.
 
@@ -205,6 +215,7 @@ class Record(Struct, frozen=True, kw_only=True):
     provenance: Provenance
     timing: dict[str, float] = {}
     review: Review | None = None
+    own_values: list[OwnValue] = []
     standing: StandingRecord | None = None
     # What Slidemeter wrote in the folder. A rerun removes nothing else.
     files: list[str] = []
@@ -231,7 +242,7 @@ class Record(Struct, frozen=True, kw_only=True):
             elif key == "notes":
                 written["notes"] = [note.text for note in self.notes]
                 written["note_codes"] = [note.code for note in self.notes]
-            elif key not in ("review", "standing", "files") or value:
+            elif key not in ("review", "standing", "files", "own_values") or value:
                 written[key] = value
         return written
 

@@ -32,7 +32,7 @@ def gallery_page(revised: Revised, key: str, offset: int) -> dict[str, object]:
     shown = rows[_lowest(order, offset + PAGE)[offset:]]
     cells = [
         {
-            "id": row + 1,
+            "id": revised.table.ids[row].item(),
             **{name: columns[name][row].item() for name in ("crop", "x", "y")},
             "caption": gallery.caption.format(values[row]),
             "style": style_key,

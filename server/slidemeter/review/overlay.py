@@ -31,22 +31,21 @@ def _objects(
     revised: Revised, kind: ObjectKind, crop: int, window: Window
 ) -> dict[str, object] | None:
     """Outlines come as SVG paths by style, in the pixels of their shapes. Points are rings."""
-    stored, image = revised.stored, revised.stored.images[crop]
-    places = stored.columns(("x", "y", "crop"))
+    table, image = revised.table, revised.stored.images[crop]
+    places = table.columns(("x", "y", "crop"))
     rows = window.rows_seen(places, crop, image)
     rows = rows[revised.styles[rows] != HIDDEN]
     if len(rows) > MOST_OBJECTS:
         return None
     styles, paths, radius_um = revised.style_keys(rows), None, np.full(len(rows), kind.ring_um)
     if kind.is_outlined:
-        radius_um = np.sqrt(stored.columns(["area_um2"])["area_um2"][rows] / np.pi)
-        with stored.opened() as objects:
-            shapes = objects.shapes(rows)
+        radius_um = np.sqrt(table.columns(["area_um2"])["area_um2"][rows] / np.pi)
+        shapes = table.shapes(rows)
         paths = {
             key: shapes_path(shapes.where(styles == key)) for key in np.unique(styles).tolist()
         }
     return {
-        "id": (rows + 1).tolist(),
+        "id": table.ids[rows].tolist(),
         **{axis: places[axis][rows].round(1).tolist() for axis in "xy"},
         "radius_px": (radius_um / image.mpp).round(1).tolist(),
         "style": styles.tolist(),

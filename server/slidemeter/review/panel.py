@@ -1,6 +1,5 @@
 """A result and its assay as the page's JavaScript gets them, which knows no assay of its own."""
 
-from slidemeter.assays.assay import Assay
 from slidemeter.assays.findings import Finding
 from slidemeter.assays.registry import assay_named
 from slidemeter.assays.statement import statement_of
@@ -8,19 +7,25 @@ from slidemeter.drawing.charts import heat_of
 from slidemeter.results.notes import UNMARKED
 from slidemeter.results.record import Record
 from slidemeter.review.gallery import gallery_titles
+from slidemeter.review.stored import StoredResult
 from slidemeter.tables import number
 
 # What to do on this page about a note, by its code.
 _ADVICE = {UNMARKED: " To mark it, draw round it with Include."}
 
 
-def declaration(assay: Assay) -> dict[str, object]:
-    """What the page needs to draw and edit an assay's objects."""
-    kind = assay.objects
+def declaration(stored: StoredResult) -> dict[str, object]:
+    """What the page needs to draw and edit a result."""
+    assay, kind = stored.assay, stored.assay.objects
     return {
         "styles": [style._asdict() for style in kind.legend] if kind else [],
         "objects_up_to_mpp": kind.shown_up_to_mpp if kind else None,
+        "is_outlined": bool(kind and kind.is_outlined),
         "grades": list(kind.grades) if kind else [],
+        "classes": stored.classes,
+        "can_refit": stored.can_refit,
+        "paints": stored.paints,
+        "own_values": {each.key: assay.quantity(each.key).label for each in assay.own_values},
         "galleries": gallery_titles(assay),
     }
 
@@ -41,9 +46,12 @@ def panel(record: Record, original: Record) -> dict[str, object]:
     """What stands beside the slide. A row is a label, the value now, and the original value."""
     statement = statement_of(record)
     before = {each.code: each.text for each in statement_of(original).findings}
+    own = {each.key: each.value for each in record.own_values}
 
     def row(finding: Finding) -> tuple[str, str, str]:
-        return finding.caption, finding.text, before.get(finding.code, number(None))
+        is_plain = finding.code.removesuffix(".model") not in own
+        was = before.get(finding.code, number(None)) if is_plain else finding.text
+        return finding.caption, finding.text, was
 
     return {
         "title": statement.assay.title,
@@ -52,6 +60,7 @@ def panel(record: Record, original: Record) -> dict[str, object]:
         "complete": record.complete,
         "main": [row(each) for each in statement.main],
         "details": [row(each) for each in statement.values if each.role != "main"],
+        "own_values": own,
         "calls": [each.sentence for each in statement.calls],
         "bases": statement.bases,
         "regions": [(part.name, part.reason or part.findings[0].text) for part in statement.parts],

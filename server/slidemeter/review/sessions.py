@@ -18,19 +18,15 @@ from slidemeter.jobs.revisions import Revision, Revisions
 from slidemeter.jobs.store import Job, Store
 from slidemeter.results.folders import read_result_file
 from slidemeter.results.record import Record, Review, plain
-from slidemeter.review.changes import (
-    Change,
-    NoScore,
-    Reopen,
-    checked_change,
-    edits_after,
-    in_words,
-    read_change,
-)
+from slidemeter.review.changes import Change, NoScore, OnWhole, Reopen, Revert, Undo, read_change
+from slidemeter.review.checking import checked
+from slidemeter.review.decoders import Decoders
+from slidemeter.review.ledger import Ledger
 from slidemeter.review.panel import main_score
 from slidemeter.review.pictures import SlidePictures
 from slidemeter.review.rescoring import Revised, without_score
 from slidemeter.review.stored import StoredResult
+from slidemeter.review.wording import in_words
 from slidemeter.typed_input import convert
 
 MOST_OPEN = 6
@@ -38,12 +34,23 @@ IDLE_S = 600
 
 
 class OpenJob(NamedTuple):
-    """A job as it stands after `changes`. Each makes a new one, so nobody sees half a change."""
+    """A job as it stands at `revision`. Each change makes a new one, so nobody sees half of it.
+
+    `signature` is its last sign-off. They all share `history` and `ledger`, which only grow.
+    """
 
     stored: StoredResult
     pictures: SlidePictures
-    changes: list[Change]
+    ledger: Ledger
+    history: list[Revision]
+    revision: int
     revised: Revised
+    record: Record
+    signature: Revision | None
+
+    @property
+    def is_signed(self) -> bool:
+        return bool(self.signature and self.signature.number == self.revision)
 
 
 class _BasedOn(Struct):
@@ -55,8 +62,8 @@ class _BasedOn(Struct):
 class ReviewSessions:
     """Holds the jobs under review in memory. Every method blocks, and any thread may call it."""
 
-    def __init__(self, store: Store, revisions: Revisions) -> None:
-        self._store, self.revisions = store, revisions
+    def __init__(self, store: Store, revisions: Revisions, decoders: Decoders) -> None:
+        self._store, self.revisions, self.decoders = store, revisions, decoders
         # By job id, with the time of the last use; the least recent first.
         self._open: dict[str, tuple[OpenJob, float]] = {}
         self._turns: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
@@ -79,27 +86,54 @@ class ReviewSessions:
         with self._turn(job):
             return self._held(job) or self._hold(job, self._load(job))
 
+    def undoable(self, job: Job, reviewer: str) -> int:
+        """The revision that this reviewer's undo would take back, or 0."""
+        with self._turn(job):
+            return self.opened(job).ledger.undoable(reviewer)
+
     def close_idle(self) -> None:
         """Close idle and deleted jobs, to give back their memory and let go of their files."""
         with self._lock:
-            for job_id, (_, used) in list(self._open.items()):
-                if time.monotonic() - used > IDLE_S or not self._store.get(job_id):
-                    del self._open[job_id]
+            closed = [
+                job_id
+                for job_id, (_, used) in self._open.items()
+                if time.monotonic() - used > IDLE_S or not self._store.get(job_id)
+            ]
+            for job_id in closed:
+                del self._open[job_id]
+        if closed:
+            self.decoders.end_idle()
 
-    def change(self, job: Job, reviewer: str, asked: object) -> OpenJob:
-        """Make a revision from a request's JSON, whose `base` must be the latest revision."""
-        base, change = convert(asked, _BasedOn, "the change").base, read_change(asked)
+    def change(self, job: Job, reviewer: str, asked: object) -> tuple[OpenJob, bool]:
+        """Make a revision from a request's JSON. Also says whether that changed anything."""
+        base, given = convert(asked, _BasedOn, "the change").base, read_change(asked)
         with self._turn(job):
-            stored, _, changes, earlier = held = self.opened(job)
-            _check_turn(base, change, self.revisions.latest(job))
-            change = checked_change(change, stored, changes, earlier.edits.areas)
-            changes = [*changes, change]
-            edits, number = edits_after(changes, stored.images), len(changes)
-            revised = earlier if edits == earlier.edits else Revised(stored, edits, earlier)
-            summary = in_words(change, number)
+            held = self.opened(job)
+            ledger, earlier, number = held.ledger, held.revised, held.revision + 1
+            _check_turn(base, given, held)
+            if not (change := checked(given, earlier, ledger, reviewer)):
+                return held, False
+            step = ledger.step(change, reviewer)
+            if not isinstance(change, Undo) and (other := ledger.clash(step, base)):
+                clash = held.history[other - 1]
+                message = f"{clash.reviewer} has just changed the same ({clash.summary})"
+                raise RefusalError("ABORTED", f"{message}; look at the result again")
+            edits = ledger.edits_after(step, earlier.edits)
+            is_edit = isinstance(change, Revert) or not isinstance(change, OnWhole | Undo)
+            if is_edit and edits == earlier.edits:
+                return held, False
+            revised = Revised(held.stored, edits, earlier)
+            summary = in_words(change, number, earlier)
             revision = Revision(number, reviewer, time.time(), change.action, summary)
-            self.revisions.add(job, revision, plain(change), _recorded(revised, revision, change))
-            return self._hold(job, held._replace(changes=changes, revised=revised))
+            record = _recorded(revised, revision, change)
+            self.revisions.add(job, revision, plain(change), record)
+            ledger.add(change, reviewer, step)
+            held.history.append(revision)
+            signature = revision if revision.is_signed else held.signature
+            now = held._replace(
+                revision=number, revised=revised, record=record, signature=signature
+            )
+            return self._hold(job, now), True
 
     def _turn(self, job: Job) -> threading.RLock:
         with self._lock:
@@ -123,10 +157,13 @@ class ReviewSessions:
         request, inputs = job.request, self._store.folder(job) / INPUT_FOLDER
         slide_files = {name: inputs / path for name, path in request.option_files.items()}
         stored = StoredResult(self._store.result_folder(job), slide_files)
-        pictures = SlidePictures(stored, [inputs / each for each in request.inputs])
-        changes = list(map(read_change, self.revisions.changes(job)))
-        revised = Revised(stored, edits_after(changes, stored.images), None)
-        return OpenJob(stored, pictures, changes, revised)
+        pictures = SlidePictures(stored.images, [inputs / p for p in request.inputs], self.decoders)
+        history = self.revisions.listed(job)[::-1]
+        changes = map(read_change, self.revisions.changes(job))
+        ledger = Ledger(stored, zip(changes, (each.reviewer for each in history), strict=True))
+        revised, record = Revised(stored, ledger.edits(), None), self.record(job, len(history))
+        signature = next((each for each in reversed(history) if each.is_signed), None)
+        return OpenJob(stored, pictures, ledger, history, len(history), revised, record, signature)
 
     def _record(self, job_id: str, folder: Path, revision: int) -> Record:
         return Record.from_json(self._as_written(job_id, folder, revision))
@@ -135,13 +172,14 @@ class ReviewSessions:
         return self.revisions.result(job_id, revision) if revision else read_result_file(folder)[0]
 
 
-def _check_turn(base: int, change: Change, latest: Revision | None) -> None:
-    """Refuse a change to an earlier revision, or any but a reopening to a signed one."""
-    if base != (latest.number if latest else 0):
-        by = f", by {latest.reviewer}" if latest else ""
-        message = f"the latest revision is {latest.number if latest else 0}{by}, and not {base}"
+def _check_turn(base: int, change: Change, held: OpenJob) -> None:
+    """Refuse to sign or go back on what was not seen, and all but a reopening when signed."""
+    latest = held.revision
+    if base != latest and (isinstance(change, OnWhole) or not 0 <= base < latest):
+        by = f", by {held.history[latest - 1].reviewer}" if latest else ""
+        message = f"the latest revision is {latest}{by}, and not {base}"
         raise RefusalError("ABORTED", f"{message}; look at the result again")
-    if (is_signed := bool(latest and latest.is_signed)) != isinstance(change, Reopen):
+    if (is_signed := held.is_signed) != isinstance(change, Reopen):
         message = "is signed off; reopen it to correct it" if is_signed else "is not signed off"
         raise RefusalError("FAILED_PRECONDITION", f"the result {message}")
 

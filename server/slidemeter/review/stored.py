@@ -26,8 +26,14 @@ class StoredResult:
         with self.opened() as objects:
             self.names, self.count = objects.names, len(objects)
         self._columns: Columns = {}
+        self._tissue: dict[int, CoarseMap] = {}
         self._artefacts: dict[int, ClassMap | None] = {}
         self.subject = self._subject(slide_files)
+        # What a reviewer may give here. An earlier version's result, or another model's, has less.
+        kind, maps = self.assay.objects, self.subject.mapped_images()
+        self.classes = kind.classes if kind and "class" in self.names else ()
+        self.paints = [name for name in self.assay.paints if maps and name in maps[0][2].classes]
+        self.can_refit = False
 
     def opened(self) -> StoredObjects:
         return StoredObjects(self.folder / folders.OBJECTS_FILE)
@@ -40,7 +46,9 @@ class StoredResult:
         return {name: self._columns[name] for name in names}
 
     def tissue(self, crop: int) -> CoarseMap:
-        return CoarseMap.load(self._map_path(folders.TISSUE_MAP, crop))
+        if crop not in self._tissue:
+            self._tissue[crop] = CoarseMap.load(self._map_path(folders.TISSUE_MAP, crop))
+        return self._tissue[crop]
 
     def artefacts(self, crop: int) -> ClassMap | None:
         if crop not in self._artefacts:

@@ -10,7 +10,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from slidemeter import review
 from slidemeter.errors import UsageError
+from slidemeter.inference.devices.cores import usable_cores
 from slidemeter.jobs.revisions import Revisions
+from slidemeter.review.decoders import Decoders
 from slidemeter.review.sessions import ReviewSessions
 from slidemeter.service.backend import Backend
 from slidemeter.service.config import Config
@@ -23,6 +25,7 @@ from slidemeter_client.addresses import Address
 STATIC = Path(review.__file__).with_name("static")
 MAX_BODY_BYTES = 16 * 2**20
 TIDY_EVERY_S = 10
+MOST_DECODERS = 4
 
 
 @asynccontextmanager
@@ -58,9 +61,11 @@ def _application(config: Config, backend: Backend) -> web.Application:
         task = asyncio.create_task(keep_tidy())
         yield
         task.cancel()
+        decoders.end_idle()
 
+    decoders = Decoders(min(usable_cores(), MOST_DECODERS))
     store, access = backend.store, Access(config, backend.tokens)
-    reviews = ReviewSessions(store, Revisions(backend.database, store.outbox))
+    reviews = ReviewSessions(store, Revisions(backend.database, store.outbox), decoders)
     application = web.Application(middlewares=[access.guard], client_max_size=MAX_BODY_BYTES)
     application.on_response_prepare.append(add_headers)
     application.cleanup_ctx.append(tidying)

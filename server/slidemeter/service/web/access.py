@@ -5,7 +5,7 @@ import secrets
 import time
 from collections import OrderedDict
 from contextlib import suppress
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -20,6 +20,8 @@ from slidemeter.service.web.requests import TOKEN, json_body
 
 METRICS_PATH = "/metrics"
 SESSION_PATH = "/api/session"
+# The page names the user whom it shows, since another tab can replace the cookie.
+USER_HEADER = "Slidemeter-User"
 SESSION_S = 12 * 3600
 MAX_SESSIONS_PER_TOKEN = 100
 # The hash is that of an empty style element, which keeps OpenSeadragon from adding its own.
@@ -79,6 +81,7 @@ class Access:
             is_page = request.path == "/" or request.path.startswith("/static/")
             if not (is_page or (request.method, request.path) == ("POST", SESSION_PATH)):
                 request[TOKEN] = self._token(self._authorization(request))
+                _check_user(request)
             return await handler(request)
         except web.HTTPError as error:
             return web.json_response({"error": error.reason.lower()}, status=error.status)
@@ -111,9 +114,9 @@ class Access:
         authorization, ends = self._sessions.get(request.cookies.get(self._cookie, ""), ("", 0))
         return request.headers.get("Authorization", authorization if time.time() < ends else "")
 
-    def _token(self, authorization: str) -> Token:
+    def _token(self, authorization: str, otherwise: str = "a valid token is needed") -> Token:
         if (token := self._tokens.bearer(authorization)) is None:
-            raise RefusalError("UNAUTHENTICATED", "a valid token is needed")
+            raise RefusalError("UNAUTHENTICATED", otherwise)
         return token
 
     async def _show(self, request: web.Request) -> web.Response:
@@ -125,7 +128,10 @@ class Access:
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         asked = await json_body(request.clone(client_max_size=4096))
-        request[TOKEN] = self._token(authorization := f"Bearer {str(asked.get('token')).strip()}")
+        authorization = f"Bearer {str(asked.get('token')).strip()}"
+        request[TOKEN] = self._token(
+            authorization, "this server has no such token: it is mistyped, cut short or revoked"
+        )
         own = [key for key, (held, _) in self._sessions.items() if held == authorization]
         for key in own[: 1 - MAX_SESSIONS_PER_TOKEN]:
             del self._sessions[key]
@@ -140,6 +146,13 @@ class Access:
         response = web.json_response({})
         response.del_cookie(self._cookie)
         return response
+
+
+def _check_user(request: web.Request) -> None:
+    name = request[TOKEN].name
+    if (shown := request.headers.get(USER_HEADER)) and unquote(shown) != name:
+        message = f"{name} has signed in to this browser since, in another tab"
+        raise RefusalError("UNAUTHENTICATED", message)
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:

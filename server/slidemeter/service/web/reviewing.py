@@ -5,26 +5,26 @@ import json
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from aiohttp import web
 
 from slidemeter.drawing.paths import areas_path
 from slidemeter.drawing.views import Window
 from slidemeter.exports.pictures import ARTEFACT_COLOURS
-from slidemeter.inference.devices.cores import usable_cores
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.store import Job, Store
 from slidemeter.results.folders import REPORT_FILE
 from slidemeter.results.record import plain
-from slidemeter.review.changes import undoable
 from slidemeter.review.gallery import gallery_page
+from slidemeter.review.objects import NO_ROW
 from slidemeter.review.overlay import overlay
 from slidemeter.review.panel import declaration, heat_map, panel
 from slidemeter.review.pictures import TILE_PX
 from slidemeter.review.sessions import OpenJob, ReviewSessions
 from slidemeter.service.web.requests import TOKEN, finite_number, json_body, reviewer, whole_number
 
-MAX_HALVINGS = 22
+HISTORY_PAGE = 20
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sandbox"
 _log = logging.getLogger("slidemeter")
 
@@ -33,13 +33,15 @@ class Reviewing:
     def __init__(self, store: Store, reviews: ReviewSessions) -> None:
         self._store, self._reviews = store, reviews
         # Apart, so that a screen of tiles holds up neither an edit nor an upload.
-        self._decoders = ThreadPoolExecutor(min(usable_cores(), 8), "tiles")
+        self._decoders = ThreadPoolExecutor(reviews.decoders.count, "tiles")
 
     def routes(self) -> list[web.RouteDef]:
         job = "/api/jobs/{job}"
         return [
             web.get(f"{job}/review", self._show),
             web.post(f"{job}/revisions", self._change),
+            web.get(f"{job}/history", self._history),
+            web.get(f"{job}/signing", self._signing),
             web.get(f"{job}/result", self._result),
             web.get(f"{job}/report", self._report),
             web.get(f"{job}/overlay", self._overlay),
@@ -53,13 +55,25 @@ class Reviewing:
 
     async def _show(self, request: web.Request) -> web.Response:
         job = self._job(request)
-        return await self._json(job, lambda held: self._state(job, held))
+        return await self._json(job, lambda held: self._state(job, held, request[TOKEN].name))
 
     async def _change(self, request: web.Request) -> web.Response:
         token, job = reviewer(request), self._job(request)
         state = await asyncio.to_thread(self._changed, job, token.name, await json_body(request))
-        _log.info("job %s has revision %d, with token %r", job.id, state["revision"], token.name)
         return web.json_response(state)
+
+    async def _history(self, request: web.Request) -> web.Response:
+        job, before = self._job(request), whole_number(request, "before")
+        return await self._json(job, lambda held: {"history": self._past(job, held, before)})
+
+    async def _signing(self, request: web.Request) -> web.Response:
+        """The scores that a sign-off would give. An assay may say more of a signed result."""
+
+        def signed(held: OpenJob) -> dict[str, object]:
+            record = held.revised.record(is_signed=True)
+            return {"revision": held.revision, "panel": panel(record, held.stored.record)}
+
+        return await self._json(self._job(request), signed)
 
     async def _result(self, request: web.Request) -> web.Response:
         job = self._job(request)
@@ -93,19 +107,18 @@ class Reviewing:
 
     async def _cell(self, request: web.Request) -> web.Response:
         def picture(held: OpenJob) -> bytes:
-            if not 0 < (cell := whole_number(request, "cell")) <= held.stored.count:
+            objects = held.revised.table
+            if (row := objects.rows_of([whole_number(request, "cell")]).item()) == NO_ROW:
                 raise RefusalError("NOT_FOUND", "the result has no such object")
-            return held.pictures.cell(cell - 1)
+            return held.pictures.cell(objects, row)
 
         return await self._jpeg(self._job(request), picture)
 
     async def _tile(self, request: web.Request) -> web.Response:
         def picture(held: OpenJob) -> bytes:
             crop = whole_number(request, "crop", below=len(held.stored.images))
-            halvings = whole_number(request, "halvings", below=MAX_HALVINGS)
-            return held.pictures.tile(
-                crop, halvings, whole_number(request, "column"), whole_number(request, "row")
-            )
+            place = (whole_number(request, name) for name in ("halvings", "column", "row"))
+            return held.pictures.tile(crop, *place)
 
         return await self._jpeg(self._job(request), picture)
 
@@ -119,31 +132,38 @@ class Reviewing:
         return web.Response(body=body, content_type="image/jpeg")
 
     def _changed(self, job: Job, name: str, asked: object) -> dict[str, object]:
-        return self._state(job, self._reviews.change(job, name, asked))
+        held, is_changed = self._reviews.change(job, name, asked)
+        if is_changed:
+            _log.info("job %s has revision %d, with token %r", job.id, held.revision, name)
+        return self._state(job, held, name) | {"is_changed": is_changed}
 
-    def _state(self, job: Job, held: OpenJob) -> dict[str, object]:
-        stored, revised, changes = held.stored, held.revised, held.changes
-        record = self._reviews.record(job, len(changes))
-        history = [r for r in self._reviews.revisions.listed(job) if r.number <= len(changes)]
+    def _past(self, job: Job, held: OpenJob, before: int) -> list[dict[str, object]]:
+        """A page of the revisions below `before`, newest first, with the scores around each."""
+        last = min(held.revision, max(before - 1, 0))
+        score = partial(self._reviews.main_score, job)
+        return [
+            each._asdict() | {"score": score(each.number), "was": score(each.number - 1)}
+            for each in reversed(held.history[max(last - HISTORY_PAGE, 0) : last])
+        ]
+
+    def _state(self, job: Job, held: OpenJob, name: str) -> dict[str, object]:
+        stored, revised, signed = held.stored, held.revised, held.signature
+        undoable, classes = self._reviews.undoable(job, name), revised.area.class_overlay(0)
         return {
-            "revision": len(changes),
-            "is_signed": bool(history and history[0].is_signed),
-            "undoable": undoable(changes),
-            "history": [each._asdict() for each in history],
-            "panel": panel(record, stored.record),
-            "heat": heat_map(record),
-            "images": list(map(plain, revised.area.subject.images)),
+            "revision": held.revision,
+            "is_signed": held.is_signed,
+            "signature": signed
+            and signed._asdict() | {"score": self._reviews.main_score(job, signed.number)},
+            "undoable": held.history[undoable - 1].summary if undoable else None,
+            "history": self._past(job, held, held.revision + 1),
+            "panel": panel(held.record, stored.record),
+            "heat": heat_map(held.record),
+            "images": list(map(plain, revised.subject.images)),
             "tile_px": TILE_PX,
             "submitted_path": areas_path([region.area for region in stored.subject.regions], 1),
-            "areas": [
-                each._asdict()
-                | {"area": areas_path([each.area], 0.5), "box": each.area.bounds}
-                | {"label_at": each.area.point_on_surface().coords[0]}
-                for each in revised.edits.areas.values()
-            ],
-            "assay": declaration(stored.assay),
-            "class_colours": dict(classes.legend)
-            if (classes := revised.area.class_overlay(0))
-            else {},
+            "areas": [each.shown for _, each in sorted(revised.edits.areas.items())],
+            "classed_count": len(revised.edits.classes),
+            "assay": declaration(stored),
+            "class_colours": dict(classes.legend) if classes else {},
             "artefact_colours": ARTEFACT_COLOURS,
         }
