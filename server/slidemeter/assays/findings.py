@@ -1,5 +1,6 @@
 """A finding: one thing that a result says, with its value, unit, label and caveat."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -76,6 +77,15 @@ class Quantity(NamedTuple):
     decimals: int
     caveat: str | None = None
     unit: str | None = None
+    # The highest value of a score that runs from zero, unless it is a percentage.
+    most: float | None = None
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """The values that the score can have. An amount of anything is never negative."""
+        unit = self.finding(None).unit
+        most = self.most or (100 if unit == "%" else math.inf)
+        return 0 if self.most or unit in _UNITS.values() else -math.inf, most
 
     def finding(self, value: float | None, of_class: str | None = None) -> Finding:
         endings = (unit for end, unit in _UNITS.items() if f"_{self.key}".endswith(f"_{end}"))

@@ -43,7 +43,7 @@ ASSAY = Assay(
     assess=scoring.assess,
     count_label="Macrophages",
     quantities=(
-        Quantity("ths", "THS", 1, unit=THS_UNIT),
+        Quantity("ths", "THS", 1, unit=THS_UNIT, most=400),
         Quantity("ths_lower_95", "Sampling, 95% from", 0, unit=THS_UNIT),
         Quantity("ths_upper_95", "Sampling, 95% to", 0, unit=THS_UNIT),
         Quantity("ths_model_error", "The model's held-out error (±)", 0, unit=THS_UNIT),

@@ -2,7 +2,7 @@
 
 import argparse
 
-from slidemeter.cli.study.shared import add_list, names, numbers, show
+from slidemeter.cli.study.shared import add_list, names, numbers, show, table_of
 from slidemeter.errors import UsageError
 
 
@@ -27,7 +27,7 @@ def run(options: argparse.Namespace) -> None:
     needed = [case, options.by, *(reader or [reference])]
     if not options.results:
         needed += options.score
-    table = study.read_table(options.file, *filter(None, needed)).where(*options.where)
+    table = table_of(options, *needed, keys=options.score if options.results else ())
     columns = [name for name in options.score if table.has(name)]
     keys = [name for name in options.score if name not in columns]
     if options.results and not keys:

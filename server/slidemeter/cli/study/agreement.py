@@ -2,7 +2,7 @@
 
 import argparse
 
-from slidemeter.cli.study.shared import add_list, names, numbers, show
+from slidemeter.cli.study.shared import add_list, names, numbers, show, table_of
 from slidemeter.errors import UsageError
 
 
@@ -34,8 +34,8 @@ def run(options: argparse.Namespace) -> None:
         raise UsageError("--results needs a score's key in --algorithm, such as stils_percent")
     if options.slide_means and (options.categories or not options.slide):
         raise UsageError("--slide-means needs --slide, and scores that are numbers")
-    needed = filter(None, [options.case, *options.reader, options.score, options.slide])
-    table = study.read_table(options.file, *needed).where(*options.where)
+    needed = options.case, *options.reader, options.score, options.slide
+    table = table_of(options, *needed, keys=[options.algorithm] if options.results else ())
     named = ("case", "reader", "score", "slide", "categories")
     columns = {key: vars(options)[key] for key in named}
     algorithm = options.algorithm

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from slidemeter.cli.study.shared import add_list, numbers, show
+from slidemeter.cli.study.shared import add_list, numbers, show, table_of
 from slidemeter.errors import UsageError
 from slidemeter.tables import printable
 
@@ -12,7 +12,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--case", required=True, metavar="COL")
     add("--time", required=True, metavar="COL", help="to the event, or to the end of follow-up")
-    add("--event", required=True, metavar="COL", help="1 or 0, yes or no, dead or alive")
+    add(
+        "--event",
+        required=True,
+        metavar="COL[=VALUE]",
+        help="1 or 0, yes or no, dead or alive; or name the event's value",
+    )
     add("--cause", metavar="COL=VALUE", help="the deaths that count; others are censored")
     add("--horizon", type=float, metavar="T", help="count only events up to this time")
     add_list(parser, "--marker", "COL[,COL]", "numbers to test: columns, or keys of the results")
@@ -30,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     from slidemeter import study
     from slidemeter.study.cutoff_file import cutoff_score
+    from slidemeter.study.inputs.cohort import event_column
 
     markers = options.marker
     if options.write_cutoffs and not (options.species and options.tumour):
@@ -40,7 +46,7 @@ def run(options: argparse.Namespace) -> None:
         markers = list(dict.fromkeys([cutoff_score(options.validate), *markers]))
     columns = options.case, options.time, options.event
     cohort = study.read_cohort(
-        study.read_table(options.file, *columns).where(*options.where),
+        table_of(options, options.case, options.time, event_column(options.event)),
         *columns,
         cause=options.cause,
         horizon=options.horizon,

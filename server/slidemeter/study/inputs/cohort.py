@@ -10,9 +10,11 @@ import numpy as np
 
 from slidemeter.errors import InputError, UsageError
 from slidemeter.sheets import is_missing
+from slidemeter.study.inputs.codes import ANY
 from slidemeter.study.inputs.results import MatchedResults, Results
 from slidemeter.study.inputs.table import StudyTable, factorize, label_key
 from slidemeter.study.values import Flags, Floats, listed, row_means
+from slidemeter.tables import printable
 
 _EVENT_WORDS = {
     **dict.fromkeys(("1", "yes", "true", "dead", "died"), 1),
@@ -62,15 +64,21 @@ def read_cohort(
 ) -> Cohort:
     """Take outcomes from a `table` with a row per case, in the columns `case`, `time` and `event`.
 
+    `event` may be `COL=VALUE[,VALUE]`, where other values than 1 and 0 or their words are used.
     `cause` is `COL=VALUE[,VALUE]`: deaths of other causes are censored, and count as no event. Only
     events up to the `horizon` count. `markers` are columns, or scores of the `results`, and the
     mean of the columns `regions` is one more. `estimates` are columns of readers' categories, which
     `categories` puts in order if they are words.
     """
-    cases, times, died = _cases(table, case), table.numbers(time), table.words(event, _EVENT_WORDS)
+    cases, times = _cases(table, case), table.numbers(time)
+    died, notes = _events(table, event)
     if (times < 0).any():
-        raise table.error(int(np.argmax(times < 0)), f"{time} is negative")
-    is_event, notes = _of_cause(table, cause, died) if cause else (died == 1, [])
+        raise table.error(
+            int(np.argmax(times < 0)),
+            f"{time} is negative; if it is a code, declare it with --missing",
+        )
+    table.measurements([time], ANY)
+    is_event, of_cause = _of_cause(table, cause, died) if cause else (died == 1, [])
     is_known = np.isfinite(times + died)
     gaps = {"Left out for a missing time or event": ~is_known}
     times, description = np.where(is_known, times, np.nan), cause or event
@@ -86,18 +94,20 @@ def read_cohort(
     if matched and not from_results:
         raise UsageError("no --marker comes from --results: each is a column of the table")
     values = {
-        name: matched.values(name) if matched and name in from_results else table.numbers(name)
+        name: matched.values(name) if matched and name in from_results else table.scores([name])[0]
         for name in markers
     }
     by_region = None
     if regions:
-        by_region = np.column_stack([table.numbers(column) for column in regions])
+        by_region = table.scores(regions).T
         by_region = np.take_along_axis(by_region, np.isnan(by_region).argsort(1, kind="stable"), 1)
         values = {REGION_MEAN: row_means(by_region), **values}
     elif matched and markers[0] in from_results:
         by_region = matched.region_values(markers[0])
     if not (values or estimates):
         raise UsageError("give a --marker, --regions or an --estimate")
+    read = time, event_column(event), *estimates, *regions, *({*markers} - {*from_results})
+    notes += of_cause + table.missing_notes(read)
     for kind, rows in gaps.items():
         if rows.any():
             notes.append(f"{kind}: {listed([cases[row] for row in np.flatnonzero(rows)])}.")
@@ -125,10 +135,37 @@ def _cases(table: StudyTable, column: str) -> list[str]:
     return [names[case] for case in case_of]
 
 
+def event_column(event: str) -> str:
+    return event.partition("=")[0].strip()
+
+
+def _events(table: StudyTable, event: str) -> tuple[Floats, list[str]]:
+    """1 for an event, 0 for none and NaN where it is missing, with a note of the other values."""
+    column, wanted = event_column(event), event.partition("=")[2]
+    if not wanted:
+        try:
+            return table.words(column, _EVENT_WORDS), []
+        except InputError as error:
+            raise InputError(
+                f"{error}; name the event's value, as --event {column}=VALUE"
+            ) from error
+    cells, keys = table.without_missing(column), {*map(_cause_key, wanted.split(","))}
+    if absent := sorted(keys - {*map(_cause_key, cells)}):
+        raise InputError(f"{table.path}: no row has {column}={absent[0]}")
+    others = Counter(
+        cell for cell in cells if _cause_key(cell) not in keys and not is_missing(cell)
+    )
+    died = [1 if _cause_key(cell) in keys else 0 if cell in others else np.nan for cell in cells]
+    if all(re.fullmatch(r"-?\d+([.,]0*)?", cell) or is_missing(cell) for cell in cells):
+        table.measurements([column], ANY)  # a code for a missing status is not censoring
+    named = listed([f"{count} '{name}'" for name, count in sorted(others.items())], 20)
+    return np.array(died, float), [printable(f"Censored, by {column}: {named}.")] if others else []
+
+
 def _of_cause(table: StudyTable, cause: str, died: Floats) -> tuple[Flags, list[str]]:
     """The deaths of that cause, and a note of the other causes, where a misspelt one shows."""
     column, _, wanted = map(str.strip, cause.partition("="))
-    cells = table.cells(column)
+    cells = table.without_missing(column)
     if not wanted:
         causes = listed(sorted({cell for cell in cells if not is_missing(cell)}), 12)
         raise UsageError(f"say which cause counts, as --cause {column}=VALUE; it has {causes}")
@@ -154,9 +191,13 @@ def _cause_key(cause: str) -> str:
 
 def _levels(table: StudyTable, column: str, categories: Sequence[str]) -> tuple[list[str], Floats]:
     try:
-        values = table.scores(column, categories)
+        values = table.scores([column], categories)[0]
     except InputError as error:
-        hint = "" if categories else "; for words, give their order with --categories"
+        hint = (
+            ""
+            if categories or "--missing" in str(error)
+            else "; for words, give their order with --categories"
+        )
         raise InputError(f"{error}{hint}") from error
     levels = np.unique(values[np.isfinite(values)])
     if len(levels) > MOST_LEVELS:

@@ -1,14 +1,24 @@
 """Readings from a table that has a row per reading, or a column per reader."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from slidemeter.errors import InputError, UsageError
+from slidemeter.sheets import is_missing, key_of
 from slidemeter.study.inputs.readings import Readings
-from slidemeter.study.inputs.table import StudyTable, factorize, label_key
+from slidemeter.study.inputs.table import StudyTable, factorize, name_key, spelling_notes
 from slidemeter.study.values import Indices, listed
+
+_NAMES_A_CASE = re.compile(
+    r"(case|slide|wsi|image|file|sample|specimen|patient|subject|animal|dog|horse|roi|region|field)"
+    r"(id|name|no|nr|number)?|id"
+)
+# A column names the cases if this share of its rows differ, among at least so many.
+DISTINCT_SHARE = 0.8
+LEAST_DISTINCT = 5
 
 
 def read_readings(
@@ -26,10 +36,13 @@ def read_readings(
     cases. `categories` lists, from low to high, the words that stand for scores.
     """
     cases, case_of = factorize(table.labels(case) if case else [f"line {n}" for n in table.lines])
+    scored = [score] if score else reader
+    notes = spelling_notes(table.labels(case)) if case else []
     if score:
-        joined = map("/".join, zip(*map(table.labels, reader), strict=True))
-        readers, reader_of = factorize(list(joined))
-        rows, values = np.arange(len(case_of)), table.scores(score, categories)
+        joined = list(map("/".join, zip(*map(table.labels, reader), strict=True)))
+        readers, reader_of = factorize(joined)
+        rows, values = np.arange(len(case_of)), table.scores(scored, categories)[0]
+        notes += spelling_notes(joined)
     else:
         readers, column_of = factorize(reader)
         if len(readers) < len(reader):
@@ -37,7 +50,8 @@ def read_readings(
         # An empty cell was not read. One that says NA was, and has no score.
         columns, rows = np.nonzero([[cell != "" for cell in table.cells(c)] for c in reader])
         reader_of = column_of[columns]
-        values = np.array([table.scores(column, categories) for column in reader])[columns, rows]
+        values = table.scores(reader, categories)[columns, rows]
+        notes += [] if case else _repeated_rows(table, reader, slide)
     first_rows: dict[tuple[int, int], int] = {}
     doubled, lines = [], table.lines
     for row, who in zip(rows.tolist(), reader_of.tolist(), strict=True):
@@ -47,7 +61,7 @@ def read_readings(
     if doubled:
         raise InputError(
             f"{table.path}: doubled readings on {listed(doubled, 3)}; remove one of each, or name "
-            "the column that tells them apart"
+            f"the column that tells them apart. {' '.join(notes)}"
         )
     scores = np.full((len(cases), len(readers)), np.nan)
     seen = np.zeros(scores.shape, bool)
@@ -55,7 +69,18 @@ def read_readings(
     slides, slide_of = cases, np.arange(len(cases))
     if slide:
         slides, slide_of = _per_case(table, slide, cases, case_of)
-    return Readings(cases, readers, scores, seen, slides, slide_of, tuple(categories))
+        notes += spelling_notes(table.labels(slide))
+    notes += table.missing_notes(scored)
+    return Readings(
+        cases,
+        readers,
+        scores,
+        seen,
+        slides,
+        slide_of,
+        tuple(categories),
+        tuple(dict.fromkeys(notes)),
+    )
 
 
 def read_conditions(table: StudyTable, condition: str, **columns: Any) -> dict[str, Readings]:
@@ -67,11 +92,48 @@ def read_conditions(table: StudyTable, condition: str, **columns: Any) -> dict[s
     column, _, given = map(str.strip, condition.partition("="))
     names, condition_of = factorize(table.labels(column))
     wanted = given.split(",") if given else [names[i] for i in dict.fromkeys(condition_of.tolist())]
-    known = {label_key(name): place for place, name in enumerate(names)}
-    found = [known[key] for key in dict.fromkeys(map(label_key, wanted)) if key in known]
+    known = {name_key(name): place for place, name in enumerate(names)}
+    found = [known[key] for key in dict.fromkeys(map(name_key, wanted)) if key in known]
     if not len(wanted) == len(found) == 2:
         raise UsageError(f"--condition needs two values of {column}, which has {listed(names)}")
     return {names[i]: read_readings(table.with_rows(condition_of == i), **columns) for i in found}
+
+
+def _repeated_rows(table: StudyTable, scored: Sequence[str], group: str | None) -> list[str]:
+    """Where each row is a case, refuse one that the table names twice, or warn of equal rows."""
+    rows, headings = [tuple(cells) for _, cells in table.sheet.rows], table.sheet.headings
+    distinct, used = {*rows}, {*map(key_of, scored)}
+
+    def tells_apart(columns: Sequence[int]) -> bool:
+        values = {tuple(row[column] for column in columns) for row in distinct}
+        return len(values) >= max(LEAST_DISTINCT, DISTINCT_SHARE * len(distinct))
+
+    def are_names(column: int) -> bool:
+        return all(re.search(r"[^\W\d_]", row[column]) for row in distinct)
+
+    keys = {i: key_of(heading) for i, heading in enumerate(headings) if key_of(heading) not in used}
+    naming = [i for i, key in keys.items() if key and _NAMES_A_CASE.fullmatch(key)]
+    naming += [i for i in keys if i not in naming and are_names(i) and tells_apart([i])]
+    grouping = [i for i, key in keys.items() if group and key == key_of(group)]
+    # A column of subgroups may be named for the slide, and then says nothing of the case.
+    naming = [] if naming == grouping else naming
+    first_rows: dict[tuple[str, ...], int] = {}
+    equal = []
+    for row, cells in enumerate(rows):
+        name = tuple(name_key(cells[i]) for i in naming + grouping) if naming else cells
+        if (first := first_rows.setdefault(name, row)) == row:
+            continue
+        if not naming:
+            equal.append(f"{table.lines[first]} and {table.lines[row]}")
+        elif not all(is_missing(cells[i]) for i in naming):
+            raise table.error(
+                row,
+                f"{headings[naming[0]]} '{cells[naming[0]]}' is on line {table.lines[first]} too; "
+                "remove one, or name with --case the column that tells them apart",
+            )
+    if not (equal and tells_apart(range(len(headings)))):
+        return []
+    return [f"Warning: lines {listed(equal, 3)} are equal, and each counts as a case."]
 
 
 def _per_case(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slidemeter.errors import InputError, UsageError
-from slidemeter.study.inputs.table import label_key
+from slidemeter.study.inputs.table import name_key
 from slidemeter.study.values import Flags, Floats, Indices, listed
 
 SCALES: dict[str, Callable[[Floats], Floats]] = {
@@ -74,7 +74,7 @@ class Readings:
 
     def reader(self, name: str) -> int:
         """A reader's column, by their whole `name` or one part of a name that was joined."""
-        key, keys = label_key(name), [*map(label_key, self.readers)]
+        key, keys = name_key(name), [*map(name_key, self.readers)]
         found = [i for i, each in enumerate(keys) if each == key]
         found = found or [i for i, each in enumerate(keys) if key in each.split("/")]
         if len(found) != 1:
@@ -148,5 +148,5 @@ class Readings:
 
 def indices_of(names: Sequence[str], among: Sequence[str]) -> Indices:
     """Each name's index `among` others, or -1."""
-    known = {label_key(name): place for place, name in enumerate(among)}
-    return np.array([known.get(label_key(name), -1) for name in names], np.intp)
+    known = {name_key(name): place for place, name in enumerate(among)}
+    return np.array([known.get(name_key(name), -1) for name in names], np.intp)

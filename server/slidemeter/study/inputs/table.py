@@ -14,6 +14,7 @@ import numpy as np
 
 from slidemeter.errors import InputError, UsageError
 from slidemeter.sheets import Sheet, is_missing, key_of, number_in, read_sheet, shows_decimal_commas
+from slidemeter.study.inputs.codes import Range, known_range, like_codes
 from slidemeter.study.values import Flags, Floats, Indices, listed
 from slidemeter.tables import plain_text, printable
 
@@ -33,9 +34,27 @@ def label_key(label: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
+def name_key(name: str) -> str:
+    """A reader's or case's name as it is compared: "Dr. Li" is "dr li", but 1-11 is not 11-1."""
+    key = label_key(name).rstrip(".")
+    return re.sub(
+        r"(?<=[^\W\d_])[\s.,_'\u2019-]+(?=\w)|(?<=\d)[\s.,_'\u2019-]+(?=[^\W\d_])", "", key
+    )
+
+
+def spelling_notes(labels: Sequence[str]) -> list[str]:
+    """A note of the names that differ in more than case and spacing, and are taken for one."""
+    spellings: dict[str, dict[str, str]] = {}
+    for label in dict.fromkeys(labels):
+        spellings.setdefault(name_key(label), {}).setdefault(label_key(label), f"'{label}'")
+    same = [" and ".join(each.values()) for each in spellings.values() if len(each) > 1]
+    text = f"Warning: names that differ only in punctuation are taken for one: {listed(same)}."
+    return [printable(text)] if same else []
+
+
 def factorize(labels: Sequence[str]) -> tuple[list[str], Indices]:
     """The distinct names, sorted so that row order changes nothing, and each one's index."""
-    keys = {label: label_key(label) for label in dict.fromkeys(labels)}
+    keys = {label: name_key(label) for label in dict.fromkeys(labels)}
     spelt = {key: label for label, key in reversed(keys.items())}
     places = {key: place for place, key in enumerate(sorted(spelt))}
     names = [printable(spelt[key]) for key in places]
@@ -44,10 +63,13 @@ def factorize(labels: Sequence[str]) -> tuple[list[str], Indices]:
 
 @dataclass(frozen=True)
 class StudyTable:
-    """The rows of a file, as `read_table` gives them."""
+    """The rows of a file, and what was declared of its values, as `read_table` gives them."""
 
     path: Path
     sheet: Sheet
+    missing: Sequence[str] = ()
+    real: Sequence[str] = ()
+    range: Range | None = None
 
     @property
     def lines(self) -> list[int]:
@@ -75,7 +97,7 @@ class StudyTable:
 
     def numbers(self, column: str) -> Floats:
         """A column's numbers, with NaN where a cell is missing."""
-        cells = self.cells(column)
+        cells = self.without_missing(column)
         pointed = [row for row, cell in enumerate(cells) if "." in cell and not is_missing(cell)]
         may_be_thousands = bool(pointed) and all(
             _POINT_THOUSANDS.fullmatch(cells[row]) for row in pointed
@@ -99,19 +121,53 @@ class StudyTable:
     def words(self, column: str, meanings: Mapping[str, int]) -> Floats:
         """Each cell's meaning. A listed word, such as "none", is never taken for a missing cell."""
         known = {_word(word): meaning for word, meaning in meanings.items()}
-        cells = self.cells(column)
+        cells = self.without_missing(column)
         for row, cell in enumerate(cells):
             if _word(cell) not in known and not is_missing(cell):
                 raise self.error(row, f"{column} is '{cell}', not one of {', '.join(meanings)}")
         return np.array([known.get(_word(cell), np.nan) for cell in cells], float)
 
-    def scores(self, column: str, categories: Sequence[str]) -> Floats:
-        """Numbers, or each cell's place among the `categories`."""
+    def scores(self, columns: Sequence[str], categories: Sequence[str] = ()) -> Floats:
+        """Columns of one score, a row for each: numbers, or places among the `categories`."""
         if not categories:
-            return self.numbers(column)
+            return self.measurements(columns, self.range_of(columns))
         if len({*map(_word, categories)}) < max(len(categories), 2):
             raise UsageError("--categories needs two or more names, each once")
-        return self.words(column, {name: place for place, name in enumerate(categories)})
+        places = {name: place for place, name in enumerate(categories)}
+        return np.array([self.words(column, places) for column in columns])
+
+    def range_of(self, columns: Sequence[str]) -> Range:
+        return self.range or known_range(columns)
+
+    def measurements(self, columns: Sequence[str], within: Range) -> Floats:
+        """Columns' numbers, a row for each. One that seems to be no measurement is an error."""
+        values = np.array([self.numbers(column) for column in columns])
+        is_outside = (values < within[0]) | (values > within[1])
+        for row, place in np.argwhere((is_outside | like_codes(values)).T).tolist():
+            column, value = columns[place], f"{values[place, row]:.12g}"
+            if _code(value) not in _declared(self.real, column):
+                cause = "which looks like a code for a missing value"
+                if is_outside[place, row]:
+                    cause = f"outside its range of {within[0]:g} to {within[1]:g}"
+                remedy = f"correct it, or declare it with --missing={value} or --real={value}"
+                raise self.error(row, f"{column} is {value}, {cause}; {remedy}")
+        return values
+
+    def missing_notes(self, columns: Sequence[str]) -> list[str]:
+        """A note of how many cells in these columns were declared missing."""
+        declared = Counter(
+            cell
+            for column in columns
+            for cell, kept in zip(self.cells(column), self.without_missing(column), strict=True)
+            if cell != kept
+        )
+        counts = listed([f"{count} of '{cell}'" for cell, count in sorted(declared.items())])
+        return [printable(f"Cells declared missing: {counts}.")] if declared else []
+
+    def without_missing(self, column: str) -> list[str]:
+        """A column's cells, with NA for those that are declared missing."""
+        codes = _declared(self.missing, column)
+        return ["NA" if codes and _code(cell) in codes else cell for cell in self.cells(column)]
 
     def where(self, *conditions: str) -> "StudyTable":
         """The rows that meet all `conditions`: `COL=A,B`, `COL!=A,B`, or `COL<X` (<=, >, >=)."""
@@ -147,11 +203,21 @@ class StudyTable:
             raise UsageError(f"'{condition}' needs a number, or a date as YYYY-MM-DD") from error
 
 
-def read_table(path: str | os.PathLike[str], *columns: str) -> StudyTable:
+def read_table(
+    path: str | os.PathLike[str],
+    *columns: str,
+    missing: Sequence[str | float] = (),
+    real: Sequence[str | float] = (),
+    range: Sequence[float] = (),
+) -> StudyTable:
     """Read the CSV, TSV or xlsx file at `path`, under its first row that has all `columns`.
 
+    A score outside its `range` (lowest, highest), or one like a code for a missing value, is an
+    error, unless it is listed in `missing` or `real`, as `999` or for one column as `"COL=999"`.
     The table's `where("COL=A,B", ...)` keeps some rows, as `--where` does.
     """
+    if len(range) and not (len(range) == 2 and range[0] < range[1]):
+        raise UsageError("--range is the lowest score and the highest, such as 0,100")
     path, keys = Path(path), {*map(key_of, columns)}
     fullest: set[str] = set()
 
@@ -175,7 +241,22 @@ def read_table(path: str | os.PathLike[str], *columns: str) -> StudyTable:
             if _TOTALS.fullmatch(key_of(first)) and counts[key_of(first)] == 1:
                 name = label_key(first)
                 raise InputError(f"line {line}: a row named '{name}' is not a case; remove it")
-    return StudyTable(path, sheet)
+    within = (range[0], range[1]) if len(range) else None
+    return StudyTable(path, sheet, [*map(str, missing)], [*map(str, real)], within)
+
+
+def _declared(values: Sequence[str], column: str) -> set[str]:
+    """Those of the values that hold for a column."""
+    parts = (each.rpartition("=") for each in values)
+    return {_code(value) for name, _, value in parts if key_of(name) in ("", key_of(column))}
+
+
+def _code(cell: str) -> str:
+    """A cell as it is compared with a declared value, so that 999,0 is 999."""
+    try:
+        return repr(float(cell.replace(",", ".")))
+    except ValueError:
+        return label_key(cell)
 
 
 def _word(cell: str) -> str:
