@@ -34,6 +34,7 @@ def score(
     device: str = "auto",
     precision: str = "auto",
     quality: bool = True,
+    stain: str | None = None,
     colour: str | Iterable[str] = (),
     colour_reference: PathName | None = None,
     threads: int | None = None,
@@ -55,6 +56,7 @@ def score(
     - `out`: where the result folder is written. Without it, no file is kept.
     - `export`: any of geojson, labels and csv, as a list or separated by commas.
     - `quality`: whether artefacts are looked for and left out.
+    - `stain`: he or iron, where the check of the stain is wrong. The result records it.
     - `colour`: icc, or macenko, reinhard or histogram with the image `colour_reference`.
     - `device`: auto, cpu or cuda. `precision`: auto, or fp32 to do without a model's int8 form.
     - `threads`, and `block_size` in pixels, change the speed and memory, and not the result.
@@ -71,6 +73,7 @@ def score(
         exports=names_in(export),
         block_size=block_size,
         quality=quality,
+        stain=stain,
         colour=names_in(colour),
         colour_reference=_optional_path(colour_reference),
         device=device,

@@ -41,6 +41,7 @@ def run(options: argparse.Namespace) -> int:
         options.mpp,
         models=tuple(map(model_folder, options.models)),
         quality=options.quality,
+        stain=options.stain,
         colour=options.colour,
         colour_reference=options.colour_reference,
         device=options.device,

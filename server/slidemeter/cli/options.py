@@ -95,6 +95,7 @@ def add_device_options(parser: argparse.ArgumentParser) -> None:
 def add_preparation_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--no-quality", dest="quality", action="store_false", help="score ink, folds and blur too")
+    add("--stain", metavar="he|iron", help="state the stain, where its check is wrong")
     add(
         "--colour",
         type=names_in,

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 from msgspec import structs
 
-from slidemeter.annotations.regions import placed, read_regions
+from slidemeter.annotations.regions import placed
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import UsageError
 from slidemeter.exports.pictures import Pictures
@@ -21,14 +22,22 @@ from slidemeter.pipeline.search import Engine
 from slidemeter.pipeline.settings import Settings
 from slidemeter.preparation.artefacts import judged_regions
 from slidemeter.preparation.colour import ICC, read_reference
-from slidemeter.preparation.stain import H_AND_E
-from slidemeter.results.notes import ARTEFACTS_UNCHECKED, NO_ICC_PROFILE, SCALE_OVERRULED, Note
+from slidemeter.preparation.stain import H_AND_E, STAIN_NAMES
+from slidemeter.results.notes import (
+    ARTEFACTS_UNCHECKED,
+    NO_ICC_PROFILE,
+    OWN_SCALE_KEPT,
+    SCALE_OVERRULED,
+    STAIN_STATED,
+    Note,
+)
 from slidemeter.results.objects import ObjectWriter
 from slidemeter.results.publishing import OutputFolder
 from slidemeter.results.record import ImageRecord, Provenance
 from slidemeter.results.result import Result
 from slidemeter.slides import Scale, open_slide, resolve_scale
 from slidemeter.slides.fingerprint import Fingerprint
+from slidemeter.slides.profile import icc_profile
 
 
 class Scorer:
@@ -38,7 +47,9 @@ class Scorer:
         self.settings, self._assay = settings, ASSAYS[settings.assay]
         self._models = settings.load_models()
         self._stain = self._assay.stain or self._models[0].stain
-        self._marking = read_regions(settings.roi) if settings.roi else None
+        if settings.stain and (stated := STAIN_NAMES[settings.stain]) != self._stain:
+            raise UsageError(f"--stain says {stated}, and {settings.assay} needs {self._stain}")
+        self._marking = settings.load_regions()
         self._cutoffs = settings.load_cutoffs("model")
         self._options = {option: option.load(v) for option, v in settings.chosen_options.items()}
         reference = settings.colour_reference
@@ -73,11 +84,12 @@ class Scorer:
     ) -> Analysed:
         assay, pool, clock = self._assay, self._pool, builder.clock
         with clock.stage("open"):
-            image = self._open(path)
+            image = stored = self._open(path)
 
         with Fingerprint(image.slide.files) as fingerprint:
             with clock.stage("tissue"):
                 area = stages.map_tissue(image, self._stain, pool)
+                image = stages.in_white_light(image, area)
 
             detector = self._artefacts
             if detector and not area.fault and image.scale.mpp <= detector.model.coarsest_mpp:
@@ -85,7 +97,13 @@ class Scorer:
                     area = stages.leave_out_artefacts(image, area, self._stain, detector)
 
             with clock.stage("tissue"):
-                area = stages.check_stain(image, area, self._stain, assay.name, pool)
+                is_stated = self.settings.stain is not None
+                area = stages.check_stain(image, area, self._stain, assay.name, pool, is_stated)
+
+            if ICC in self.settings.colour and area.tissue.light.lamp and icc_profile(image.slide):
+                # A profile describes the stored colours, the lamp's included.
+                tissue = area.tissue._replace(light=replace(area.tissue.light, lamp=None))
+                image = stages.in_white_light(stored, area := replace(area, tissue=tissue))
 
             if self.settings.colour:
                 with clock.stage("colour"):
@@ -103,10 +121,10 @@ class Scorer:
             regions = judged_regions(marking.regions, area.tissue.map, flaws, record)
             marking = marking._replace(regions=regions)
         # A case's crops are opened again for the report, and not all held meanwhile.
-        opener = partial(open_slide, path) if builder.is_case else lambda: image.slide
+        opener = partial(open_slide, path) if builder.is_case else lambda: stored.slide
         pictures, notes = (
             Pictures(record, opener, area.tissue, flaws),
-            self._notes(record, image.scale),
+            self._notes(record, image.scale, area),
         )
         found = detection.oversized, detection.class_map
         return Analysed(record, pictures, marking, notes, *found, image.options)
@@ -114,7 +132,7 @@ class Scorer:
     def _open(self, path: Path) -> stages.OpenImage:
         """Settle the scale, and place on the slide what the user drew on it."""
         slide = open_slide(path)
-        scale = resolve_scale(slide.stated_scale, self.settings.mpp)
+        scale = resolve_scale(slide.stated_scale, self.settings.mpp, self.settings.mpp_is_fallback)
         for model in self._models:
             scale.require(model.finest_mpp, model.coarsest_mpp, f"the model '{model.name}'")
         frame = slide.bounds_origin, slide.width, slide.height
@@ -122,8 +140,18 @@ class Scorer:
         options = {o.name: o.placed(value, path.name, *frame) for o, value in self._options.items()}
         return stages.OpenImage(path, slide, scale, marking, options)
 
-    def _notes(self, image: ImageRecord, scale: Scale) -> list[Note]:
-        notes = [Note(SCALE_OVERRULED, scale.note)] if scale.note else []
+    def _notes(self, image: ImageRecord, scale: Scale, area: stages.SearchArea) -> list[Note]:
+        code = SCALE_OVERRULED if scale.source == "--mpp" else OWN_SCALE_KEPT
+        notes = [Note(code, scale.note)] if scale.note else []
+        notes += area.tissue.light.notes(image.name)
+        if self.settings.stain:
+            looks = (
+                area.overruled_stain
+                and f", though '{image.name}' looks like {area.overruled_stain}"
+            )
+            notes.append(
+                Note(STAIN_STATED, f"The stain was stated to be {self._stain}{looks or ''}.")
+            )
         if image.artefact_mm2 is None and not image.fault:
             why = f"'{image.name}' is too coarse" if self._artefacts else "it is turned off"
             notes.append(Note(ARTEFACTS_UNCHECKED, f"Artefacts were not looked for, as {why}."))
@@ -138,8 +166,11 @@ class Scorer:
 
     def _provenance(self) -> Provenance:
         declined = {"gpu_declined": self.gpu_declined} if self.gpu_declined else {}
+        common = provenance_of(self.settings, "model", self._cutoffs, self._models)
+        stated = {"stain": self.settings.stain} if self.settings.stain else {}
         return structs.replace(
-            provenance_of(self.settings, "model", self._cutoffs, self._models),
+            common,
+            settings={**common.settings, **stated},
             artefact_model_sha256=self._artefacts.model.sha256 if self._artefacts else None,
             inference=self.runner_facts() | declined,
         )

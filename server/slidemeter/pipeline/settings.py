@@ -17,6 +17,7 @@ from slidemeter.inference.manifest import Model
 from slidemeter.inference.manifest_file import load_model
 from slidemeter.inference.triton.target import TritonTarget
 from slidemeter.preparation.colour import COLOUR_METHODS, ICC
+from slidemeter.preparation.stain import STAIN_NAMES
 from slidemeter.results.cutoffs import Cutoffs
 from slidemeter.results.folders import REGIONS_FILE
 from slidemeter.slides.scale import check_mpp
@@ -35,6 +36,8 @@ class Settings:
 
     assay: str = DEFAULT_ASSAY
     mpp: float | None = None
+    # In a batch, `mpp` is only for the files that state no plausible scale.
+    mpp_is_fallback: bool = False
     roi: Path | None = None
     roi_classes: tuple[str, ...] = ()
     cutoffs: str | None = None
@@ -45,6 +48,7 @@ class Settings:
     device: str = "auto"
     precision: str = "auto"
     quality: bool = True
+    stain: str | None = None
     colour: tuple[str, ...] = ()
     colour_reference: Path | None = None
     threads: int | None = None
@@ -63,6 +67,8 @@ class Settings:
         for export in self.exports:
             check_choice("--export", export, tuple(EXPORTS))
             check_choice(f"for {assay.name}, --export", export, exports_of(assay))
+        if self.stain is not None:
+            check_choice("--stain", self.stain, tuple(STAIN_NAMES))
         if self.cutoffs and not assay.cutoff_rules:
             raise UsageError(f"the assay {assay.name} takes no --cutoffs")
         if self.roi_classes and not self.roi:

@@ -24,6 +24,7 @@ from slidemeter.preparation.stain import (
     H_AND_E,
     IRON,
     OTHER,
+    ROMANOWSKY,
     is_colourless,
     staining,
     white_balance,
@@ -37,6 +38,7 @@ _NEEDS = {H_AND_E: "H&E", IRON: "Prussian or Turnbull blue"}
 _LOOKS = {
     H_AND_E: "H&E or another purple stain",
     IRON: "an iron stain",
+    ROMANOWSKY: "a smear in a Romanowsky stain, such as Giemsa",
     OTHER: "neither H&E nor an iron stain",
 }
 
@@ -75,6 +77,8 @@ class SearchArea:
     unusable: CoarseMap | None = None
     recolour: Callable[[Pixels], Pixels] | None = None
     colouring: Colouring | None = None
+    # What the stain looks like, if the user has stated another.
+    overruled_stain: str | None = None
 
 
 def map_tissue(image: OpenImage, stain: str, pool: Executor) -> SearchArea:
@@ -84,12 +88,17 @@ def map_tissue(image: OpenImage, stain: str, pool: Executor) -> SearchArea:
     return SearchArea(tissue, tissue.map, coverage, tissue.fault())
 
 
+def in_white_light(image: OpenImage, area: SearchArea) -> OpenImage:
+    """The image as later stages read it: without a lamp's tint, and with glass for a surround."""
+    return replace(image, slide=area.tissue.seen(image.slide, image.scale))
+
+
 def leave_out_artefacts(
     image: OpenImage, area: SearchArea, stain: str, detector: ArtefactDetector
 ) -> SearchArea:
     """Take ink, folds, blur and edges out of the area. Too many of them are a fault."""
     inspected = area.coverage.searched(TUMOUR_REACH_UM)
-    tissue, overview = area.tissue
+    tissue, overview, light = area.tissue
     found = detector.find(image.slide, image.scale, inspected, overview)
     is_flawed = found.map.cells > 0
     if found.marks.any():  # a ring of ink is not tissue, and encloses none
@@ -103,14 +112,22 @@ def leave_out_artefacts(
     fault = fault_of(artefact_mm2, coverage.area_mm2(image.slide.width, image.slide.height))
     unusable = replace(tissue, cells=is_flawed | (tissue.cells & ~inspected.cells))
     return SearchArea(
-        Tissue(tissue, overview), clean, coverage, fault, found, artefact_mm2, unusable
+        Tissue(tissue, overview, light), clean, coverage, fault, found, artefact_mm2, unusable
     )
 
 
 def check_stain(
-    image: OpenImage, area: SearchArea, stain: str, assay: str, pool: Executor
+    image: OpenImage,
+    area: SearchArea,
+    stain: str,
+    assay: str,
+    pool: Executor,
+    is_stated: bool = False,
 ) -> SearchArea:
-    """Another stain than the assay needs is a fault. An iron stain is also white-balanced."""
+    """Another stain than the assay needs is a fault, unless the user has stated the stain.
+
+    An iron stain is also white-balanced, more closely than the light's correction does it.
+    """
     if area.fault or stain not in _NEEDS:
         return area
     possible, glass = staining(image.slide, image.scale, area.clean, pool, area.unusable)
@@ -118,7 +135,9 @@ def check_stain(
     if possible != {OTHER} and image.marking:
         covered = area.coverage.covered()
         possible = staining(image.slide, image.scale, covered, pool, area.unusable).possible
-    if stain not in possible:
+    if stain not in possible and is_stated:
+        area = replace(area, overruled_stain=_LOOKS[min(possible)])
+    elif stain not in possible:
         (found,) = possible
         fitting = " or ".join(each.name for each in usable_assays() if each.stain == found)
         remedy = f"for {found}, choose the assay {fitting}" if fitting else "no assay fits it"

@@ -43,7 +43,8 @@ def read_reference(path: Path, methods: Sequence[str]) -> Reference:
         with suppress(ScaleError):
             scale = resolve_scale(slide.stated_scale, None)
         with ThreadPoolExecutor(1) as pool:
-            tissue = find_tissue(slide, scale, pool).map
+            found = find_tissue(slide, scale, pool)
+            slide, tissue = found.seen(slide, scale), found.map
             if H_AND_E not in staining(slide, scale, tissue, pool).possible:
                 raise InputError("it does not look like H&E")
             sample = _sample(slide, scale, tissue, pool, None)

@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageFilter
 
-from slidemeter.preparation.coarse_map import CoarseMap
+from slidemeter.preparation.coarse_map import CoarseMap, dilated
 from slidemeter.slides import Box, Grid, Pixels, Scale, Slide
 
 H_AND_E = "H&E"
 IRON = "iron"
+ROMANOWSKY = "Romanowsky"
 OTHER = "other"
+# What a user may state.
+STAIN_NAMES = {"he": H_AND_E, "iron": IRON}
 # Optical densities of haematoxylin and eosin (Ruifrok and Johnston, 2001), and their normal.
 _HAEMATOXYLIN = (0.65, 0.70, 0.29)
 _EOSIN = (0.07, 0.99, 0.11)
@@ -29,6 +33,13 @@ LEAST_TINT = 12
 LEAST_TINTED_SHARE = 0.005
 SHEET_PX = 24
 LEAST_STAINED_PX = 100
+# A Romanowsky smear is dark, purple or blue cells that lie on bare glass, with no stroma between.
+DARK = 1.2
+SMEAR_LEAST_DARK = 0.27
+SMEAR_MOST_EOSIN = 0.5
+SMEAR_MOST_SOLID = 0.3
+SOLID_PX = 10
+SOLID_MOST_GAPS = 0.2
 
 
 class Colours(NamedTuple):
@@ -39,6 +50,8 @@ class Colours(NamedTuple):
     purple: float
     cyan: float  # iron's pigment
     brown: float
+    dark: float
+    eosin: float  # blue is absorbed more than red
     sheet: float  # in squares of 48 µm with no gap, as in a section
     redness: float  # of the strongest pink, which is the nuclei: blue's share less red's
 
@@ -63,7 +76,11 @@ def staining(
     sample = np.concatenate([patch[::2, ::2].reshape(-1, 3) for patch in patches])
     glass, lamp = _light(sample[sample.any(axis=1)] if sample.any() else sample)
     colours = colours_of(patches, lamp)
-    return Staining(judged(colours) if colours else {H_AND_E, IRON, OTHER}, glass)
+    if not colours:
+        return Staining({H_AND_E, IRON, OTHER}, glass)
+    possible = judged(colours)
+    is_smear = possible == {H_AND_E} and _is_smear(colours, patches, lamp)
+    return Staining({ROMANOWSKY} if is_smear else possible, glass)
 
 
 def is_colourless(overview: Pixels, tissue: CoarseMap) -> bool:
@@ -113,6 +130,19 @@ def judged(colours: Colours) -> set[str]:
     return {IRON} if colours.redness > 0.15 and colours.sheet < 0.15 else {H_AND_E, IRON}
 
 
+def _is_smear(colours: Colours, patches: list[Pixels], lamp: NDArray[np.float64]) -> bool:
+    if colours.dark < SMEAR_LEAST_DARK or colours.eosin > SMEAR_MOST_EOSIN:
+        return False
+    in_solid = in_all = 0
+    for patch in patches:
+        is_stained = -np.log((patch + 1.0) / lamp).sum(axis=2) > STAINED
+        gaps = Image.fromarray(~is_stained * np.uint8(255)).filter(ImageFilter.BoxBlur(SOLID_PX))
+        is_solid = dilated(np.asarray(gaps) < 255 * SOLID_MOST_GAPS, SOLID_PX)
+        is_stained &= patch.any(axis=2)
+        in_solid, in_all = in_solid + (is_solid & is_stained).sum(), in_all + is_stained.sum()
+    return in_solid < SMEAR_MOST_SOLID * in_all
+
+
 def colours_of(patches: list[Pixels], lamp: NDArray[np.float64]) -> Colours | None:
     table = -np.log(np.minimum((np.arange(256) + 1) / lamp[:, None], 1)).astype(np.float32)
     densities, in_sheets, in_squares = [], 0, 0
@@ -136,6 +166,8 @@ def colours_of(patches: list[Pixels], lamp: NDArray[np.float64]) -> Colours | No
         purple=(pink & (total > STRONG) & (red > blue)).mean(),
         cyan=((red > 1.15 * green) & (green > blue) & (total > CLEAR)).mean(),
         brown=((blue > green) & (green > red) & (total > STRONG)).mean(),
+        dark=(total > DARK).sum() / max((total > CLEAR).sum(), 1),
+        eosin=((total > CLEAR) & (blue > red)).sum() / max((total > CLEAR).sum(), 1),
         sheet=in_sheets / max(in_squares, 1),
         redness=float(np.median((blue - red)[nuclei] / total[nuclei])),
     )

@@ -9,6 +9,9 @@ from PIL import Image
 
 import slidemeter_kernels as kernels
 from slidemeter.preparation.coarse_map import CoarseMap, Mask, dilated
+from slidemeter.preparation.light import Light, find_light
+from slidemeter.preparation.soundness import check_for_zeros, check_levels, watching_for_zeros
+from slidemeter.preparation.surround import BLACK_BRIGHTEST, extremes
 from slidemeter.slides import Box, Grid, Pixels, Scale, Slide
 
 CELL_UM = 8.0
@@ -21,9 +24,6 @@ GLASS_LEAST_SHARE = 0.01
 THRESHOLD_BELOW_GLASS = (8, 20)
 # An unpigmented macrophage is barely darker than glass, and losing one raises the score.
 PALE_CELL_BELOW_GLASS = (3, 3)
-# What a scanner did not scan is often stored as black.
-BLACK_BRIGHTEST = 15
-DARKEST_BRIGHTFIELD = 64
 CLOSING_UM = 16.0
 LARGEST_HOLE_MM2 = 1.0
 LARGEST_GAP_AT_EDGE_MM2 = 0.02
@@ -31,25 +31,36 @@ _READ_SIDE_PX = 2048
 
 
 class Tissue(NamedTuple):
-    """The map, and the slide's colours in the same cells."""
+    """The map, the slide's colours in the same cells, and the `light`, which they are without."""
 
     map: CoarseMap
     overview: Pixels
+    light: Light
 
     def fault(self) -> str | None:
         """Why the image cannot be a brightfield one, if it cannot."""
-        brightest = extremes(self.overview[:: len(self.overview) // 500 + 1])[1]
-        scanned = brightest[brightest > BLACK_BRIGHTEST]
-        if len(scanned) and np.median(scanned) >= DARKEST_BRIGHTFIELD:
-            return None
-        return "the image is too dark for brightfield: fluorescence, or 12 bits stored as 16"
+        cause = "the image is too dark for brightfield: fluorescence, or 12 bits stored as 16"
+        return cause if self.light.is_dark else None
+
+    def seen(self, slide: Slide, scale: Scale) -> Slide:
+        """The slide as everything after the tissue map is to read it."""
+        is_lit = self.light.surround.is_lit if self.light.surround else None
+        watched = watching_for_zeros(slide, scale, self.overview, self.map.cell_um, is_lit)
+        return self.light.on(watched)
 
 
 def find_tissue(slide: Slide, scale: Scale, pool: Executor, is_cytology: bool = False) -> Tissue:
+    """Map the tissue in white light. Raises `InputError` if the overview shows damage."""
     cells = slide.width * scale.x * slide.height * scale.y / CELL_UM**2
     cell_um = CELL_UM * 2 ** max(math.ceil(math.log(cells / MAX_CELLS, 4)), 0)
-    overview = _read_whole(Grid(slide, scale, cell_um), pool)
-    return Tissue(CoarseMap(tissue_cells(overview, cell_um, is_cytology), cell_um), overview)
+    stored = _read_whole(Grid(slide, scale, cell_um), pool)
+    light = find_light(slide, scale, stored, cell_um, pool)
+    overview = light.on_overview(stored)
+    map = CoarseMap(tissue_cells(overview, cell_um, is_cytology), cell_um)
+    if not light.is_dark:
+        check_for_zeros(stored, overview, cell_um, scale)
+        check_levels(slide, scale, stored, map, pool)
+    return Tissue(map, overview, light)
 
 
 def tissue_cells(
@@ -67,12 +78,6 @@ def tissue_cells(
         return stained
     radius = math.ceil(CLOSING_UM / cell_um)
     return _filled(~dilated(~dilated(stained, radius), radius), cell_um)
-
-
-def extremes(rgb: Pixels) -> tuple[Pixels, Pixels]:
-    """Each pixel's darkest and brightest channel."""
-    channels = np.ascontiguousarray(np.moveaxis(rgb, 2, 0))
-    return channels.min(axis=0), channels.max(axis=0)
 
 
 def otsu_threshold(histogram: np.ndarray) -> int:

@@ -9,10 +9,14 @@ UNMARKED = "unmarked"
 # Notes on the input itself have codes that begin so. No edit in review changes them.
 OF_INPUT = "input."
 SCALE_OVERRULED = "input.scale_overruled"
+OWN_SCALE_KEPT = "input.own_scale_kept"
 REGIONS_FILE_NOTE = "input.regions_file"
 OUTLINES_FILE_NOTE = "input.outlines_file"
 ARTEFACTS_UNCHECKED = "input.artefacts_unchecked"
 NO_ICC_PROFILE = "input.no_icc_profile"
+LIGHT_CORRECTED = "input.light_corrected"
+DARK_SURROUND = "input.dark_surround"
+STAIN_STATED = "input.stain_stated"
 UNCODED = "uncoded"
 
 

@@ -33,19 +33,30 @@ class Grid:
         self.level = min(fine_enough, key=steps, default=slide.levels[0])
         self._step_x, self._step_y = steps(self.level)
         self._is_level = self._step_x == self._step_y == 1
-        self.mpp = mpp
+        self.mpp, self._retouches = mpp, slide.retouches
+        self._reach = sum(math.ceil(each.reach_um / mpp) for each in slide.retouches)
         self.width = math.ceil(round(slide.width * scale.x / mpp, 2)) or 1
         self.height = math.ceil(round(slide.height * scale.y / mpp, 2)) or 1
 
     def for_reading(self, boxes: Iterable[Box]) -> Self:
         """The same pixels. Where `boxes` overlap, they are decoded once and not for each."""
-        grid, parts = copy.copy(self), (part for box in boxes for part in self._parts(box))
+        grid = copy.copy(self)
+        parts = (part for box in boxes for part in self._parts(box.grown(self._reach)))
         grid.level = sharing_chunks(self.level, map(self._source_of, parts))
         return grid
 
     @reading()
     def read(self, box: Box) -> Pixels:
         """The pixels of a box. Each has the same value in whichever box it is read."""
+        wider = box.grown(self._reach)
+        pixels = self._resampled(wider)
+        for retouch in self._retouches:
+            y_um = (_mirrored(wider.top, wider.bottom, self.height) + 0.5) * self.mpp
+            x_um = (_mirrored(wider.left, wider.right, self.width) + 0.5) * self.mpp
+            pixels = retouch.apply(pixels, y_um, x_um)
+        return np.ascontiguousarray(pixels[box.within(wider)]) if self._reach else pixels
+
+    def _resampled(self, box: Box) -> Pixels:
         if self._is_level:
             return self._read_mirrored(box)
         pixels = np.empty((box.height, box.width, 3), np.uint8)

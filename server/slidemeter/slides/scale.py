@@ -41,7 +41,7 @@ class StatedScale(NamedTuple):
 
 @dataclass(frozen=True)
 class Scale:
-    """The µm per level-0 pixel in use. `note` tells of a file's own scale that was overruled."""
+    """The µm per level-0 pixel in use. `note` tells of another scale, which was not used."""
 
     x: float
     y: float
@@ -77,13 +77,20 @@ def check_mpp(mpp: float | None) -> None:
         )
 
 
-def resolve_scale(stated: StatedScale | None, mpp: float | None) -> Scale:
+def resolve_scale(
+    stated: StatedScale | None, mpp: float | None, is_fallback: bool = False
+) -> Scale:
+    """The given `mpp`, or else the file's. If it `is_fallback`, the file's comes first."""
     check_mpp(mpp)
     if mpp is not None:
         note = None
-        if stated and not stated.fault() and abs(stated.x / mpp - 1) > AGREEMENT:
-            own = f"the {stated.x:.4g} µm/px that the file states"
-            note = f"The given scale of {mpp:g} µm/px overrules {own}."
+        if stated and not stated.fault():
+            given, own = f"The given scale of {mpp:g} µm/px", f"{stated.x:.4g} µm/px"
+            differs = abs(stated.x / mpp - 1) > AGREEMENT
+            if is_fallback:
+                note = f"{given} is for files without one. This file's own {own} was used."
+                return Scale(stated.x, stated.y, stated.source, note if differs else None)
+            note = f"{given} overrules the {own} that the file states." if differs else None
         return Scale(float(mpp), float(mpp), "--mpp", note)
     if stated is None:
         raise ScaleError(f"the file states no scale (µm per pixel); {GIVE_SCALE}")

@@ -62,11 +62,22 @@ class Level:
     reduction: tuple[float, float] | None = None
 
 
+class Retouch(NamedTuple):
+    """A step that pixels take once they are resampled. It needs those within `reach_um` too.
+
+    `apply` gets the pixels, and the places in µm of their rows and of their columns.
+    """
+
+    apply: Callable[[Pixels, NDArray[np.float64], NDArray[np.float64]], Pixels]
+    reach_um: float = 0.0
+
+
 @dataclass(frozen=True)
 class Slide:
     """An open slide, largest level first. Its files close when it is no longer referenced.
 
     `bounds_origin` is the level-0 (x, y) of the scanned area, from which QuPath measures.
+    A `Grid` applies the `retouches`, and a level gives the pixels as they are stored.
     """
 
     path: Path
@@ -76,6 +87,7 @@ class Slide:
     levels: Sequence[Level]
     stated_scale: StatedScale | None
     bounds_origin: tuple[int, int] = (0, 0)
+    retouches: Sequence[Retouch] = ()
 
     @property
     def width(self) -> int:

@@ -32,8 +32,8 @@ def open_tiff(path: Path) -> Slide:
         pages = [first for first, *_ in planes]
         scale = tiff_header.stated_scale(tiff, pages[0])
         format = "Aperio SVS" if tiff.is_svs else "OME-TIFF" if tiff.is_ome else "TIFF"
-        for level in planes:
-            _check_colour(level)
+        for each in planes:
+            _check_colour(each)
         if tiff.is_svs and any(map(_may_be_ycbcr_jpeg_2000, pages)):
             return replace(open_vendor(path), format=format, stated_scale=scale)
         # An Aperio scanner writes every tile, so a missing one is damage. Elsewhere it is glass.
@@ -46,6 +46,8 @@ def open_tiff(path: Path) -> Slide:
             replace(level, reduction=tiff_header.reduction_of(page, pages[0]))
             for level, page in zip(levels, pages, strict=True)
         ]
+        for level, (*_, store) in zip(levels, stores, strict=True):
+            _check_filled(level, store)
         return Slide(path, [path], format, reader, levels, scale)
 
 
@@ -112,6 +114,33 @@ class _TileStore:
     def damage(self, row: int, column: int, error: Exception | str) -> InputError:
         x, y = column * self.chunk[1], row * self.chunk[0]
         return damaged_tile(x, y, self.page.imagewidth, error)
+
+
+def _check_filled(level: Level, store: _TileStore) -> None:
+    """Refuse an uncompressed image that was given its full size and then only partly copied.
+
+    Its zeros run to the end from within a row, or from a row of tiles. A black margin does not.
+    """
+    page, (rows, columns) = store.page, store.chunk
+    if page.compression != COMPRESSION.NONE or not page.databytecounts[-1]:
+        return
+    pixel_bytes = page.bitspersample // 8 * page.samplesperpixel // store.planes
+    last = (level.height - 1) % rows * columns + (level.width - 1) % columns
+    with store.path.open("rb", buffering=0) as file:
+        if any(os.pread(file.fileno(), pixel_bytes, page.dataoffsets[-1] + last * pixel_bytes)):
+            return
+    left, right = (
+        np.flatnonzero(level.read(Box(0, x, level.height, x + 1))[..., 2])
+        for x in (0, level.width - 1)
+    )
+    if not (len(left) and len(right)) or left[0] or right[0] or right[-1] == level.height - 2:
+        return
+    is_at_a_tile = page.is_tiled and left[-1] == right[-1] and (left[-1] + 1) % rows == 0
+    if is_at_a_tile or 0 < left[-1] - right[-1] <= (rows if page.is_tiled else 1):
+        raise InputError(
+            f"the file is damaged: from y={right[-1] + 1} on, its {level.width} px wide level "
+            "holds only zeros, as when a copy is not finished; copy it again"
+        )
 
 
 def _vips_level(store: _TileStore) -> Level:

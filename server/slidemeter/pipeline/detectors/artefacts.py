@@ -17,7 +17,7 @@ from slidemeter.pipeline.search import Engine, Search
 from slidemeter.pipeline.tiling import Tile, plan_tiles
 from slidemeter.preparation.artefacts import ON_GLASS, Artefacts
 from slidemeter.preparation.coarse_map import ClassMap, CoarseMap, Mask, dilated
-from slidemeter.preparation.tissue import BLACK_BRIGHTEST, extremes
+from slidemeter.preparation.surround import BLACK_BRIGHTEST, extremes
 from slidemeter.slides import Box, Grid, Pixels, Scale, Slide
 
 ARTEFACT_MODEL = "artefacts"
