@@ -46,6 +46,7 @@ def coverage(runs=2000):
         (simulated.two_raters, {}),
         (simulated.markers, {}),
         (simulated.lifetimes, {}),
+        (simulated.pooled_readers, {}),
     ]
     for study, design in designs:
         found = simulated.coverage_percent(study, runs, **design)

@@ -193,6 +193,7 @@ def test_zero_has_no_logarithm():
         ("two_raters", 1000),
         ("markers", 1000),
         ("lifetimes", 400),
+        ("pooled_readers", 600),
     ],
 )
 def test_intervals_cover_the_truth(design, runs):

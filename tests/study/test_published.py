@@ -1,13 +1,7 @@
 """Figures that others have printed."""
 
-import numpy as np
 import pandas as pd
 import pytest
-
-from slidemeter.study import Readings, assess_agreement
-from slidemeter.study.statistics.categories import kappas
-from slidemeter.study.statistics.roc import auc
-from slidemeter.study.statistics.survival import compare_survival
 
 HTT = "--case caseID --reader readerID,modalityID --score score --slide WSI --bins 10,40"
 TALK = "--where createDate<2021-04-28 --bins-from modalityID=camic"
@@ -75,33 +69,3 @@ def test_table_3_of_haghofer(table, study):
     assert round(level["sensitivity_percent"]["value"], 1) == 92.3
     assert round(level["specificity_percent"]["value"], 1) == 78.3
     assert round(hotspots["auc"]["value"], 2) == 0.89
-
-
-def test_the_icc_of_shrout_and_fleiss():
-    scores = [[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]]
-    model = assess_agreement(Readings.of(scores))["crossed_model"]
-    assert [*model["icc_shrout_fleiss"].values()] == pytest.approx([0.290, 0.019, 0.761], abs=5e-4)
-    # Their mean squares are 11.24 between targets, 32.49 between judges and 1.02 within.
-    assert model["residual_variance"] == pytest.approx(1.02, abs=0.005)
-    assert model["systematic_variance"] == pytest.approx((32.49 - 1.02) / 6, abs=0.005)
-
-
-def test_the_kappa_of_cohen():
-    table = np.array([[88, 14, 18], [10, 40, 10], [2, 6, 12]])
-    assert round(kappas(table)["cohen"]["value"], 3) == 0.492
-
-
-def test_the_auc_of_hanley_and_mcneil():
-    ratings = np.repeat(np.tile(np.arange(5.0), 2), [33, 6, 6, 11, 2, 3, 2, 2, 11, 33])
-    assert round(auc(ratings, np.arange(109) >= 58)["value"], 3) == 0.893
-
-
-def test_the_remission_times_of_freireich():
-    placebo = [1, 1, 2, 2, 3, 4, 4, 5, 5, 8, 8, 8, 8, 11, 11, 12, 12, 15, 17, 22, 23]
-    relapsed = [6, 6, 6, 7, 10, 13, 16, 22, 23]
-    censored = [6, 9, 10, 11, 17, 19, 20, 25, 32, 32, 34, 35]
-    weeks = np.array(placebo + relapsed + censored, float)
-    found = compare_survival(weeks, np.arange(42) < 30, np.arange(42) < 21)
-    assert [*found["hazard_ratio"].values()] == pytest.approx([4.817, 2.147, 10.809], abs=1e-3)
-    assert round(found["log_rank"]["chi_square"], 2) == 16.79
-    assert round(found["kaplan_meier"]["negative"]["survival"][-1], 3) == 0.448

@@ -115,7 +115,7 @@ NAME = "_<b>$x^$"
         (
             "prognosis",
             f"--time a --event c --marker {NAME} --regions a,b --estimate b --cutoff 2",
-            5,
+            6,
         ),
     ],
 )

@@ -11,7 +11,7 @@ from slidemeter.study.statistics import roc
 from slidemeter.study.statistics.categories import cross_table, kappas, pair_agreement
 from slidemeter.study.statistics.limits import compare
 from slidemeter.study.statistics.resampling import Resampler
-from slidemeter.study.statistics.survival import hazard_ratio
+from slidemeter.study.statistics.survival import compare_survival
 from slidemeter.study.statistics.variance import crossed_model
 
 
@@ -76,4 +76,14 @@ def markers(random, cases=96, events=13):
 def lifetimes(random, cases=50):
     positive = np.arange(cases) % 2 == 0
     death, end = random.exponential(np.where(positive, 1, 2.5)), random.uniform(0.5, 4, cases)
-    return {"hazard ratio": (hazard_ratio(np.minimum(death, end), death <= end, positive), 2.5)}
+    found = compare_survival(np.minimum(death, end), death <= end, positive)
+    return {"hazard ratio": (found["hazard_ratio"], 2.5)}
+
+
+def pooled_readers(random, cases=96, events=20, readers=9):
+    """Each reader measures each case's marker with an error of their own."""
+    event, case_of = np.arange(cases) < events, np.tile(np.arange(cases), readers)
+    values = (random.normal(0, 0.8, cases) + 1.5 * event)[case_of]
+    values += random.normal(0, 0.6, len(values))
+    truth = stats.norm.cdf(1.5 / math.sqrt(2))
+    return {"pooled AUC": (roc.auc(values, event[case_of], case_of), truth)}

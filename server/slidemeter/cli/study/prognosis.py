@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from slidemeter.cli.study.shared import add_list, numbers, show, table_of
+from slidemeter.cli.study.shared import add_list, names, numbers, show, table_of
 from slidemeter.errors import UsageError
 from slidemeter.tables import printable
 
@@ -22,7 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--horizon", type=float, metavar="T", help="count only events up to this time")
     add_list(parser, "--marker", "COL[,COL]", "numbers to test: columns, or keys of the results")
     add_list(parser, "--protective", "COL[,COL]", "the markers whose low values mean the event")
-    add_list(parser, "--estimate", "COL[,COL]", "readers' categories, a column each")
+    what = "readers' categories, a column each; after =, their words in order"
+    add("--estimate", action="append", default=[], metavar="COL,...[=LOW,...,HIGH]", help=what)
+    what = "also test these readers' columns together, as one marker or estimate"
+    add("--pool", action="append", default=[], metavar="NAME=COL,COL", help=what)
+    add_list(parser, "--covariate", "COL[,COL]", "adjust Cox's hazard ratios for these")
     add_list(parser, "--regions", "COL,COL", "one score of each region; their mean is a marker")
     add_list(parser, "--sensitivity", "76.9,53.8", "derive a cut-off for each percentage", numbers)
     add_list(parser, "--cutoff", "[MARKER=]X,...", "test these; of the first marker, unless named")
@@ -45,14 +49,24 @@ def run(options: argparse.Namespace) -> None:
             raise UsageError("--validate tests the file's cut-offs; derive or give no others")
         markers = list(dict.fromkeys([cutoff_score(options.validate), *markers]))
     columns = options.case, options.time, options.event
+    orders = {
+        column: order or options.categories
+        for listed, order in (_sides("--estimate", each) for each in options.estimate)
+        for column in listed
+    }
+    pools = {",".join(name): own for name, own in (_sides("--pool", p) for p in options.pool)}
+    if len(pools) < len(options.pool) or not all(pools.values()):
+        raise UsageError("each --pool is NAME=COL,COL,... with a name of its own")
     cohort = study.read_cohort(
         table_of(options, options.case, options.time, event_column(options.event)),
         *columns,
         cause=options.cause,
         horizon=options.horizon,
         markers=markers,
-        estimates=options.estimate,
-        categories=options.categories,
+        estimates=list(orders),
+        categories=orders,
+        pools=pools,
+        covariates=options.covariate,
         regions=options.regions,
         results=study.read_results(*options.results) if options.results else None,
     )
@@ -62,13 +76,22 @@ def run(options: argparse.Namespace) -> None:
         figures = study.assess_prognosis(
             cohort,
             sensitivities_percent=options.sensitivity,
-            cutoffs=_by_marker(options.cutoff, next(iter(cohort.markers), "the marker")),
+            cutoffs=_by_marker(options.cutoff, next(iter([*cohort.markers, *pools]), "the marker")),
             protective=options.protective,
         )
     if path := options.write_cutoffs:
         study.write_cutoffs(path, cohort, figures, options.species, options.tumour)
         figures["notes"].append(printable(f"{path} holds the cut-offs, as derived."))
     show(options, figures)
+
+
+def _sides(flag: str, given: str) -> tuple[list[str], list[str]]:
+    """The names before and after an equals sign."""
+    before, sign, after = given.partition("=")
+    try:
+        return names(before), names(after) if sign else []
+    except ValueError as error:
+        raise UsageError(f"{flag} {given} has an empty name") from error
 
 
 def _by_marker(given: list[str], marker: str) -> dict[str, list[float]]:

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from slidemeter.sheets import is_missing
 from slidemeter.study.inputs.codes import ANY
 from slidemeter.study.inputs.results import MatchedResults, Results
 from slidemeter.study.inputs.table import StudyTable, factorize, label_key
-from slidemeter.study.values import Flags, Floats, listed, row_means
+from slidemeter.study.values import Flags, Floats, Indices, listed, row_means
 from slidemeter.tables import printable
 
 _EVENT_WORDS = {
@@ -32,7 +33,9 @@ class Cohort:
     1, 0, or NaN where follow-up is missing or too short; `description` names it. `markers` holds
     values by name, and `estimates` ordered levels with each case's index among them. `regions` has
     the values behind the first marker, a row per case. `from_results` names the markers that came
-    from the matched `results`. `notes` go into the study's own.
+    from the matched `results`. `notes` go into the study's own. `pools` holds several readers'
+    readings of one marker or estimate, each as a cohort with a row per reading, whose `case_of`
+    numbers the cases. `covariates` are the further terms of Cox's model.
     """
 
     cases: list[str]
@@ -46,6 +49,9 @@ class Cohort:
     results: MatchedResults | None = None
     from_results: Sequence[str] = ()
     notes: Sequence[str] = ()
+    pools: Sequence["Cohort"] = ()
+    case_of: Indices | None = None
+    covariates: dict[str, Floats] = field(default_factory=dict)
 
 
 def read_cohort(
@@ -58,9 +64,11 @@ def read_cohort(
     horizon: float | None = None,
     markers: Sequence[str] = (),
     estimates: Sequence[str] = (),
-    categories: Sequence[str] = (),
+    categories: Sequence[str] | Mapping[str, Sequence[str]] = (),
     regions: Sequence[str] = (),
     results: Results | None = None,
+    pools: Mapping[str, Sequence[str]] | None = None,
+    covariates: Sequence[str] = (),
 ) -> Cohort:
     """Take outcomes from a `table` with a row per case, in the columns `case`, `time` and `event`.
 
@@ -68,7 +76,8 @@ def read_cohort(
     `cause` is `COL=VALUE[,VALUE]`: deaths of other causes are censored, and count as no event. Only
     events up to the `horizon` count. `markers` are columns, or scores of the `results`, and the
     mean of the columns `regions` is one more. `estimates` are columns of readers' categories, which
-    `categories` puts in order if they are words.
+    `categories` puts in order if they are words, for all or by column. `pools` names groups of
+    columns, each with one reader's marker or estimate. `covariates` hold numbers or words.
     """
     cases, times = _cases(table, case), table.numbers(time)
     died, notes = _events(table, event)
@@ -104,26 +113,79 @@ def read_cohort(
         values = {REGION_MEAN: row_means(by_region), **values}
     elif matched and markers[0] in from_results:
         by_region = matched.region_values(markers[0])
-    if not (values or estimates):
-        raise UsageError("give a --marker, --regions or an --estimate")
-    read = time, event_column(event), *estimates, *regions, *({*markers} - {*from_results})
-    notes += of_cause + table.missing_notes(read)
+    if not (values or estimates or pools):
+        raise UsageError("give a --marker, --regions, an --estimate or a --pool")
+    orders = categories if isinstance(categories, Mapping) else dict.fromkeys(estimates, categories)
+    read = time, event_column(event), *estimates, *regions, *covariates
+    read += *({*markers} - {*from_results}), *(c for each in (pools or {}).values() for c in each)
+    notes += of_cause + table.missing_notes(list(dict.fromkeys(read)))
     for kind, rows in gaps.items():
         if rows.any():
             notes.append(f"{kind}: {listed([cases[row] for row in np.flatnonzero(rows)])}.")
-    return Cohort(
+    cohort = Cohort(
         cases=cases,
         time=times,
         event=is_event,
         outcome=np.where(is_known, is_event, np.nan),
         markers=values,
         description=description,
-        estimates={name: _levels(table, name, categories) for name in estimates},
+        estimates={name: _levels(table, [name], orders.get(name, ())) for name in estimates},
         regions=by_region if by_region is not None and by_region.shape[1] > 1 else None,
         results=matched,
         from_results=from_results,
         notes=notes + (matched.notes if matched else []),
+        covariates={term: x for name in covariates for term, x in _terms(table, name).items()},
     )
+    pooled = [_pooled(cohort, table, *each, orders) for each in (pools or {}).items()]
+    return replace(cohort, pools=pooled)
+
+
+def _pooled(
+    cohort: Cohort,
+    table: StudyTable,
+    name: str,
+    columns: Sequence[str],
+    orders: Mapping[str, Sequence[str]],
+) -> Cohort:
+    """A row for each reader's reading of each case. They are estimates if each column is one."""
+    are_estimates = [column in cohort.estimates for column in columns]
+    if len({*columns}) < max(len(columns), 2):
+        raise UsageError(f"--pool {name} needs two or more columns, each once")
+    if len({(column in cohort.estimates, *orders.get(column, ())) for column in columns}) > 1:
+        raise UsageError(f"--pool {name} mixes columns of different categories, or with numbers")
+    rows = np.tile(np.arange(len(cohort.cases)), len(columns))
+    order = orders.get(columns[0], ())
+    return Cohort(
+        cases=[cohort.cases[row] for row in rows],
+        time=cohort.time[rows],
+        event=cohort.event[rows],
+        outcome=cohort.outcome[rows],
+        markers={} if all(are_estimates) else {name: table.scores(columns).ravel()},
+        estimates={name: _levels(table, columns, order)} if all(are_estimates) else {},
+        case_of=rows,
+        covariates={term: values[rows] for term, values in cohort.covariates.items()},
+    )
+
+
+def _terms(table: StudyTable, column: str) -> dict[str, Floats]:
+    """A covariate's numbers, or a term for each of its words against the commonest."""
+    cells = table.without_missing(column)
+    is_known = np.array([cell.casefold() == "none" or not is_missing(cell) for cell in cells])
+    present = list(compress(cells, is_known))
+    if 2 * sum(bool(re.match(r"[-+.,<>]?\d", cell)) for cell in present) >= len(present):
+        return {column: table.measurements([column], ANY)[0]}
+    names, level_of = factorize(present)
+    if not 2 <= len(names) <= MOST_LEVELS:
+        raise UsageError(
+            f"a --covariate of words has 2 to {MOST_LEVELS}; {column} has {len(names)}"
+        )
+    levels = np.full(len(cells), np.nan)
+    levels[is_known], base = level_of, int(np.bincount(level_of).argmax())
+    return {
+        f"{column}: {name} against {names[base]}": np.where(is_known, levels == index, np.nan)
+        for index, name in enumerate(names)
+        if index != base
+    }
 
 
 def _cases(table: StudyTable, column: str) -> list[str]:
@@ -189,9 +251,11 @@ def _cause_key(cause: str) -> str:
     return re.sub(r"[\s_]|(?<=[^\W\d])-(?=[^\W\d])|\.$", "", key)
 
 
-def _levels(table: StudyTable, column: str, categories: Sequence[str]) -> tuple[list[str], Floats]:
+def _levels(
+    table: StudyTable, columns: Sequence[str], categories: Sequence[str]
+) -> tuple[list[str], Floats]:
     try:
-        values = table.scores([column], categories)[0]
+        values = table.scores(columns, categories).ravel()
     except InputError as error:
         hint = (
             ""
@@ -201,6 +265,6 @@ def _levels(table: StudyTable, column: str, categories: Sequence[str]) -> tuple[
         raise InputError(f"{error}{hint}") from error
     levels = np.unique(values[np.isfinite(values)])
     if len(levels) > MOST_LEVELS:
-        raise UsageError(f"{column} has {len(levels)} values; give it as a --marker")
+        raise UsageError(f"{columns[0]} has {len(levels)} values; give it as a --marker")
     names = [categories[int(level)] if categories else f"{level:g}" for level in levels]
     return names, np.where(np.isnan(values), np.nan, np.searchsorted(levels, values))

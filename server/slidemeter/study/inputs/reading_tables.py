@@ -8,13 +8,16 @@ import numpy as np
 
 from slidemeter.errors import InputError, UsageError
 from slidemeter.sheets import is_missing, key_of
+from slidemeter.study.inputs.codes import ANY
 from slidemeter.study.inputs.readings import Readings
 from slidemeter.study.inputs.table import StudyTable, factorize, name_key, spelling_notes
 from slidemeter.study.values import Indices, listed
 
+_ENDING = "(id|name|no|nr|number)?"
+_SLIDE = re.compile(f"(slide|wsi|specimen|patient|subject|animal|dog|horse){_ENDING}")
+_REGION = re.compile(f"(roi|region|field|fov|hpf|crop|tile|patch){_ENDING}")
 _NAMES_A_CASE = re.compile(
-    r"(case|slide|wsi|image|file|sample|specimen|patient|subject|animal|dog|horse|roi|region|field)"
-    r"(id|name|no|nr|number)?|id"
+    f"{_SLIDE.pattern}|{_REGION.pattern}|(case|image|file|sample){_ENDING}|id"
 )
 # A column names the cases if this share of its rows differ, among at least so many.
 DISTINCT_SHARE = 0.8
@@ -80,6 +83,10 @@ def read_readings(
         slide_of,
         tuple(categories),
         tuple(dict.fromkeys(notes)),
+        score=score,
+        range=ANY if categories else table.range_of(scored),
+        has_slides=bool(slide or (case and _SLIDE.fullmatch(key_of(case)))),
+        sign_of_regions=None if slide or not case else _sign_of_regions(table, case, case_of),
     )
 
 
@@ -97,6 +104,19 @@ def read_conditions(table: StudyTable, condition: str, **columns: Any) -> dict[s
     if not len(wanted) == len(found) == 2:
         raise UsageError(f"--condition needs two values of {column}, which has {listed(names)}")
     return {names[i]: read_readings(table.with_rows(condition_of == i), **columns) for i in found}
+
+
+def _sign_of_regions(table: StudyTable, case: str, case_of: Indices) -> str | None:
+    """What in a table suggests that several of its cases come from one slide."""
+    if _SLIDE.fullmatch(key_of(case)):
+        return None
+    for column, heading in enumerate(table.sheet.headings):
+        if _SLIDE.fullmatch(key_of(heading)):
+            slides = {name_key(cells[column]) for _, cells in table.sheet.rows}
+            if (count := case_of.max() + 1) > len(slides):
+                return f"the {count} cases have only {len(slides)} values of {heading}"
+            return None
+    return f"the cases are named as regions, by {case}" if _REGION.fullmatch(key_of(case)) else None
 
 
 def _repeated_rows(table: StudyTable, scored: Sequence[str], group: str | None) -> list[str]:

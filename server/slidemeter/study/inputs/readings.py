@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from slidemeter.errors import InputError, UsageError
+from slidemeter.study.inputs.codes import ANY, Range
 from slidemeter.study.inputs.table import name_key
 from slidemeter.study.values import Flags, Floats, Indices, listed
 
@@ -50,7 +51,9 @@ class Readings:
 
     `scores` and `seen` have a row for each of `cases` and a column for each of `readers`. A case
     that is seen and not scored is not evaluable. `slide_of` indexes `slides`. With `categories`, a
-    score is an index into them. `notes` go into the study's own.
+    score is an index into them. `notes` go into the study's own. `score` is the score's name, and
+    `range` its lowest and highest value. Unless the table `has_slides`, each case stands for one,
+    and `sign_of_regions` says what speaks against that.
     """
 
     cases: list[str]
@@ -61,6 +64,10 @@ class Readings:
     slide_of: Indices
     categories: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    score: str | None = None
+    range: Range = ANY
+    has_slides: bool = True
+    sign_of_regions: str | None = None
 
     @classmethod
     def of(cls, scores: Floats, slide_of: Indices | None = None) -> "Readings":

@@ -36,7 +36,7 @@ def label_key(label: str) -> str:
 
 def name_key(name: str) -> str:
     """A reader's or case's name as it is compared: "Dr. Li" is "dr li", but 1-11 is not 11-1."""
-    key = label_key(name).rstrip(".")
+    key = label_key(name).strip(',;:"()\0').rstrip(".")
     return re.sub(
         r"(?<=[^\W\d_])[\s.,_'\u2019-]+(?=\w)|(?<=\d)[\s.,_'\u2019-]+(?=[^\W\d_])", "", key
     )
@@ -55,7 +55,7 @@ def spelling_notes(labels: Sequence[str]) -> list[str]:
 def factorize(labels: Sequence[str]) -> tuple[list[str], Indices]:
     """The distinct names, sorted so that row order changes nothing, and each one's index."""
     keys = {label: name_key(label) for label in dict.fromkeys(labels)}
-    spelt = {key: label for label, key in reversed(keys.items())}
+    spelt = {keys[label]: label for label, _ in reversed(Counter(labels).most_common())}
     places = {key: place for place, key in enumerate(sorted(spelt))}
     names = [printable(spelt[key]) for key in places]
     return names, np.array([places[keys[label]] for label in labels], np.intp)

@@ -3,10 +3,15 @@
 from collections.abc import Iterator
 
 from slidemeter.study.report.cells import Section, figure, interval
-from slidemeter.study.values import Figures
+from slidemeter.study.values import Figures, listed
 from slidemeter.tables import number
 
 _SHARES = ("accuracy_percent", "sensitivity_percent", "specificity_percent")
+
+
+def subject(figures: Figures) -> str:
+    scores = list(dict.fromkeys(each["score"] for each in figures["comparisons"]))
+    return f"{listed(scores)} against {figures['reference']}"
 
 
 def sections(figures: Figures) -> Iterator[Section]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from slidemeter.study.report.cells import Section, decimals_for, figure, interval
-from slidemeter.study.values import Figures
+from slidemeter.study.values import Figures, listed
 from slidemeter.tables import number
 
 _GROUPINGS = {"bands": "bands", "cutoff": "the cut-off", "categories": "categories"}
@@ -11,10 +11,21 @@ _COMPARED = ("against_readers", "between_readers", "difference", "bias")
 _KAPPAS = ["Kappa", "Linear weights", "Quadratic weights"]
 
 
+def subject(figures: Figures) -> str:
+    readers, algorithm = listed(figures["readers"]), figures["algorithm"]
+    return f"{algorithm['name']} against {readers}" if algorithm else readers
+
+
 def sections(figures: Figures) -> Iterator[Section]:
-    counts = len(figures["readers"]), *map(figures.get, ("cases", "slides", "readings", "scores"))
-    headings = ["Readers", "Cases", "Slides", "Readings", "With a score"]
-    yield "The study", [headings, [number(count, 0) for count in counts]]
+    labels = {
+        "cases": "Cases",
+        "slides": "Slides",
+        "readings": "Readings",
+        "scores": "With a score",
+    }
+    counts = {"Readers": len(figures["readers"])}
+    counts |= {label: figures[key] for key, label in labels.items() if figures[key] is not None}
+    yield "The study", [[*counts], [number(n, 0) for n in counts.values()]]
     if "overall" in figures:
         yield from _limits(figures)
         yield from _variances(figures)

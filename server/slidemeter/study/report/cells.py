@@ -12,7 +12,7 @@ def interval(figure: Figures | None, decimals: int = 1) -> str:
     if figure is None:
         return number(None)
     value, lower, upper = (number(figure[key], decimals) for key in ("value", "lower", "upper"))
-    return value if figure["lower"] is None else f"{value} [{lower}, {upper}]"
+    return value if lower == upper == number(None) else f"{value} [{lower}, {upper}]"
 
 
 def decimals_for(value: float | None) -> int:

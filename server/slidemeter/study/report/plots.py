@@ -1,26 +1,33 @@
-"""A study's plots, each as a caption and an embedded image."""
+"""A study's plots, each with its caption, as SVG and as PDF."""
 
-import base64
 import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from slidemeter.study.inputs.readings import Readings, pairs_in
-from slidemeter.study.report.prognosis import named_tests, p_text
+from slidemeter.study.report.prognosis import name_of, named_tests, p_text
 from slidemeter.study.values import Figures, Floats, row_means
 from slidemeter.tables import printable
 
-Plots = list[tuple[str, str]]
+
+class Plot(NamedTuple):
+    caption: str
+    svg: bytes
+    pdf: bytes
+
+
+Plots = list[Plot]
 _STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a name stays one
     "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # text that can be edited, as journals ask
     "svg.hashsalt": "slidemeter",
     "font.size": 9,
     "axes.spines.top": False,
@@ -116,7 +123,7 @@ def _prognosis_plots(figures: Figures) -> Plots:
         legend = []
         for marker in figures["markers"]:
             (line,) = axes.plot(*place(marker["roc"]))
-            legend.append((line, f"{marker['name']}, AUC {marker['auc']['value']:.3f}"))
+            legend.append((line, f"{name_of(marker)}, AUC {marker['auc']['value']:.3f}"))
             for cutoff in marker["cutoffs"]:
                 axes.plot(*place(cutoff), "o", color=line.get_color())
         names = dict.fromkeys(each["name"] for each in figures["estimates"])
@@ -133,18 +140,57 @@ def _prognosis_plots(figures: Figures) -> Plots:
             axes.vlines(count, lower, upper)
             axes.locator_params("x", integer=True)
     for name, test in named_tests(figures)[:_MOST_PLOTS]:
-        caption = f"Kaplan-Meier, {name}; log-rank p {p_text(test['log_rank']['p'])}."
+        caption = f"Kaplan-Meier, {name}, with each reading as a case."
+        if not test["pooled"]:
+            p = p_text(test["log_rank"]["p"])
+            caption = f"Kaplan-Meier, {name}, with 95% bands; log-rank p {p}."
         with _plot(plots, f"{caption} Ticks are censored cases.", "Time", "Survival") as axes:
-            legend = []
-            for group, curve in test["kaplan_meier"].items():
-                times, survival = np.r_[0, curve["times"]], np.r_[1, curve["survival"]]
-                (line,) = axes.step(times, survival, where="post")
-                steps = np.searchsorted(times, curve["censored_times"], side="right") - 1
-                axes.plot(times[steps], survival[steps], "|", color=line.get_color())
-                legend.append((line, f"{group}: {curve['events']} events in {curve['cases']}"))
-            axes.set_ylim(0, 1.04)
-            _legend(axes, legend, "lower left")
+            _survival(axes, test["kaplan_meier"])
+    if relations := figures["estimates_against_markers"]:
+        marker = relations[0]["marker"]
+        caption = f"{marker} in each reader's categories: medians, with quartiles."
+        with _plot(plots, caption, "Category, from the lowest", marker) as axes:
+            _categories(axes, [each for each in relations if each["marker"] == marker])
     return plots
+
+
+def _survival(axes: Any, curves: Figures) -> None:
+    """Both groups' curves, above the numbers that are still at risk at each tick."""
+    axes.set_position((0.18, 0.28, 0.78, 0.69))
+    legend = []
+    for group, curve in curves.items():
+        times, survival = np.r_[0, curve["times"]], np.r_[1, curve["survival"]]
+        (line,) = axes.step(times, survival, where="post")
+        steps = np.searchsorted(times, curve["censored_times"], side="right") - 1
+        axes.plot(times[steps], survival[steps], "|", color=line.get_color())
+        if curve["lower"]:
+            band = (np.array([1, *curve[end]], float) for end in ("lower", "upper"))
+            axes.fill_between(times, *band, step="post", color=line.get_color(), alpha=0.15, lw=0)
+        legend.append((line, f"{group}: {curve['events']} events in {curve['cases']}"))
+    axes.set(xlim=(0, None), ylim=(0, 1.04))
+    _legend(axes, legend, "lower left")
+    ticks = [tick for tick in axes.get_xticks() if 0 <= tick <= axes.get_xlim()[1]]
+    axes.text(-0.21, -0.22, "At risk", transform=axes.transAxes)
+    for row, ((group, curve), (line, _)) in enumerate(zip(curves.items(), legend, strict=True)):
+        height, colour = -0.29 - 0.07 * row, line.get_color()
+        axes.text(-0.21, height, group, color=colour, transform=axes.transAxes)
+        counts = np.array([*curve["at_risk"], 0])[np.searchsorted(curve["times"], ticks)]
+        for tick, count in zip(ticks, counts, strict=True):
+            place = axes.get_xaxis_transform()
+            axes.text(tick, height, str(count), color=colour, ha="center", transform=place)
+
+
+def _categories(axes: Any, relations: list[Figures]) -> None:
+    legend = []
+    for place, each in enumerate(relations):
+        keys = "first_quartile", "median", "third_quartile"
+        low, median, high = (np.array([own[k] for own in each["levels"]], float) for k in keys)
+        x = np.arange(len(median)) + 1 + 0.4 * ((place + 0.5) / len(relations) - 0.5)
+        (line,) = axes.plot(x, median, "o-", linewidth=0.8)
+        axes.vlines(x, low, high, line.get_color())
+        legend.append((line, each["estimate"]))
+    axes.locator_params("x", integer=True)
+    _legend(axes, legend, "upper left")
 
 
 @contextmanager
@@ -155,10 +201,10 @@ def _plot(plots: Plots, caption: str, x_label: str, y_label: str) -> Iterator[An
         axes = figure.add_axes((0.13, 0.13, 0.84, 0.84))
         axes.set(xlabel=printable(x_label), ylabel=printable(y_label))
         yield axes
-        image = io.BytesIO()
-        figure.savefig(image, format="svg", dpi=170, metadata={"Date": None})
-    address = f"data:image/svg+xml;base64,{base64.b64encode(image.getbuffer()).decode()}"
-    plots.append((printable(caption), address))
+        svg, pdf = io.BytesIO(), io.BytesIO()
+        figure.savefig(svg, format="svg", dpi=170, metadata={"Date": None})
+        figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
+    plots.append(Plot(printable(caption), svg.getvalue(), pdf.getvalue()))
 
 
 def _scatter(axes: Any, x: Floats, y: Floats, has_diagonal: bool = False) -> None:

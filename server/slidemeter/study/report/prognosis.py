@@ -1,9 +1,10 @@
 """The tables of a prognosis study."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from slidemeter.study.report.cells import Section, interval
-from slidemeter.study.values import Figures
+from slidemeter.study.report.cells import Section, decimals_for, figure, interval
+from slidemeter.study.values import Figures, listed
 from slidemeter.tables import number
 
 _SHARES = {
@@ -14,13 +15,30 @@ _SHARES = {
 }
 
 
+def subject(figures: Figures) -> str:
+    names = dict.fromkeys(map(name_of, [*figures["markers"], *figures["estimates"]]))
+    return f"{listed(list(names))}, for {figures['outcome']}"
+
+
+def name_of(tested: Figures) -> str:
+    return f"{tested['name']} (pooled)" if tested["pooled"] else str(tested["name"])
+
+
 def named_tests(figures: Figures) -> list[tuple[str, Figures]]:
-    """Each marker at each of its cut-offs, then each estimate at each of its levels."""
-    return [
-        (f"{marker['name']} {'≤' if marker['protective'] else '≥'} {cutoff['value']:g}", cutoff)
-        for marker in figures["markers"]
-        for cutoff in marker["cutoffs"]
-    ] + [(f"{each['name']} ≥ {each['at_least']}", each) for each in figures["estimates"]]
+    """Each marker at each of its cut-offs, then each estimate at each of its levels.
+
+    Cut-offs that call the same cases positive are one test.
+    """
+    tests = []
+    for marker in figures["markers"]:
+        alike = defaultdict(list)
+        for cutoff in marker["cutoffs"]:
+            alike[cutoff["kaplan_meier"]["positive"]["cases"]].append(cutoff)
+        for same in alike.values():
+            values = " or ".join(dict.fromkeys(f"{each['value']:g}" for each in same))
+            sign = "≤" if marker["protective"] else "≥"
+            tests.append((f"{name_of(marker)} {sign} {values}", same[0]))
+    return tests + [(f"{name_of(e)} ≥ {e['at_least']}", e) for e in figures["estimates"]]
 
 
 def p_text(p: float | None) -> str:
@@ -31,7 +49,7 @@ def sections(figures: Figures) -> Iterator[Section]:
     rows = [["Marker", "Cases", "Events", "AUC"]]
     for each in figures["markers"]:
         counts = str(each["cases"]), str(each["events"])
-        rows.append([each["name"], *counts, interval(each["auc"], 3)])
+        rows.append([name_of(each), *counts, interval(each["auc"], 3)])
     yield f"Outcome: {figures['outcome']}", rows
     rows = [["Markers", "Cases", "Difference"]]
     for each in figures["auc_differences"]:
@@ -48,8 +66,60 @@ def sections(figures: Figures) -> Iterator[Section]:
         survival.append([name, *events, p_text(test["log_rank"]["p"]), ratio])
     yield "Cut-offs and estimates", calls
     yield "Survival", survival
+    yield "Cox's model", _cox(figures)
+    for kind in ("pearson", "spearman") if figures["correlations"] else ():
+        yield (
+            f"{kind.title()}'s correlation between markers",
+            _matrix(figures["correlations"], kind),
+        )
+    yield from _estimates(figures["estimates_against_markers"])
     if figures["regions"]:
         yield from _regions(figures["regions"])
+
+
+def _cox(figures: Figures) -> list[list[str]]:
+    """Each model's own term, with its covariates under it."""
+    rows = [["Term", "Cases", "Events", "Hazard ratio", "p"]]
+    per_unit = [(f"{name_of(each)}, per unit", each) for each in figures["markers"]]
+    for name, tested in per_unit + named_tests(figures):
+        if not (model := tested["cox"]):
+            continue
+        counts = str(model["cases"]), str(model["events"])
+        if model["p"] is None:
+            rows.append([name, *counts, "none: the model has no best fit", ""])
+            continue
+        rows.append([name, *counts, interval(model["hazard_ratio"], 3), p_text(model["p"])])
+        for each in model["covariates"]:
+            ratio = interval(each["hazard_ratio"], 3)
+            rows.append([f"  with {each['name']}", "", "", ratio, p_text(each["p"])])
+    return rows
+
+
+def _matrix(pairs: list[Figures], kind: str) -> list[list[str]]:
+    names = list(dict.fromkeys(name for each in pairs for name in each["markers"]))
+    values = {
+        frozenset(each["markers"]): each[kind]["value"] if kind == "pearson" else each[kind]
+        for each in pairs
+    }
+    return [["", *map(str, range(1, len(names) + 1))]] + [
+        [f"{place}. {a}", *(number(values.get(frozenset((a, b)), 1), 3) for b in names)]
+        for place, a in enumerate(names, start=1)
+    ]
+
+
+def _estimates(relations: list[Figures]) -> Iterator[Section]:
+    lines = [["Marker, by estimate", "Cases", "Rise per category", "R²"]]
+    levels = [
+        ["Marker, by estimate", "Category", "Cases", "First quartile", "Median", "Third quartile"]
+    ]
+    for each in relations:
+        name, slope = f"{each['marker']}, by {each['estimate']}", each["slope"]
+        rise = interval(slope, decimals_for(slope["value"]))
+        lines.append([name, str(each["cases"]), rise, number(each["r_squared"], 3)])
+        for level, cases, *quartiles in map(dict.values, each["levels"]):
+            levels.append([name, level, str(cases), *map(figure, quartiles)])
+    yield "Estimates against measurements", lines
+    yield "Measurements in each category", levels
 
 
 def _regions(regions: Figures) -> Iterator[Section]:

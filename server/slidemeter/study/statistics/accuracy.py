@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
 
 from slidemeter.errors import InputError
 from slidemeter.study.inputs.readings import Readings
 from slidemeter.study.statistics.categories import cross_table, groupings_of, kappas
-from slidemeter.study.statistics.ranks import can_correlate, spearman
-from slidemeter.study.values import Figures, Flags, Floats, estimate, percent, with_nulls
+from slidemeter.study.statistics.ranks import correlations
+from slidemeter.study.values import Figures, Flags, Floats, percent, with_nulls
 
 
 def assess_accuracy(
@@ -57,15 +56,7 @@ def assess_accuracy(
 def _errors(truth: Floats, scores: Floats) -> Figures:
     errors = scores - truth if len(truth) else np.array([math.nan])
     found = {"rmse": math.sqrt(np.mean(errors**2)), "bias": errors.mean()}
-    if not can_correlate(truth, scores):
-        return found | {"spearman": math.nan, "pearson": estimate(math.nan)}
-    pearson = stats.pearsonr(truth, scores)
-    with np.errstate(all="ignore"):
-        interval = pearson.confidence_interval()
-    return found | {
-        "spearman": spearman(truth, scores),
-        "pearson": estimate(pearson.statistic, *interval),
-    }
+    return found | correlations(truth, scores)
 
 
 def _confusion(truth: Floats, calls: Floats, names: list[str]) -> Figures:

@@ -8,10 +8,10 @@ from itertools import combinations
 import numpy as np
 
 from slidemeter.errors import InputError, UsageError
-from slidemeter.study.inputs.readings import Pairs, Readings, indices_of, pairs_in
+from slidemeter.study.inputs.readings import SCALES, Pairs, Readings, indices_of, pairs_in
 from slidemeter.study.statistics import categories, limits
 from slidemeter.study.statistics.ranks import rank_agreement
-from slidemeter.study.statistics.resampling import Resampler
+from slidemeter.study.statistics.resampling import Resampler, Span
 from slidemeter.study.statistics.variance import (
     crossed_model,
     uncertainty_interval,
@@ -19,8 +19,6 @@ from slidemeter.study.statistics.variance import (
 )
 from slidemeter.study.values import Figures, Flags, Floats, bin_names, bin_of, row_means, with_nulls
 
-FEW_READERS = 8
-FEW_SLIDES = 15
 MOST_READERS = 200
 
 
@@ -55,7 +53,8 @@ class _Study:
     def compare(self, own: Floats, pairs: Pairs, bins: Floats) -> Figures:
         """Judge one column of scores against the readers' `pairs`."""
         scores, edges = self.scaled, self.edges
-        return limits.compare(own, scores, pairs, bins, edges, self.resampler, self.margin)
+        judging = self.resampler, self.margin, not self.panel.sign_of_regions
+        return limits.compare(own, scores, pairs, bins, edges, *judging)
 
 
 def assess_agreement(
@@ -82,13 +81,13 @@ def assess_agreement(
     conditions = {"": readings} if isinstance(readings, Readings) else readings
     panel = next(iter(conditions.values()))
     _check(panel, margin, scale, method, bins, bins_from)
-    candidate, unit_notes = None, panel.unit_notes(bins, cutoff)
+    candidate, unit_notes, span = None, panel.unit_notes(bins, cutoff), _span(panel, scale)
     if algorithm is not None:
         column = panel.reader(algorithm)
         panel, candidate = panel.without(column), panel.only([column])
     if not len((pairs := pairs_in(np.isfinite(panel.scores))).case):
         raise InputError("no case has scores from two readers")
-    resampler = Resampler(panel.slide_of, len(panel.readers), resamples, seed)
+    resampler = Resampler(panel.slide_of, len(panel.readers), resamples, seed, span)
     scaled, edges = panel.on_scale(scale), list(bins)
     study = _Study(
         panel, candidate, scaled, pairs, resampler, scale, edges, cutoff, margin, bins_from
@@ -99,7 +98,7 @@ def assess_agreement(
         | {"margin": margin, "resamples": resamples, "seed": seed},
         "readers": panel.readers,
         "cases": len(panel.cases),
-        "slides": len(panel.slides),
+        "slides": len(panel.slides) if panel.has_slides else None,
         "readings": panel.seen.sum(),
         "scores": np.isfinite(panel.scores).sum(),
         "ranks": rank_agreement(combinations(scaled.T, 2)),
@@ -135,6 +134,14 @@ def _check(
             f"there are {len(readings.readers):,} readers, and a study takes {MOST_READERS}; "
             "are --case and --reader swapped?"
         )
+
+
+def _span(readings: Readings, scale: str) -> Span:
+    scores = readings.on_scale(scale)
+    with np.errstate(all="ignore"):
+        stated = float(np.ptp(SCALES[scale](np.array(readings.range, float))))
+    seen = float(np.ptp(scores[np.isfinite(scores)])) if np.isfinite(scores).any() else math.inf
+    return Span(max(stated, seen)) if math.isfinite(stated) else Span(seen, is_stated=False)
 
 
 def _quantities(study: _Study, method: str, seed: int) -> Figures:
@@ -239,11 +246,20 @@ def _notes(study: _Study, method: str) -> list[str]:
         notes.append(f"Cases with fewer than two readers' scores, and so in no pair: {lone}.")
     if unbinned:
         notes.append(f"Cases that --bins-from gives no bin: {unbinned}.")
-    if readers < FEW_READERS or slides < FEW_SLIDES:
+    if limits.are_too_few(readers, slides):
+        unit = "slides" if panel.has_slides else "cases"
         notes.append(
-            f"With {readers} readers and {slides} slides, the intervals are rough; a verdict needs "
+            f"With {readers} readers and {slides} {unit}, the intervals are rough; a verdict needs "
             f"{limits.LEAST_READERS_FOR_VERDICT} and {limits.LEAST_SLIDES_FOR_VERDICT}."
         )
+    if panel.sign_of_regions:
+        notes.append(
+            f"Warning: {panel.sign_of_regions}, so cases may share a slide. The intervals may then "
+            "be too narrow, and every verdict is inconclusive. Name the slides' column with "
+            "--slide, or the cases' if each has a slide of its own."
+        )
+    elif not panel.has_slides:
+        notes.append("No --slide is given, so the intervals take all cases as independent.")
     if method == "htt-2021":
         notes.append(
             "htt-2021 inflates a limit where two readers share no case, and has no interval. "

@@ -31,7 +31,8 @@ def limit_of_agreement(
     else:
         pool = PairPool(resampler, pairs)
         replicates = pool.mean(np.subtract(*pairs.of(scores)) ** 2)
-        msd, limit = replicates[0], pool.limit(limit_of(replicates))
+        of_biases = 8 * pool.bias_variance(*pairs.of(scores))
+        msd, limit = replicates[0], pool.limit(limit_of(replicates), of_biases)
     return {"cases": len(cases), "ordered_pairs": 2 * len(pairs.case), "msd": msd, **limit}
 
 
@@ -55,8 +56,12 @@ def compare(
     edges: Sequence[float],
     resampler: Resampler,
     margin: float | None,
+    is_judged: bool = True,
 ) -> Figures:
-    """Judge a candidate, an algorithm or a reader, by putting it in each reader's place in turn."""
+    """Judge a candidate, an algorithm or a reader, by putting it in each reader's place in turn.
+
+    Unless it `is_judged`, every verdict is inconclusive.
+    """
     pairs = pairs.where(np.isfinite(candidate)[pairs.case])
 
     def within(pairs: Pairs) -> Figures:
@@ -67,14 +72,14 @@ def compare(
         )
         to_readers = limit_of(pool.mean(((own - first) ** 2 + (own - second) ** 2) / 2))
         between = limit_of(pool.mean((first - second) ** 2))
-        difference = pool.estimate(to_readers - between)
+        difference, biases = pool.estimate(to_readers - between), pool.bias_variance(first, second)
         return {
             "cases": len(np.unique(pairs.case)),
-            "against_readers": pool.limit(to_readers),
-            "between_readers": pool.limit(between),
+            "against_readers": pool.limit(to_readers, 4 * biases),
+            "between_readers": pool.limit(between, 8 * biases),
             "difference": difference,
             "bias": pool.estimate(pool.signed_mean(own - (first + second) / 2)),
-            "verdict": None if margin is None else _verdict(difference, margin, pool),
+            "verdict": None if margin is None else _verdict(difference, margin, pool, is_judged),
         }
 
     overall = within(pairs)
@@ -95,8 +100,12 @@ def against_each(candidate: Floats, scores: Floats, readers: Sequence[str]) -> l
     return rows
 
 
-def _verdict(difference: Figures, margin: float, pool: PairPool) -> str:
-    if pool.reader_count < LEAST_READERS_FOR_VERDICT or pool.slide_count < LEAST_SLIDES_FOR_VERDICT:
+def are_too_few(readers: int, slides: int) -> bool:
+    return readers < LEAST_READERS_FOR_VERDICT or slides < LEAST_SLIDES_FOR_VERDICT
+
+
+def _verdict(difference: Figures, margin: float, pool: PairPool, is_judged: bool) -> str:
+    if not is_judged or are_too_few(pool.reader_count, pool.slide_count):
         return "inconclusive"
     if difference["upper"] < margin:
         return "non-inferior"

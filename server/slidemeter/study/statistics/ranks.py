@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import stats
 
-from slidemeter.study.values import Figures, Floats
+from slidemeter.study.values import Figures, Floats, estimate
 
 LEAST_CASES = 3
 
@@ -17,6 +17,15 @@ def can_correlate(first: Floats, second: Floats) -> bool:
 
 def spearman(first: Floats, second: Floats) -> float:
     return float(np.corrcoef(stats.rankdata([first, second], axis=1))[0, 1])
+
+
+def correlations(first: Floats, second: Floats) -> Figures:
+    if not can_correlate(first, second):
+        return {"spearman": math.nan, "pearson": estimate(math.nan)}
+    pearson = stats.pearsonr(first, second)
+    with np.errstate(all="ignore"):
+        ends = pearson.confidence_interval()
+    return {"spearman": spearman(first, second), "pearson": estimate(pearson.statistic, *ends)}
 
 
 def rank_agreement(columns: Iterable[tuple[Floats, Floats]]) -> Figures:

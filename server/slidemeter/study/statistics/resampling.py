@@ -31,10 +31,32 @@ class _Variance(NamedTuple):
         return max(self.slides + self.readers - self.shared, self.slides, self.readers)
 
 
+class Span(NamedTuple):
+    """The widest difference of two scores: by their stated range, or else among those at hand."""
+
+    width: float = math.inf
+    is_stated: bool = True
+
+    def bounded(self, value: float, lower: float, upper: float) -> Figures:
+        """An end beyond the stated range is cut to it. Without one, such an end is unknown."""
+        most = max(self.width, abs(value) * (1 if self.is_stated else 2))
+        beyond = most if self.is_stated else math.nan
+        return estimate(
+            value, -beyond if lower < -most else lower, beyond if upper > most else upper
+        )
+
+
 class Resampler:
     """Holds how often each resample draws each slide and each reader."""
 
-    def __init__(self, slide_of: Indices, reader_count: int, resamples: int, seed: int) -> None:
+    def __init__(
+        self,
+        slide_of: Indices,
+        reader_count: int,
+        resamples: int,
+        seed: int,
+        span: Span | None = None,
+    ) -> None:
         slide_count = int(slide_of.max()) + 1
         most = MOST_DRAWS // max(slide_count, reader_count)
         if seed < 0 or not LEAST_RESAMPLES <= resamples <= most:
@@ -42,7 +64,7 @@ class Resampler:
                 f"--resamples must be from {LEAST_RESAMPLES} to {most:,}, and --seed 0 or more"
             )
         random = np.random.default_rng(seed)
-        self.slide_of = slide_of
+        self.slide_of, self.span = slide_of, span or Span()
         self.slide_draws, self.reader_draws = (
             random.multinomial(count, np.full(count, 1 / count), resamples).astype(float)
             for count in (slide_count, reader_count)
@@ -75,20 +97,35 @@ class PairPool:
 
     def estimate(self, replicates: Floats) -> Figures:
         value, margin = float(replicates[0]), self._margin(self._variance(replicates))
-        return estimate(value, value - margin, value + margin)
+        return self._draws.span.bounded(value, value - margin, value + margin)
 
-    def limit(self, replicates: Floats) -> Figures:
-        """The estimate of the root of a mean square, whose interval is skewed."""
+    def limit(self, replicates: Floats, of_biases: float) -> Figures:
+        """The estimate of the root of a mean square, of which `of_biases` is the readers' biases'.
+
+        A few readers usually differ less than all would, so their part of the square is bounded
+        as a chi-square, and then combined with the rest as in Graybill and Wang's interval.
+        """
         value, variance = float(replicates[0]), self._variance(replicates)
-        if not (value > 0 and (margin := self._margin(variance)) > 0):
+        if not (value > 0 and variance.total > 0):
             return estimate(value)
-        factor = math.exp(min(margin / value, 100))
-        # A few readers usually differ less than all would: their part is scaled as a chi-square.
         freedom, own = self.reader_count - 1, max(variance.readers - variance.shared, 0)
-        of_readers = math.sqrt(own * freedom / 2) * (freedom / chdtri(freedom, TAILS[1]) - 1)
-        of_rest = math.sqrt(variance.total - own) * stdtrit(self.slide_count - 1, TAILS[1])
-        upper = math.sqrt(value**2 + 2 * value * math.hypot(of_readers, of_rest))
-        return estimate(value, value / factor, max(value * factor, upper))
+        share = max(of_biases / value**2, math.sqrt(2 * own * freedom) / value)
+        down, up = min(share, 1) * np.abs(freedom / chdtri(freedom, TAILS) - 1)
+        rest = 2 * math.sqrt(variance.total - own) / value * stdtrit(self.slide_count - 1, TAILS[1])
+        lower = max(1 - math.hypot(down, -math.expm1(-rest)), 0)
+        upper = 1 + math.hypot(up, math.expm1(min(rest, 100)))
+        return self._draws.span.bounded(value, value * math.sqrt(lower), value * math.sqrt(upper))
+
+    def bias_variance(self, first: Floats, second: Floats) -> float:
+        """The variance between the readers' biases, from each pair's two scores."""
+        if self.reader_count < 2:
+            return 0
+        readers = np.concatenate([self._pairs.first, self._pairs.second])
+        counts = np.bincount(readers)
+        sums = np.bincount(readers, np.concatenate([first - second, second - first]))
+        # A reader's mean difference from the others overstates their bias by k / (k - 1).
+        squares = (sums**2 / np.maximum(counts, 1)).sum() / counts.sum()
+        return float(squares * (self.reader_count - 1) / self.reader_count)
 
     def percent(self, shares: Floats) -> Figures:
         share = float(shares[0])

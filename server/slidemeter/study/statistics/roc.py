@@ -6,17 +6,25 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit, logit
 
-from slidemeter.study.values import TAILS, Figures, Flags, Floats, estimate, percent
+from slidemeter.study.values import TAILS, Figures, Flags, Floats, Indices, estimate, percent
 
 CUTOFF_COUNT = 200
 
 
-def auc(values: Floats, event: Flags) -> Figures:
-    """The area under the ROC curve, with DeLong's interval on the logit scale, unless perfect."""
+def auc(values: Floats, event: Flags, case_of: Indices | None = None) -> Figures:
+    """The area under the ROC curve, with DeLong's interval on the logit scale, unless perfect.
+
+    Where rows share a case, `case_of` numbers the cases, and the variance is Obuchowski's.
+    """
     if event.all() or not event.any():
         return estimate(math.nan)
     placements = _placements(values, event)
     area = float(placements[0].mean())
+    if case_of is not None:
+        placements = (
+            _by_case(placements[0] - area, case_of[event]),
+            _by_case(placements[1] - area, case_of[~event]),
+        )
     margin = _margin(*placements) / (area * (1 - area)) if 0 < area < 1 else math.nan
     return estimate(area, *expit(logit(area) + np.array([-margin, margin])))
 
@@ -76,6 +84,12 @@ def _placements(values: Floats, event: Flags) -> tuple[Floats, Floats]:
     of_events = (ranks[event] - stats.rankdata(values[event])) / (~event).sum()
     of_others = 1 - (ranks[~event] - stats.rankdata(values[~event])) / event.sum()
     return of_events, of_others
+
+
+def _by_case(deviations: Floats, case_of: Indices) -> Floats:
+    """Each case's sum, scaled so that their mean is that of the rows."""
+    sums = np.bincount(np.unique(case_of, return_inverse=True)[1], deviations)
+    return np.asarray(sums * len(sums) / len(deviations))
 
 
 def _margin(*placements: Floats) -> float:

@@ -5,46 +5,52 @@ import math
 import numpy as np
 from scipy import stats
 
-from slidemeter.study.values import Figures, Flags, Floats, estimate
+from slidemeter.study.statistics.cox import cox_model
+from slidemeter.study.values import TAILS, Figures, Flags, Floats, Indices, estimate
+
+_NO_TEST = {"chi_square": math.nan, "p": math.nan}
 
 
-def compare_survival(time: Floats, event: Flags, positive: Flags) -> Figures:
-    groups = {"negative": ~positive, "positive": positive}
-    curves = {name: _kaplan_meier(time[own], event[own]) for name, own in groups.items()}
+def compare_survival(
+    time: Floats, event: Flags, positive: Flags, case_of: Indices | None = None
+) -> Figures:
+    """Where rows share a case, `case_of` numbers them, and there is no log-rank test or band."""
+    groups, is_pooled = {"negative": ~positive, "positive": positive}, case_of is not None
+    curves = {name: _kaplan_meier(time[own], event[own], is_pooled) for name, own in groups.items()}
     why_not = _why_no_ratio(time, event, groups)
+    fitted = None if why_not else cox_model(time, event, positive[:, None].astype(float), case_of)
     return {
         "kaplan_meier": curves,
-        "log_rank": _log_rank(time, event, positive),
-        "hazard_ratio": estimate(math.nan) if why_not else hazard_ratio(time, event, positive),
+        "log_rank": _NO_TEST if is_pooled else _log_rank(time, event, positive),
+        "hazard_ratio": fitted[0]["hazard_ratio"] if fitted else estimate(math.nan),
+        "hazard_ratio_p": fitted[0]["p"] if fitted else math.nan,
         "no_hazard_ratio_reason": why_not,
     }
 
 
-def hazard_ratio(time: Floats, event: Flags, positive: Flags) -> Figures:
-    """Cox's hazard ratio, with Efron's handling of ties and Wald's interval."""
-    from statsmodels.duration.hazard_regression import PHReg
-
-    model = PHReg(time, positive[:, None].astype(float), status=event.astype(int), ties="efron")
-    # Newton's method alone can overshoot where the ratio is large.
-    fit = model.fit(method="bfgs", gtol=1e-7)
-    return estimate(*np.exp([fit.params[0], *fit.conf_int()[0]]))
-
-
-def _kaplan_meier(time: Floats, event: Flags) -> Figures:
-    found: Figures = {
+def _kaplan_meier(time: Floats, event: Flags, is_pooled: bool) -> Figures:
+    """The curve at each distinct time, with Greenwood's band on the log-log scale."""
+    times, place, leaving = np.unique(time, return_inverse=True, return_counts=True)
+    at_risk, deaths = np.cumsum(leaving[::-1])[::-1], np.bincount(place, event, len(times))
+    survival = np.cumprod(1 - deaths / at_risk)
+    with np.errstate(all="ignore"):
+        error = np.sqrt(np.cumsum(deaths / (at_risk * (at_risk - deaths)))) / np.log(survival)
+        lower, upper = (survival ** np.exp(z * error) for z in stats.norm.ppf(TAILS))
+    return {
         "cases": len(time),
         "events": event.sum(),
         "censored_times": np.sort(time[~event]),
+        "times": times,
+        "at_risk": at_risk,
+        "survival": survival,
+        "lower": None if is_pooled else lower,
+        "upper": None if is_pooled else upper,
     }
-    if not len(time):
-        return found | {"times": [], "survival": []}
-    survival = stats.ecdf(stats.CensoredData.right_censored(time, ~event)).sf
-    return found | {"times": survival.quantiles, "survival": survival.probabilities}
 
 
 def _log_rank(time: Floats, event: Flags, positive: Flags) -> Figures:
     if positive.all() or not positive.any() or not event.any():
-        return {"chi_square": math.nan, "p": math.nan}
+        return _NO_TEST
     samples = (stats.CensoredData.right_censored(time[g], ~event[g]) for g in (positive, ~positive))
     with np.errstate(all="ignore"):
         test = stats.logrank(*samples)
