@@ -7,7 +7,7 @@ from fhir.resources.R4B.bundle import Bundle
 
 import slidemeter
 from slidemeter.assays.registry import ASSAYS
-from slidemeter.lis.bundle import bundle_of
+from slidemeter.lis.bundle import bundles_of
 from slidemeter.lis.destinations import FhirDestination, Hl7Destination
 from slidemeter.lis.oru import oru_message
 from slidemeter.lis.transport import RejectedError
@@ -27,7 +27,7 @@ def oru(report, **settings):
 
 def resources(report, **settings):
     """By type, from a Bundle that validates and whose references all resolve."""
-    bundle = bundle_of(
+    (bundle,) = bundles_of(
         report, FhirDestination(url="https://lis.test", **settings).open_channel().systems
     )
     Bundle.model_validate_json(text := json.dumps(bundle))
@@ -230,7 +230,7 @@ def test_a_site_chooses_codes_fields_and_observations(lab, document):
 
 
 def test_two_results_of_one_slide_share_only_specimen_and_device(lab, document):
-    lab.scored(document), lab.scored(document)
+    lab.scored(document, slide_id="A-1-2"), lab.scored(None, assay="hemosiderin", slide_id="A-1-2")
     first, second = (resources(lab.next_report()) for _ in range(2))
     assert {*first} == {"DiagnosticReport", "Observation", "Specimen", "Device"}
     for kind in first:
@@ -259,8 +259,8 @@ def test_no_message_names_an_option_of_the_command_line(lab, small, cytospin):
     with pytest.raises(slidemeter.ScaleError) as refusal:
         slidemeter.score(small, mpp=5)
     lab.scored(None, reason=str(refusal.value))
-    lab.scored(slidemeter.score(small, mpp=0.3).document)
+    lab.scored(slidemeter.score(small, mpp=0.3).document, "A-2")
     for path in (small, cytospin[0]):
         document = slidemeter.score(path, "stils").document
-        lab.sign(lab.scored(document), "final", document)
+        lab.sign(lab.scored(document, path.name), "final", document)
     assert not any(b"--" in oru(lab.next_report()) for _ in range(4))

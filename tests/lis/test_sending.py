@@ -72,7 +72,7 @@ def ack(code, control_id, remark=""):
     return hl7.parse(f"MSH|^~\\&|||||||ACK|1|P|2.5.1\rMSA|{code}|{control_id}|{remark}\r")
 
 
-@pytest.mark.parametrize("code", ["AE", "AR"])
+@pytest.mark.parametrize("code", ["AE", "CR"])
 def test_a_rejection_blocks_no_other_job_and_is_resent_as_it_was(
     sending, lis, document, code, caplog
 ):
@@ -103,7 +103,7 @@ def test_a_rejection_blocks_no_other_job_and_is_resent_as_it_was(
 )
 def test_only_its_own_acknowledgement_counts(sending, lis, document, answers, cause):
     lis.answer = lambda message: answers
-    with sending(lis.destination | {"timeout_s": 0.3}) as lab:
+    with sending(lis.destination | {"timeout_s": 0.3, "tries": 999}) as lab:
         job = lab.scored(document)
         until(lambda: cause in reached(lab, job, "waiting").error, 30)
         lis.answer = lambda message: [ack("AE", "other"), ack("CA", message["MSH.F10"])]

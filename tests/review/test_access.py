@@ -96,7 +96,7 @@ def test_wrong_requests_name_their_cause(api, crop):
     for method, path, body, status in [
         ("GET", f"{job}/tiles/0/0/9/0.jpg", None, 404),
         ("GET", f"{job}/tiles/0/15/0/0.jpg", None, 404),
-            ("GET", f"{job}/tiles/0/99/0/0.jpg", None, 404),
+        ("GET", f"{job}/tiles/0/99/0/0.jpg", None, 404),
         ("GET", f"{job}/cells/0.jpg", None, 404),
         ("GET", f"{job}/overlay?left=nan&top=0&right=1&bottom=1", None, 400),
         ("GET", f"{job}/gallery/grade-4", None, 400),

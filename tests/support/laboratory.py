@@ -141,8 +141,8 @@ class Lab:
         self.outbox, self.metrics = self.store.outbox, Metrics(self.store)
         Tokens(self.database).make_first(folder)
 
-    def scored(self, document, accession="A-1", reason=None, **identifiers):
-        assay = document["assay"] if document else "morphometry"
+    def scored(self, document, accession="A-1", reason=None, assay="morphometry", **identifiers):
+        assay = document["assay"] if document else assay
         request = JobRequest(assay, ("a.svs",), accession=accession, **identifiers)
         upload = self.store.open_upload(1, uuid.uuid4().hex, [], 10)
         self.store.enqueue(upload, request, "a", "", Limits().max_queued_jobs)
@@ -150,7 +150,8 @@ class Lab:
 
     def finish(self, document, reason=None):
         job, record = self.store.claim(None), document and Record.from_json(document)
-        assert self.store.settle(job, "done" if document else "failed", record, reason=reason)
+        ending = {"reason": reason, "scored": bool(record and record.is_scored)}
+        assert self.store.settle(job, "done" if document else "failed", record, **ending)
         return self.store.get(job.id)
 
     def sign(self, job, stage, document, revision=1, reviewer="reviewer-1"):

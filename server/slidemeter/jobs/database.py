@@ -131,6 +131,37 @@ MIGRATIONS = (
         created REAL NOT NULL,
         PRIMARY KEY (job, accession)
     );
+    CREATE TABLE orders (
+        id TEXT PRIMARY KEY,
+        placer TEXT NOT NULL,
+        filler TEXT NOT NULL,
+        accession TEXT NOT NULL,
+        slide_id TEXT NOT NULL,
+        assay TEXT NOT NULL,
+        stated TEXT NOT NULL,
+        received REAL NOT NULL,
+        is_cancelled INTEGER NOT NULL,
+        source TEXT
+    );
+    CREATE INDEX orders_by_placer ON orders (placer);
+    CREATE INDEX orders_by_accession ON orders (accession);
+    CREATE INDEX orders_by_source ON orders (source) WHERE source IS NOT NULL;
+    CREATE TABLE answers (
+        job TEXT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,
+        order_id TEXT REFERENCES orders,
+        obstacle TEXT NOT NULL
+    );
+    CREATE INDEX answers_by_order ON answers (order_id);
+    CREATE TABLE pauses (destination TEXT PRIMARY KEY, until REAL NOT NULL);
+    ALTER TABLE deliveries ADD COLUMN result_id TEXT NOT NULL DEFAULT '';
+    ALTER TABLE deliveries ADD COLUMN exposures INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE deliveries ADD COLUMN deferrals INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE deliveries ADD COLUMN given_up_by TEXT NOT NULL DEFAULT '';
+    UPDATE deliveries SET result_id = job, exposures = attempts;
+    UPDATE deliveries SET given_up_by = 'an admin' WHERE state = 'dismissed' AND (
+        stage = 'withdrawn' OR job IN (SELECT id FROM jobs WHERE superseded_by IS NULL)
+    );
+    CREATE INDEX deliveries_by_result ON deliveries (result_id, destination);
     """,
 )
 

@@ -51,6 +51,7 @@ class Dispatcher:
             asyncio.create_task(self._keep_worker(size, gpu))
             for size, gpu in zip(sizes, cycle(gpus or [None]))
         ]
+        self._worker_loops.append(asyncio.create_task(self._stop_cancelled()))
 
     async def drain(self, hurry: asyncio.Event) -> None:
         """Let running jobs end, for a while. The rest stay for the next start."""
@@ -86,6 +87,15 @@ class Dispatcher:
             listeners.remove(event)
             if not listeners:
                 del self._listeners[job_id]
+
+    async def _stop_cancelled(self) -> None:
+        """Kill the workers of jobs that were cancelled in the store, as by an order or a rescan."""
+        while True:
+            await asyncio.sleep(POLL_S)
+            with suppress(sqlite3.Error):
+                for job in self._store.among(self._busy) if self._busy else ():
+                    if job.state == CANCELLED:
+                        await self.cancel(job)
 
     async def _keep_worker(self, express_bytes: float | None, gpu: str | None) -> None:
         """Feed one worker process with jobs, and replace it whenever it dies."""
@@ -126,7 +136,7 @@ class Dispatcher:
             )
             if state := await _retry_write(partial(self._record, job, outcome)):
                 self._metrics.note_try(outcome, waited_s=began - job.submitted)
-                cause = outcome.reason if outcome.kind == "crashed" else outcome.for_log
+                cause = outcome.for_log or (outcome.reason if outcome.kind == "crashed" else "")
                 _log.info(
                     "job %s is %s after %.2f s. %s", job.id, state, time.time() - began, cause
                 )

@@ -14,6 +14,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -30,6 +31,8 @@ from slidemeter.jobs.identity import (
 )
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.metrics import Metrics
+from slidemeter.jobs.order import Order
+from slidemeter.jobs.orders import as_ordered
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import (
     INPUT_FOLDER,
@@ -147,6 +150,10 @@ class Intake:
 
         `way` tells the log how it came. With a `failure`, the job ends at once for that reason.
         """
+        if sequel is None:
+            ordered = self._store.orders.directed(request, request.slide_id.strip() or name.strip())
+            with suppress(UsageError):  # its order then stays unanswered
+                request = request if ordered is request else self._suited(ordered, upload)
         max_queued = self._limits.max_queued_jobs
         job = self._store.enqueue(upload, request, name, fingerprint, max_queued, failure, sequel)
         _log.info("job %s was submitted %s", job.id, way)
@@ -169,6 +176,8 @@ class Intake:
             raise UsageError(f"the job has the accession number {wrong} already")
         slide_id = job.request.slide_id if slide_id is None else slide_id
         request = replace(job.request, accession=accession, slide_id=slide_id, patient_id="")
+        overruled = job.request.patient_id or job.request.overruled_patient_id
+        request = replace(request, overruled_patient_id=overruled)
         note = f"{by} corrected the identifiers, which were accession {wrong}, slide {job.slide}."
         return self._follow(request, Sequel(job, note, keeps_result=True))
 
@@ -199,26 +208,47 @@ class Intake:
         """Make a new job of a job's files. What is not given stays, if it suits the assay."""
         request = job.request
         if assay and assay != request.assay:
-            request = replace(request, assay=assay, cutoffs="", reader="")
+            sent_as = request.sent_as or request.assay
+            request = replace(request, assay=assay, sent_as=sent_as, cutoffs="", reader="")
         if mpp is not None:
             request = replace(request, mpp=mpp, mpp_is_fallback=False)
         if cutoffs is not None:
             request = replace(request, cutoffs=cutoffs)
         return self._follow(request, Sequel(job, f"{by} had the slide scored again."))
 
+    def score_as_ordered(self, source_id: str, order: Order) -> Job:
+        """Make the job that an order lacks, from the files of another job of its slide.
+
+        That job gives way, unless it answers an order too or was sent for an assay of its own.
+        """
+        if (source := self._store.get(source_id)) is None:
+            raise RefusalError("NOT_FOUND", "no such job")
+        request, answer = as_ordered(source.request, order), self._store.orders.of(source.id)
+        is_wanted = answer.order is not None if answer else source.request.assay != DEFAULT_ASSAY
+        is_beside = is_wanted and source.request.assay != order.assay
+        request = replace(request, sent_as="") if is_beside else request
+        note = "The slide is scored as the LIS ordered."
+        return self._follow(request, Sequel(source, note, is_beside=is_beside))
+
+    def _suited(self, request: JobRequest, job: Job) -> JobRequest:
+        """A request, checked against the regions that a job has."""
+        file = self._store.folder(job) / ROI_FILE
+        regions = file.read_text("utf-8") if request.has_regions else ""
+        return check_request(request, self._scoring, regions)
+
     def _follow(self, request: JobRequest, sequel: Sequel) -> Job:
         """Admit a job whose files are links to those of an earlier one."""
         earlier, store = sequel.earlier, self._store
         source = store.folder(earlier)
-        regions = (source / ROI_FILE).read_text("utf-8") if request.has_regions else ""
-        request = self.check(request, regions)
+        self._check_open()
+        request = self._suited(request, earlier)
         job = store.open_upload(earlier.token, uuid.uuid4().hex, store.files(earlier), sys.maxsize)
         folder = store.folder(job)
         try:
             for part in filter(None, [INPUT_FOLDER, earlier.result if sequel.keeps_result else ""]):
                 shutil.copytree(source / part, folder / part, copy_function=os.link)
-            if regions:
-                (folder / ROI_FILE).write_text(regions, "utf-8")
+            if request.has_regions:
+                os.link(source / ROI_FILE, folder / ROI_FILE)
             sync_tree(folder)
             sync(folder.parent)
             return self.admit(job, request, earlier.name, f"after job {earlier.id}", sequel=sequel)

@@ -26,12 +26,16 @@ class TileProgress(NamedTuple):
 
 
 class TryOutcome(NamedTuple):
-    """How a try ended. It is `held` if the server is at fault. `for_log` names no patient."""
+    """How a try ended. It is `held` if the server is at fault. `for_log` names no patient.
+
+    A worker that `is_unsound` must be replaced, as a device's error lasts for the whole process.
+    """
 
     kind: Literal["done", "failed", "held", "crashed"]
     reason: str | None
     for_log: str = ""
     timing: dict[str, float] | None = None
+    is_unsound: bool = False
 
 
 def framed(message: Assignment | TileProgress | TryOutcome) -> bytes:

@@ -1,6 +1,9 @@
 """Results on their way out: a delivery for each message and destination.
 
-held -> waiting -> sent | failed, and any that is not sent -> dismissed
+held <-> waiting -> sent | failed, and any that is not sent -> dismissed
+
+Messages with one `result_id` are versions of one result, and each replaces those before it. That id
+is the job's, or its order's. A message's `exposures` are the attempts that may have arrived.
 """
 
 import json
@@ -8,13 +11,14 @@ import secrets
 import sqlite3
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
 from msgspec import structs
 
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.jobs.database import Database
+from slidemeter.jobs.order import Order
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.results.record import Record
 
@@ -29,10 +33,12 @@ SENT = "sent"
 FAILED = "failed"
 DISMISSED = "dismissed"
 NO_ACCESSION = "the job has no accession number"
+READDRESSED = "the result is sent again under other order numbers"
+RESTORED = "the server was restored from a backup"
 
-# Conditions on `deliveries`. Every message is a whole result, so a later one replaces a failed one.
+# Conditions on `deliveries`.
 _IS_LATEST = (
-    "NOT EXISTS (SELECT 1 FROM deliveries later WHERE later.job = deliveries.job "
+    "NOT EXISTS (SELECT 1 FROM deliveries later WHERE later.result_id = deliveries.result_id "
     "AND later.destination = deliveries.destination AND later.id > deliveries.id)"
 )
 IS_OWED = (
@@ -40,10 +46,15 @@ IS_OWED = (
     f"AND (deliveries.state != '{FAILED}' OR {_IS_LATEST}))"
 )
 _IS_TROUBLED = f"({IS_OWED} AND error != '')"
-# A job's messages keep their order, and follow the withdrawal of the job that it supersedes.
+_IS_GIVEN_UP = f"(state = '{DISMISSED}' AND given_up_by != '' AND {_IS_LATEST})"
+_CAN_RESEND = (
+    f"(state = '{WAITING}' OR {_IS_GIVEN_UP} OR state IN ('{SENT}', '{FAILED}') AND {_IS_LATEST})"
+)
+# The messages of a job or an order keep their order, and follow a superseded job's withdrawal.
 _HAS_ITS_TURN = (
     "NOT EXISTS (SELECT 1 FROM deliveries earlier INDEXED BY deliveries_by_job WHERE earlier.job "
-    "IN (SELECT id FROM jobs WHERE id = deliveries.job OR superseded_by = deliveries.job) "
+    "IN (SELECT id FROM jobs WHERE id = deliveries.job OR superseded_by = deliveries.job "
+    "UNION SELECT job FROM deliveries same WHERE same.result_id = deliveries.result_id) "
     "AND earlier.destination = deliveries.destination AND earlier.id < deliveries.id "
     f"AND earlier.state = '{WAITING}')"
 )
@@ -58,7 +69,11 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Delivery:
-    """One message to one destination. `status` is its `stage`, or `NO_SCORE`."""
+    """One message to one destination. `status` is its `stage`, or `NO_SCORE`.
+
+    `deferrals` are the answers that neither accepted nor rejected it. A dismissed one has a
+    `given_up_by` if a person gave it up, and none if its result no longer stands.
+    """
 
     id: int
     job: str
@@ -71,36 +86,56 @@ class Delivery:
     control_id: str
     created: float
     changed: float
+    result_id: str
+    deferrals: int
+    given_up_by: str
+    accession: str
+    is_owed: bool
+    can_resend: bool
+
+
+class Counts(NamedTuple):
+    owed: int
+    troubled: int
+    given_up: int
 
 
 @dataclass(frozen=True)
 class Payload:
-    """What a delivery says. `reason` is why there is no score."""
+    """What a delivery says, and the `order` that it answers. `reason` is why there is no score."""
 
     record: Record | None
     revision: int = 0
     reviewer: str | None = None
     reason: str | None = None
+    order: Order | None = None
+    follows_restore: bool = False
 
     @classmethod
     def from_stored(cls, text: str) -> Self:
         stored = json.loads(text)
-        result = stored.pop("document")
-        return cls(Record.from_json(result) if result else None, **stored)
+        result, order = stored.pop("document"), stored.pop("order", None)
+        record = Record.from_json(result) if result else None
+        return cls(record, order=Order.from_stored(order) if order else None, **stored)
 
     def as_stored(self) -> str:
         """As JSON, without the result's map of fields, which is large and goes in no message."""
-        stored = dict(vars(self))
-        record = stored.pop("record")
-        result = structs.replace(record, fields=[]).as_json() if record else None
+        stored = dict(vars(self), order=self.order and self.order.as_stored())
+        del stored["record"]
+        result = structs.replace(self.record, fields=[]).as_json() if self.record else None
         return json.dumps({"document": result, **stored}, allow_nan=False)
 
 
-_COLUMNS = ", ".join(field.name for field in fields(Delivery))
+_DERIVED = {
+    "accession": "(SELECT ifnull(accession, '') FROM jobs WHERE id = job)",
+    "is_owed": IS_OWED,
+    "can_resend": _CAN_RESEND,
+}
+_COLUMNS = ", ".join(_DERIVED.get(field.name, field.name) for field in fields(Delivery))
 
 
 class Outbox:
-    """The deliveries in the job store."""
+    """The deliveries in the job store. A method with a `connection` works in its transaction."""
 
     def __init__(self, database: Database, routes: Sequence[Route] = ()) -> None:
         self._database, self.routes = database, tuple(routes)
@@ -117,7 +152,7 @@ class Outbox:
     ) -> None:
         """Queue a result for each destination, in the transaction that stores the result."""
         query = (
-            "SELECT accession, superseded_by, json_extract(request, '$.trial') AS is_trial, "
+            "SELECT superseded_by, json_extract(request, '$.trial') AS is_trial, "
             "json_extract(request, '$.assay') AS assay "
             "FROM jobs WHERE id = ? AND state != 'deleting'"
         )
@@ -130,29 +165,69 @@ class Outbox:
         is_scored = record is not None and record.is_scored
         if not is_scored:
             reason = (record.reason if record else None) or reason or "no cause was recorded"
-        payload = Payload(record, revision, reviewer, None if is_scored else reason)
-        status = stage if is_scored else NO_SCORE
-        is_held = not (row["accession"] or "").strip()
+        order, obstacle = _address(connection, job_id)
+        payload = Payload(record, revision, reviewer, None if is_scored else reason, order)
         for name, signed_only in self.routes:
             if not (signed_only and stage == PRELIMINARY):
-                _insert(connection, job_id, name, stage, status, payload, is_held)
+                _insert(connection, job_id, name, stage, payload, obstacle)
 
-    def withdraw(self, connection: sqlite3.Connection, job_id: str, reason: str) -> None:
-        """Dismiss what a job still owes, and send a withdrawal wherever it may have arrived."""
-        connection.execute(
-            f"UPDATE deliveries SET state = ?, error = ?, changed = ? WHERE job = ? AND {IS_OWED}",
-            [DISMISSED, reason, time.time(), job_id],
-        )
-        query = "SELECT DISTINCT destination FROM deliveries WHERE job = ? AND attempts"
-        for (name,) in connection.execute(query, [job_id]).fetchall():
-            _insert(connection, job_id, name, WITHDRAWN, WITHDRAWN, Payload(None, reason=reason))
+    def withdraw(
+        self, connection: sqlite3.Connection, job_id: str, reason: str, everywhere: bool = False
+    ) -> None:
+        """Dismiss what a job still owes, and send a withdrawal wherever it may have arrived.
 
-    def release(self, connection: sqlite3.Connection, job_id: str) -> None:
-        """Let the messages go that were held for an accession number."""
+        After a restore, that is `everywhere`.
+        """
+        standing = _standing_messages(connection, job_id)
+        told = {each["destination"] for each in standing if _retract(connection, each, reason)}
+        order, obstacle = _address(connection, job_id)
+        for name, _ in self.routes if everywhere and not obstacle else ():
+            if name not in told:
+                _insert(connection, job_id, name, WITHDRAWN, Payload(None, 0, None, reason, order))
+
+    def readdress(self, connection: sqlite3.Connection, job_id: str) -> None:
+        """Bring a job's messages into line with its accession number and its order."""
+        order, obstacle = _address(connection, job_id)
+        for latest in _standing_messages(connection, job_id):
+            is_same = latest["result_id"] == (order.result_id if order else job_id)
+            if is_same and (not obstacle or latest["state"] in (HELD, DISMISSED)):
+                connection.execute(
+                    "UPDATE deliveries SET state = ?, error = ? "
+                    "WHERE job = ? AND destination = ? AND state = ?",
+                    [HELD if obstacle else WAITING, obstacle, job_id, latest["destination"], HELD],
+                )
+                continue
+            _retract(connection, latest, obstacle or READDRESSED)
+            payload = replace(Payload.from_stored(latest["content"]), order=order)
+            stage = PRELIMINARY if latest["stage"] == PRELIMINARY else FINAL
+            _insert(connection, job_id, latest["destination"], stage, payload, obstacle)
+
+    def correct_after_restore(self, connection: sqlite3.Connection) -> None:
+        """Send every standing result again, since messages that were lost may have replaced it.
+
+        A signed one goes as a correction. Another may have had a final, so it is withdrawn first.
+        """
+        # A webhook's receiver goes by these ids, so they must pass those that were lost.
+        connection.execute("DELETE FROM sqlite_sequence WHERE name = 'deliveries'")
         connection.execute(
-            "UPDATE deliveries SET state = ?, error = '', changed = ? WHERE job = ? AND state = ?",
-            [WAITING, time.time(), job_id, HELD],
+            "INSERT INTO sqlite_sequence VALUES ('deliveries', ?)", [int(1000 * time.time())]
         )
+        connection.execute("UPDATE deliveries SET exposures = exposures + (state != ?)", [HELD])
+        jobs = connection.execute(
+            "SELECT id, EXISTS (SELECT 1 FROM revisions WHERE job = id AND stage IS NOT NULL) "
+            "FROM jobs WHERE state IN ('done', 'failed') AND withdrawn IS NULL ORDER BY 2, serial"
+        ).fetchall()
+        for job_id, is_signed in jobs:
+            if _address(connection, job_id)[1]:
+                continue
+            standing = _standing_messages(connection, job_id)
+            if not is_signed:
+                self.withdraw(connection, job_id, RESTORED, everywhere=True)
+            for latest in standing:
+                _dismiss(connection, latest, RESTORED)
+                payload = replace(Payload.from_stored(latest["content"]), follows_restore=True)
+                stage = PRELIMINARY if latest["stage"] == PRELIMINARY else CORRECTED
+                _insert(connection, job_id, latest["destination"], stage, payload)
 
     def deliveries(
         self, job_id: str | None = None, troubled_only: bool = False, limit: int = 200
@@ -161,80 +236,108 @@ class Outbox:
         conditions = ["?1 IS NULL" if job_id is None else "job = ?1"]
         if troubled_only:
             conditions.append(_IS_TROUBLED)
-        rows = self._database.read(
-            f"SELECT {_COLUMNS} FROM deliveries WHERE {' AND '.join(conditions)} "
-            "ORDER BY id DESC LIMIT ?2",
-            [job_id, limit],
-        )
-        return [Delivery(*row) for row in rows]
+        return self._where(f"{' AND '.join(conditions)} ORDER BY id DESC LIMIT ?2", job_id, limit)
+
+    def owed(self, limit: int = 200) -> list[Delivery]:
+        """The messages that have yet to arrive, oldest first."""
+        return self._where(f"{IS_OWED} ORDER BY id LIMIT ?", limit)
+
+    def given_up(self, limit: int = 200) -> list[Delivery]:
+        """The messages that a person gave up and that still stand, newest first."""
+        return self._where(f"{_IS_GIVEN_UP} ORDER BY id DESC LIMIT ?", limit)
+
+    def counts(self) -> Counts:
+        kinds = IS_OWED, _IS_TROUBLED, _IS_GIVEN_UP
+        counts = ", ".join(f"(SELECT count(*) FROM deliveries WHERE {kind})" for kind in kinds)
+        return Counts(*self._database.read(f"SELECT {counts}")[0])
 
     def resend(self, delivery_id: int) -> bool:
-        """Send a message again now. False if it is held, or if a later one has replaced it."""
-        return bool(
-            self._database.write(
-                "UPDATE deliveries SET state = :waiting, due = 0, changed = :now WHERE id = :id "
-                f"AND (state = :waiting OR state IN (:sent, :failed) AND {_IS_LATEST}) "
-                "RETURNING id",
-                {"id": delivery_id, "now": time.time()}
-                | {"waiting": WAITING, "sent": SENT, "failed": FAILED},
+        """Send a message again now. False if it is held, or no longer stands."""
+        with self._database.transaction() as connection:
+            query = f"SELECT * FROM deliveries WHERE id = ? AND {_CAN_RESEND}"
+            if (row := connection.execute(query, [delivery_id]).fetchone()) is None:
+                return False
+            obstacle = "" if row["stage"] == WITHDRAWN else _address(connection, row["job"])[1]
+            state, error = (HELD, obstacle) if obstacle else (WAITING, row["error"])
+            connection.execute(
+                "UPDATE deliveries SET state = ?, error = ?, due = 0, deferrals = 0, "
+                "given_up_by = '', changed = ? WHERE id = ?",
+                [state, error, time.time(), delivery_id],
             )
-        )
+            connection.execute("DELETE FROM pauses WHERE destination = ?", [row["destination"]])
+            return True
 
-    def dismiss(self, delivery_id: int) -> bool:
-        """Give up on a delivery, so that its job can be deleted."""
+    def dismiss(self, delivery_id: int, by: str = "an admin") -> bool:
+        """Give up on a delivery, so that its job can be deleted. It can still be resent."""
         return bool(
-            self._database.write(
-                "UPDATE deliveries SET state = ?, changed = ? WHERE id = ? AND state IN (?, ?, ?) "
-                "RETURNING id",
-                [DISMISSED, time.time(), delivery_id, WAITING, HELD, FAILED],
+            self._database.change(
+                "UPDATE deliveries SET state = ?, given_up_by = ?, changed = ? "
+                "WHERE id = ? AND state IN (?, ?, ?)",
+                [DISMISSED, by, time.time(), delivery_id, WAITING, HELD, FAILED],
             )
         )
 
     def claim(self, destination: str) -> Delivery | None:
         """Count an attempt at the next delivery. It stays waiting, so a crash repeats it."""
         turn = (
-            "SELECT id FROM deliveries WHERE state = ? AND destination = ? AND due <= ? "
+            "SELECT id FROM deliveries WHERE state = ?1 AND destination = ?2 AND due <= ?3 "
+            "AND NOT EXISTS (SELECT 1 FROM pauses WHERE destination = ?2 AND until > ?3) "
             f"AND {_HAS_ITS_TURN} ORDER BY due, id LIMIT 1"
         )
         values = [WAITING, destination, time.time()]
         if not self._database.read(turn, values):
             return None
-        rows = self._database.write(
-            f"UPDATE deliveries SET attempts = attempts + 1 WHERE id = ({turn}) "
-            f"RETURNING {_COLUMNS}",
-            values,
-        )
-        return Delivery(*rows[0]) if rows else None
+        with self._database.transaction() as connection:
+            if (row := connection.execute(turn, values).fetchone()) is None:
+                return None
+            counted = "attempts = attempts + 1, exposures = exposures + 1"
+            connection.execute(f"UPDATE deliveries SET {counted} WHERE id = ?", [row["id"]])
+            query = f"SELECT {_COLUMNS} FROM deliveries WHERE id = ?"
+            return _delivery(connection.execute(query, [row["id"]]).fetchone())
 
     def contents(self, delivery: Delivery) -> list[Payload]:
-        """What the destination may still hold of this job, and last the delivery's own."""
+        """What the destination may still hold of this result, and last the delivery's own."""
         rows = self._database.read(
-            "SELECT state, content FROM deliveries WHERE job = ? AND destination = ? AND id <= ? "
-            "AND attempts ORDER BY id",
-            [delivery.job, delivery.destination, delivery.id],
+            "SELECT state, content FROM deliveries WHERE result_id = ? AND destination = ? "
+            "AND id <= ? AND (exposures OR id = ?3) ORDER BY id",
+            [delivery.result_id, delivery.destination, delivery.id],
         )
         last_sent = max((i for i, row in enumerate(rows) if row["state"] == SENT), default=0)
         return [Payload.from_stored(row["content"]) for row in rows[last_sent:]]
 
-    def settle(self, delivery: Delivery, state: str, error: str = "", wait_s: float = 0) -> None:
+    def settle(
+        self,
+        delivery: Delivery,
+        state: str,
+        error: str = "",
+        wait_s: float = 0,
+        may_have_arrived: bool = True,
+        is_deferral: bool = False,
+    ) -> None:
         """End an attempt. One that was dismissed meanwhile stays so, unless it arrived."""
-        self._database.write(
+        self._database.change(
             "UPDATE deliveries SET state = :state, error = :error, due = :now + :wait_s, "
-            "changed = :now WHERE id = :id AND (state = :waiting OR :state = :sent)",
+            "exposures = exposures - :has_missed, deferrals = deferrals + :is_deferral, "
+            "given_up_by = '', changed = :now "
+            "WHERE id = :id AND (state = :waiting OR :state = :sent)",
             {"id": delivery.id, "state": state, "error": error, "wait_s": wait_s}
+            | {"has_missed": not may_have_arrived, "is_deferral": is_deferral}
             | {"now": time.time(), "waiting": WAITING, "sent": SENT},
         )
 
+    def pause(self, destination: str, seconds: float) -> None:
+        """Send a destination nothing for a while, even if the server is restarted."""
+        values = [destination, time.time() + seconds]
+        self._database.change("REPLACE INTO pauses VALUES (?, ?)", values)
+
     def fail_unrouted(self) -> int:
         """Fail the deliveries whose destination has left the configuration. Returns how many."""
-        unrouted = "state = ? AND destination NOT IN (SELECT value FROM json_each(?))"
-        values = [WAITING, json.dumps([route.name for route in self.routes])]
-        rows = self._database.write(
-            f"UPDATE deliveries SET state = ?, error = ?, changed = ? WHERE {unrouted} "
-            "RETURNING id",
-            [FAILED, "the destination is no longer configured", time.time(), *values],
+        names = json.dumps([route.name for route in self.routes])
+        return self._database.change(
+            "UPDATE deliveries SET state = ?, error = ?, changed = ? "
+            "WHERE state = ? AND destination NOT IN (SELECT value FROM json_each(?))",
+            [FAILED, "the destination is no longer configured", time.time(), WAITING, names],
         )
-        return len(rows)
 
     def count_owed(self, destination: str, state: str) -> int:
         query = f"SELECT count(*) FROM deliveries WHERE state = ? AND destination = ? AND {IS_OWED}"
@@ -245,10 +348,65 @@ class Outbox:
         ((oldest,),) = self._database.read(query, [WAITING, destination])
         return 0.0 if oldest is None else time.time() - float(oldest)
 
+    def _where(self, condition: str, *values: object) -> list[Delivery]:
+        query = f"SELECT {_COLUMNS} FROM deliveries WHERE {condition}"
+        return list(map(_delivery, self._database.read(query, values)))
+
 
 def is_premature(assay: str, stage: str) -> bool:
     """Whether a message is unsigned, and of an assay that sends only what is signed."""
     return stage == PRELIMINARY and assay in ASSAYS and ASSAYS[assay].signed_only
+
+
+def _delivery(row: sqlite3.Row) -> Delivery:
+    return replace(Delivery(*row), is_owed=bool(row[-2]), can_resend=bool(row[-1]))
+
+
+def _address(connection: sqlite3.Connection, job_id: str) -> tuple[Order | None, str]:
+    """The order that a job answers, and why its messages must be held, if they must."""
+    accession, stated, obstacle = connection.execute(
+        "SELECT jobs.accession, stated, obstacle FROM jobs LEFT JOIN answers ON job = jobs.id "
+        "LEFT JOIN orders ON orders.id = order_id WHERE jobs.id = ?",
+        [job_id],
+    ).fetchone()
+    order = Order.from_stored(stated) if stated else None
+    return order, (obstacle or "") if (accession or "").strip() else NO_ACCESSION
+
+
+def _standing_messages(connection: sqlite3.Connection, job_id: str) -> list[sqlite3.Row]:
+    """A job's latest message to each destination, unless that has been taken back."""
+    return connection.execute(
+        "SELECT * FROM deliveries WHERE id IN "
+        "(SELECT max(id) FROM deliveries WHERE job = ? GROUP BY destination) "
+        "AND stage != ? AND (state != ? OR given_up_by != '' OR exposures)",
+        [job_id, WITHDRAWN, DISMISSED],
+    ).fetchall()
+
+
+def _dismiss(connection: sqlite3.Connection, latest: sqlite3.Row, reason: str) -> None:
+    """Drop the results that a job has not sent to a destination. Its withdrawals are still owed."""
+    connection.execute(
+        "UPDATE deliveries SET state = ?, error = ?, given_up_by = '', changed = ? "
+        f"WHERE job = ? AND destination = ? AND stage != ? AND ({IS_OWED} OR {_IS_GIVEN_UP})",
+        [DISMISSED, reason, time.time(), latest["job"], latest["destination"], WITHDRAWN],
+    )
+
+
+def _retract(connection: sqlite3.Connection, latest: sqlite3.Row, reason: str) -> bool:
+    """Take a job's result back from one destination. Returns whether that must be told."""
+    job_id, destination = latest["job"], latest["destination"]
+    _dismiss(connection, latest, reason)
+    query = (
+        "SELECT stage FROM deliveries WHERE job = ? AND result_id = ? AND destination = ? "
+        "AND (exposures OR stage = ? AND state = ?) ORDER BY id DESC"
+    )
+    values = [job_id, latest["result_id"], destination, WITHDRAWN, WAITING]
+    last_told = connection.execute(query, values).fetchone()
+    if last_told is None or last_told["stage"] == WITHDRAWN:
+        return False
+    payload = Payload(None, reason=reason, order=Payload.from_stored(latest["content"]).order)
+    _insert(connection, job_id, destination, WITHDRAWN, payload)
+    return True
 
 
 def _insert(
@@ -256,15 +414,29 @@ def _insert(
     job_id: str,
     destination: str,
     stage: str,
-    status: str,
     payload: Payload,
-    is_held: bool = False,
+    obstacle: str = "",
 ) -> None:
-    state, error = (HELD, NO_ACCESSION) if is_held else (WAITING, "")
-    control_id, now = secrets.token_hex(10).upper(), time.time()  # MSH-10 takes 20 characters
-    stored = payload.as_stored()
-    connection.execute(
-        "INSERT INTO deliveries (job, destination, stage, status, state, error, control_id, "
-        "created, changed, content) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        [job_id, destination, stage, status, state, error, control_id, now, now, stored],
+    result_id = payload.order.result_id if payload.order else job_id
+    had_a_final = (
+        "SELECT 1 FROM deliveries WHERE result_id = ? AND destination = ? AND exposures "
+        f"AND stage IN {FINAL, CORRECTED} UNION SELECT 1 FROM jobs WHERE id = ? AND is_restored"
     )
+    values = [result_id, destination, job_id]
+    if stage == FINAL and connection.execute(had_a_final, values).fetchone():
+        stage = CORRECTED
+    message = {
+        "job": job_id,
+        "destination": destination,
+        "result_id": result_id,
+        "stage": stage,
+        "status": NO_SCORE if payload.reason and stage != WITHDRAWN else stage,
+        "state": HELD if obstacle else WAITING,
+        "error": obstacle,
+        "control_id": secrets.token_hex(10).upper(),  # MSH-10 takes 20 characters
+        "created": time.time(),
+        "changed": time.time(),
+        "content": payload.as_stored(),
+    }
+    places = ", ".join(f":{column}" for column in message)
+    connection.execute(f"INSERT INTO deliveries ({', '.join(message)}) VALUES ({places})", message)

@@ -22,7 +22,8 @@ class JobRequest:
     """What to score, and whose slide it is. `inputs` and `reader` are paths within the upload.
 
     `mpp_is_fallback` says that `mpp` is only for a file without a plausible scale of its own.
-    `series` is a hash of a DICOM slide's series UID.
+    `series` is a hash of a DICOM slide's series UID. `sent_as` is the assay that the slide came
+    for, if that was changed. `overruled_patient_id` is a DICOM header's that a reviewer set aside.
     """
 
     assay: str
@@ -41,6 +42,8 @@ class JobRequest:
     trial: bool = False
     mpp_is_fallback: bool = False
     series: str = ""
+    sent_as: str = ""
+    overruled_patient_id: str = ""
 
     @property
     def option_files(self) -> dict[str, str]:

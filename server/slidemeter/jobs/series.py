@@ -55,8 +55,12 @@ class SeriesAssembler:
         sha256, size_bytes = pixels_sha256(file, level), file.stat().st_size
         sync(file)
         with self._lock:
+            # An order or a reviewer may have given its job another assay.
             jobs = self._current(level.series)
-            job = next((each for each in jobs if each.request.assay == asked.assay), None)
+            jobs.sort(key=lambda each: each.request.assay != asked.assay)
+            job = next(
+                (j for j in jobs if asked.assay in (j.request.assay, j.request.sent_as)), None
+            )
             held = self._instances(job) if job else []
             is_abandoned = job is not None and job.state in (FAILED, CANCELLED)
             known = _identifiers(job.request if job else asked)

@@ -16,10 +16,10 @@ SIGNATURES = (SIGN_OFF, NO_SCORE)
 RESCANNED = "a later job of the same slide replaces it"
 # Conditions and values on `jobs`.
 WAS_SIGNED = f"EXISTS (SELECT 1 FROM revisions WHERE job = jobs.id AND action IN {SIGNATURES})"
-_SLIDE = "ifnull(nullif(trim(json_extract(request, '$.slide_id')), ''), trim(name))"
+SLIDE = "ifnull(nullif(trim(json_extract(request, '$.slide_id')), ''), trim(name))"
 _SERIES = "nullif(json_extract(request, '$.series'), '')"
 # Without an accession number, only a DICOM series is known for the same slide.
-_IDENTITY = f"accession, iif(accession = '', {_SERIES}, {_SLIDE}), json_extract(request, '$.assay')"
+_IDENTITY = f"accession, iif(accession = '', {_SERIES}, {SLIDE}), json_extract(request, '$.assay')"
 
 
 class StandingRules:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from slidemeter.jobs.database import Database
+from slidemeter.jobs.orders import Orders
 from slidemeter.jobs.outbox import IS_OWED, Outbox, Route
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import PRIORITIES, JobRequest
@@ -107,9 +108,16 @@ class Sequel(NamedTuple):
 class Store:
     """The jobs of a data folder. Only the intake opens and queues them."""
 
-    def __init__(self, database: Database, folder: Path, routes: Sequence[Route] = ()) -> None:
+    def __init__(
+        self,
+        database: Database,
+        folder: Path,
+        routes: Sequence[Route] = (),
+        only_ordered: bool = False,
+    ) -> None:
         self._database, self.root = database, folder / "jobs"
         self.outbox = Outbox(database, routes)
+        self.orders = Orders(database, self.outbox, only_ordered)
         self.rules = StandingRules(self.outbox)
         self.root.mkdir(mode=0o700, exist_ok=True)
 
@@ -270,6 +278,7 @@ class Store:
             if sequel:
                 self._take_over(database, _reread(database, job.id), sequel)
             self.rules.settle_rivals(database, job.id)
+            self.orders.match(database, job.id, is_new=True)
             if (job := _reread(database, job.id)).state in (DONE, FAILED):
                 self._issue(database, job)
             return job
@@ -298,6 +307,7 @@ class Store:
             if state in (DONE, FAILED):
                 reason = _reread(database, job.id).reason
                 self.rules.issue_preliminary(database, job.id, record, reason)
+                self.orders.match(database, job.id)
             return True
 
     def set_accession(self, job: Job, accession: str) -> Job:
@@ -310,8 +320,9 @@ class Store:
                 "request = json_set(request, '$.accession', :accession) WHERE id = :id",
                 {"accession": accession, "id": job.id},
             )
-            self.outbox.release(database, job.id)
             self.rules.settle_rivals(database, job.id)
+            self.orders.match(database, job.id)
+            self.outbox.readdress(database, job.id)
             return _reread(database, job.id)
 
     def supersede(self, database: sqlite3.Connection, job: Job, by: Job, reason: str) -> None:
@@ -362,7 +373,9 @@ class Store:
         for job in self._where("state = ?", RUNNING):
             shutil.rmtree(self.try_folder(job), ignore_errors=True)
         unended = "state IN (?, ?) AND (state = ? OR held_until)", QUEUED, RUNNING, RUNNING
-        self._database.change(*_update({"state": QUEUED, "held_until": 0}, *unended))
+        with self._database.transaction() as database:
+            database.execute(*_update({"state": QUEUED, "held_until": 0}, *unended))
+            self.orders.recover(database)
 
     def _take_over(self, database: sqlite3.Connection, job: Job, sequel: Sequel) -> None:
         """Put a new job in the earlier one's place, or behind it if that is signed."""

@@ -6,6 +6,7 @@ import os
 import pickle
 import signal
 import socket
+import struct
 import sys
 import tempfile
 import threading
@@ -34,6 +35,7 @@ from slidemeter.slides.vips import write_pyramid
 from slidemeter.tables import printable
 
 _PR_SET_PDEATHSIG = 1
+_PYTHONS_OWN = ArithmeticError, AttributeError, LookupError, TypeError, struct.error
 
 
 def main(descriptor: int, server_pid: int, device: str) -> None:
@@ -58,27 +60,41 @@ def main(descriptor: int, server_pid: int, device: str) -> None:
 
 
 def _attempt(assignment: Assignment, progress: Callable[[int, int], None]) -> TryOutcome:
-    request = assignment.request
+    """One try. After a fault of the device or of the program, this process is not used again."""
+    request, is_loaded = assignment.request, False
     paths = [assignment.folder / INPUT_FOLDER / path for path in request.inputs]
-
-    def cause_of(error: Exception) -> str:
-        return printable(str(error).replace(f"{assignment.folder}{os.sep}", ""))
-
     try:
         with Scorer(assignment.scoring.settings(request, assignment.folder)) as scorer:
-            destination = OutputFolder(assignment.try_folder, RESULT_NAME)
+            destination, is_loaded = OutputFolder(assignment.try_folder, RESULT_NAME), True
             result = scorer.score(paths, request.case_name or None, destination, progress)
     except SlidemeterError as error:
-        is_its_own = isinstance(error, InputError | UsageError) and not isinstance(
-            error, ModelError | DeviceError
-        )
-        return TryOutcome("failed" if is_its_own else "held", cause_of(error), type(error).__name__)
+        kind = type(error).__name__
+        cause = printable(_in_own_words(error).replace(f"{assignment.folder}{os.sep}", ""))
+        # The slide may be what breaks the network, so that uses up a try.
+        if isinstance(error, ModelError) and is_loaded and not assignment.scoring.triton:
+            return TryOutcome("crashed", "could not run the model", _trace(error), is_unsound=True)
+        if isinstance(error, ModelError | DeviceError):
+            return TryOutcome("held", cause, kind, is_unsound=True)
+        is_its_own = isinstance(error, InputError | UsageError)
+        return TryOutcome("failed" if is_its_own else "held", cause, kind)
     except Exception as error:
-        trace = "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])
-        return TryOutcome(
-            "failed", f"an unexpected {type(error).__name__}: {cause_of(error)}", trace
-        )
+        return TryOutcome("crashed", "met an internal error", _trace(error), is_unsound=True)
     return TryOutcome("done", result.record.shortfall, timing=result.record.timing)
+
+
+def _in_own_words(error: SlidemeterError) -> str:
+    """An error's message, without what it quotes of Python's own errors. It may go to an LIS."""
+    text, cause = str(error), error.__cause__
+    while cause:
+        if isinstance(cause, _PYTHONS_OWN) and (quoted := " ".join(str(cause).split())):
+            text = text.replace(f" ({quoted})", "").replace(f": {quoted}", "")
+        cause = cause.__cause__
+    return text
+
+
+def _trace(error: Exception) -> str:
+    """Where an error arose. Its message can name a patient."""
+    return "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])
 
 
 def _warm_up(device: str) -> None:

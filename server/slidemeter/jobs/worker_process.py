@@ -62,7 +62,7 @@ class WorkerProcess:
         size_gb: float,
         on_progress: Callable[[TileProgress], None],
     ) -> TryOutcome:
-        """Have the worker do one try, and kill it if it stalls.
+        """Have the worker do one try, and kill it if it stalls or is left unsound.
 
         Finding tissue and writing exports finish no tiles, so their time grows with the job.
         """
@@ -73,6 +73,8 @@ class WorkerProcess:
                 async with asyncio.timeout(allowed_s):
                     message = await self._next_message()
                 if isinstance(message, TryOutcome):
+                    if message.is_unsound:
+                        await self.kill()
                     return message
                 on_progress(message)
                 allowed_s = stall_s

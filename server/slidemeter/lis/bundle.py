@@ -1,5 +1,6 @@
-"""A report as a FHIR R4 transaction. Every entry is conditional, so a retry doubles nothing."""
+"""A report as FHIR R4 transactions. Every entry is conditional, so a retry doubles nothing."""
 
+import base64
 import json
 import uuid
 from collections.abc import Mapping
@@ -14,8 +15,10 @@ from slidemeter.lis.report import Report
 from slidemeter.tables import printable
 
 # A part of a Bundle, as it is sent.
-Element = dict[str, object]
+Element = dict[str, Any]
 
+# Servers commonly refuse a Bundle of more than 500 entries.
+MAX_OBSERVATIONS = 480
 UCUM = "http://unitsofmeasure.org"
 _TERMS = "http://terminology.hl7.org/CodeSystem"
 _STATUS = {
@@ -34,18 +37,26 @@ class Systems:
     identifier: str
     accession: str
     patient: str
+    order: str
     codes: Codes
 
 
-def bundle_of(report: Report, systems: Systems) -> Element:
-    codes, status, request = systems.codes, _STATUS[report.delivery.status], report.job.request
+def bundles_of(report: Report, systems: Systems) -> list[Element]:
+    """One Bundle, unless there are too many Observations. Then the last has the report."""
+    codes, status, order = systems.codes, _STATUS[report.delivery.status], report.payload.order
+    key = report.delivery.result_id
     accession = {"system": systems.accession, "value": report.accession}
-    accession_type = {"coding": [{"system": f"{_TERMS}/v2-0203", "code": "ACSN"}]}
-    subject = request.patient_id and {
+    identifiers: list[Element] = [accession | _type("ACSN")]
+    placer = order and order.placer and {"system": systems.order, "value": order.placer}
+    if order:
+        identifiers += [placer | _type("PLAC")] if placer else []
+        identifiers.append({"value": order.filler} | _type("FILL"))
+    subject = report.patient_id and {
         "type": "Patient",
-        "identifier": {"system": systems.patient, "value": request.patient_id},
+        "identifier": {"system": systems.patient, "value": report.patient_id},
     }
     common = {
+        "basedOn": placer and [{"type": "ServiceRequest", "identifier": placer}],
         "subject": subject,
         "effectiveDateTime": report.submitted.isoformat(),
         "issued": report.issued.isoformat(),
@@ -53,9 +64,9 @@ def bundle_of(report: Report, systems: Systems) -> Element:
     reviewers = [{"display": report.payload.reviewer}]
 
     slide = {"identifier": [{"value": report.slide}], "accessionIdentifier": accession}
-    specimen = _entry(
-        "Specimen", _digest(report.accession, report.slide), systems, slide | {"subject": subject}
-    )
+    # A Specimen is never updated, so the patient that an order brings has one of its own.
+    specimen_key = _digest(report.accession, report.slide, *[report.patient_id] * bool(order))
+    specimen = _entry("Specimen", specimen_key, systems, slide | {"subject": subject})
     software = {
         "deviceName": [{"name": "Slidemeter", "type": "manufacturer-name"}],
         "version": [{"value": report.version}],
@@ -66,33 +77,51 @@ def bundle_of(report: Report, systems: Systems) -> Element:
         fields = {"status": status, "code": _concept(codes, sent.code, sent.label)}
         origin = {"specimen": _reference(specimen), "device": _reference(device)}
         content = fields | common | origin | {"performer": reviewers} | _value(sent)
-        return _entry("Observation", _digest(report.job.id, *sent.identity), systems, content)
+        return _entry("Observation", _digest(key, *sent.identity), systems, content)
 
     results = [
         observation(each, "cancelled" if each.value is None else status)
         for each in codes.wanted(report.observations)
     ]
     retracted = [observation(each, "entered-in-error") for each in codes.wanted(report.retracted)]
-    page = {"contentType": "text/html", "url": report.link, "title": "Review page"}
+    sent = [*results, *retracted]
+    parts = [sent[i : i + MAX_OBSERVATIONS] for i in range(0, len(sent), MAX_OBSERVATIONS)] or [[]]
+    # An Observation of another Bundle can only be referred to by a search for it.
+    earlier = MAX_OBSERVATIONS * (len(parts) - 1)
+    searches = [{"reference": each["request"]["url"]} for each in results[:earlier]]
+    page = report.link and {"contentType": "text/html", "url": report.link, "title": "Review page"}
+    pdf = report.pdf and {
+        "contentType": "application/pdf",
+        "data": base64.b64encode(report.pdf),
+        "title": "Signed report",
+    }
     summary = {
-        "identifier": [accession | {"type": accession_type}],
+        "identifier": identifiers,
         "status": status,
         "code": _concept(codes, report.assay.name, report.assay.title),
         **common,
         "resultsInterpreter": reviewers,
         "specimen": [_reference(specimen)],
-        "result": list(map(_reference, results)),
+        "result": [*searches, *map(_reference, results[earlier:])],
         "conclusion": " ".join(report.notes),
-        "presentedForm": report.link and [page],
+        "presentedForm": [page, pdf],
     }
-    diagnostic_report = _entry("DiagnosticReport", report.job.id, systems, summary)
-    return {
-        "resourceType": "Bundle",
-        "identifier": {"system": systems.identifier, "value": report.delivery.control_id},
-        "type": "transaction",
-        "timestamp": report.issued.isoformat(),
-        "entry": [diagnostic_report, *results, *retracted, specimen, device],
-    }
+    parts[-1].insert(0, _entry("DiagnosticReport", key, systems, summary))
+    ids = [f"{report.delivery.control_id}-{number}" for number in range(1, len(parts))]
+    return [
+        {
+            "resourceType": "Bundle",
+            "identifier": {"system": systems.identifier, "value": bundle_id},
+            "type": "transaction",
+            "timestamp": report.issued.isoformat(),
+            "entry": [*part, specimen, device],
+        }
+        for bundle_id, part in zip([*ids, report.delivery.control_id], parts, strict=True)
+    ]
+
+
+def _type(code: str) -> Element:
+    return {"type": {"coding": [{"system": f"{_TERMS}/v2-0203", "code": code}]}}
 
 
 def _entry(kind: str, key: str, systems: Systems, fields: Mapping[str, Any]) -> Element:
@@ -137,4 +166,6 @@ def _pruned(value: Any) -> Any:
         return {key: each for key, each in pruned.items() if each not in (None, "", [], {})}
     if isinstance(value, list):
         return list(filter(None, map(_pruned, value)))
+    if isinstance(value, bytes):
+        return value.decode()
     return printable(" ".join(value.splitlines())).strip() if isinstance(value, str) else value

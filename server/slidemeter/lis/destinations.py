@@ -24,7 +24,7 @@ from slidemeter.lis.oru import Profile
 from slidemeter.lis.transport import Channel, UndeliveredError, check_exposure, read_secret
 from slidemeter.lis.webhook import WebhookChannel, signing_key
 from slidemeter.tables import printable
-from slidemeter.typed_input import Positive, Section, Text
+from slidemeter.typed_input import Count, Positive, Section, Text
 from slidemeter_client.addresses import Address, address
 
 _Name = Annotated[
@@ -42,6 +42,8 @@ class Destination(Section, frozen=True, kw_only=True, tag_field="kind"):
 
     name: _Name = ""
     signed_only: bool = False
+    pdf: bool = False
+    tries: Count = 10
     timeout_s: Positive = 30.0
     retry_max_s: Positive = 60.0
     ca_file: Path | None = None
@@ -132,19 +134,19 @@ class FhirDestination(_HttpDestination, frozen=True, kw_only=True, tag="fhir"):
     identifier_system: Text = "urn:slidemeter:id"
     accession_system: Text = ""
     patient_system: Text = ""
+    order_system: Text = ""
     code_system: Text = "urn:slidemeter:code"
     codes: dict[str, _TheirCode] = msgspec.field(default_factory=dict)
     observations: tuple[str, ...] = ("*",)
 
     def open_channel(self) -> FhirChannel:
         codes = _code_table(self)
-        theirs = filter(None, [self.accession_system, self.patient_system])
+        theirs = self.accession_system, self.patient_system, self.order_system
         coding = (code.system for code in codes.mapped.values())
-        for system in (self.identifier_system, self.code_system, *theirs, *coding):
+        for system in (self.identifier_system, self.code_system, *filter(None, theirs), *coding):
             if not _URI.fullmatch(system):
                 raise ValueError(f"the system {system!r} must be a URI without , | $ or \\")
-        systems = Systems(self.identifier_system, self.accession_system, self.patient_system, codes)
-        return FhirChannel(self._endpoint(), systems)
+        return FhirChannel(self._endpoint(), Systems(self.identifier_system, *theirs, codes))
 
 
 class WebhookDestination(_HttpDestination, frozen=True, kw_only=True, tag="webhook"):

@@ -1,8 +1,10 @@
 """An HTTP destination. No redirect and no proxy can take a message elsewhere."""
 
 import ssl
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
 
 import aiohttp
@@ -16,6 +18,7 @@ from slidemeter.lis.transport import (
 )
 
 MAX_ANSWER_BYTES = 16 * 2**20
+MAX_RETRY_AFTER_S = 86400.0
 # These, redirects and server errors say nothing against the message.
 _TEMPORARY = (401, 403, 404, 408, 409, 425, 429)
 
@@ -45,6 +48,7 @@ class Endpoint:
                     ) as answer,
                 ):
                     status, content = answer.status, await _start_of(answer.content)
+                    wait_s = _retry_after_s(answer.headers.get("Retry-After", ""))
             except aiohttp.ClientError as error:
                 if isinstance(error, OSError):
                     raise
@@ -53,13 +57,25 @@ class Endpoint:
         if 300 <= status < 400:
             raise UndeliveredError(f"HTTP {status}: redirects are not followed; correct the `url`")
         if status >= 500 or status in _TEMPORARY:
-            raise UndeliveredError(f"HTTP {status}")
+            asked = f", with Retry-After of {wait_s:.0f} s" if wait_s else ""
+            raise UndeliveredError(f"HTTP {status}{asked}", status >= 500, wait_s)
         return status, content
 
 
 def check_success(status: int, cause: str = "") -> None:
     if not 200 <= status < 300:
-        raise RejectedError(f"HTTP {status}: {cause}" if cause else f"HTTP {status}")
+        message = f"HTTP {status}: {cause}" if cause else f"HTTP {status}"
+        raise RejectedError(message, may_have_arrived=False)
+
+
+def _retry_after_s(header: str) -> float:
+    """The wait that a Retry-After header asks for, in seconds or by a date. Else 0."""
+    try:
+        moment = parsedate_tz(header)
+        seconds = mktime_tz(moment) - time.time() if moment else int(header)
+    except (ValueError, OverflowError):
+        return 0.0
+    return min(max(seconds, 0.0), MAX_RETRY_AFTER_S)
 
 
 async def _start_of(stream: aiohttp.StreamReader) -> bytes:

@@ -1,14 +1,14 @@
-"""Posting a transaction to a FHIR server."""
+"""Posting transactions to a FHIR server."""
 
 import asyncio
 import json
 from contextlib import suppress
 from dataclasses import dataclass
 
-from slidemeter.lis.bundle import Systems, bundle_of
+from slidemeter.lis.bundle import Systems, bundles_of
 from slidemeter.lis.endpoint import Endpoint, check_success
 from slidemeter.lis.report import Report
-from slidemeter.lis.transport import UndeliveredError
+from slidemeter.lis.transport import RejectedError, UndeliveredError
 
 _HEADERS = {
     "Content-Type": "application/fhir+json; charset=utf-8",
@@ -24,11 +24,15 @@ class FhirChannel:
     systems: Systems
 
     async def send(self, report: Report) -> None:
-        bundle = await asyncio.to_thread(bundle_of, report, self.systems)
-        status, answer = await self.endpoint.post(json.dumps(bundle).encode(), _HEADERS)
-        check_success(status, _issues(answer))
-        for entry_status in _entry_statuses(answer):
-            check_success(entry_status, "the server refused an entry of the transaction")
+        for number, bundle in enumerate(await asyncio.to_thread(bundles_of, report, self.systems)):
+            try:
+                status, answer = await self.endpoint.post(json.dumps(bundle).encode(), _HEADERS)
+                check_success(status, _issues(answer))
+                for entry_status in _entry_statuses(answer):
+                    check_success(entry_status, "the server refused an entry of the transaction")
+            except (UndeliveredError, RejectedError) as error:
+                error.may_have_arrived |= number > 0
+                raise
 
 
 def _issues(answer: bytes) -> str:

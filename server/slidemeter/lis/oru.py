@@ -1,21 +1,17 @@
 """A report as an HL7 v2.5.1 ORU^R01 message."""
 
+import base64
 from dataclasses import dataclass
-from datetime import datetime
 
 from slidemeter.jobs.outbox import CORRECTED, FINAL, NO_SCORE, PRELIMINARY, WITHDRAWN
 from slidemeter.lis.codes import Codes
+from slidemeter.lis.er7 import CHARSETS, escaped, segment, timestamp
 from slidemeter.lis.findings import Observation
 from slidemeter.lis.report import Report
 from slidemeter.lis.transport import RejectedError
-from slidemeter.tables import printable
 
-CHARSETS = {"UNICODE UTF-8": "utf-8", "8859/1": "latin-1", "ASCII": "ascii"}
 MAX_LABEL = 199
 _STATUS = {PRELIMINARY: "P", FINAL: "F", CORRECTED: "C", NO_SCORE: "X", WITHDRAWN: "X"}
-_ESCAPES = str.maketrans(
-    {"\\": "\\E\\", "|": "\\F\\", "^": "\\S\\", "&": "\\T\\", "~": "\\R\\"},
-)
 _IN_ASCII = str.maketrans({"µ": "u", "²": "2", "±": "+/-", "–": "-", "×": "x"})
 
 
@@ -32,13 +28,12 @@ class Profile:
 
 
 def oru_message(report: Report, profile: Profile) -> bytes:
-    status, codes, request = _STATUS[report.delivery.status], profile.codes, report.job.request
-    _check_identifiers(profile.charset, report.accession, request.slide_id, request.patient_id)
-    numbers = [_text(report.accession), f"{report.job.id}^SLIDEMETER"]
-    placer, filler = numbers if profile.accession_field == "OBR-2" else numbers[::-1]
-    order = {1: "1", 2: placer, 3: filler, 4: _coded(codes, report.assay.name, report.assay.title)}
-    order |= {7: _time(report.submitted), 22: _time(report.issued), 25: status}
-    order[32] = _text(report.payload.reviewer or "")
+    status, codes = _STATUS[report.delivery.status], profile.codes
+    control, order = _order(report, profile)
+    order |= {7: timestamp(report.submitted), 22: timestamp(report.issued), 25: status}
+    order[32] = escaped(report.payload.reviewer or "")
+    identifiers = report.accession, report.job.request.slide_id, report.patient_id
+    _check_identifiers(profile.charset, *identifiers, control[2], control[3])
 
     gone = "W" if report.delivery.status == WITHDRAWN else "D"
     observations = [
@@ -49,39 +44,62 @@ def oru_message(report: Report, profile: Profile) -> bytes:
         *(_observation(each, codes, gone) for each in codes.wanted(report.retracted)),
     ]
     if report.link and codes.wants(code := f"{report.assay.name}.review_link"):
-        link = {2: "RP", 3: _coded(codes, code, "Review page"), 5: _text(report.link)}
+        link = {2: "RP", 3: _coded(codes, code, "Review page"), 5: escaped(report.link)}
         observations.append(link | {11: status})
-    origin = {16: order[32], 18: _text(f"Slidemeter {report.version}")}
+    if report.pdf:
+        title = _coded(codes, f"{report.assay.name}.report", "Signed report")
+        document = f"^AP^PDF^Base64^{base64.b64encode(report.pdf).decode()}"
+        observations.append({2: "ED", 3: title, 5: document, 11: status})
+    origin = {16: order[32], 18: escaped(f"Slidemeter {report.version}")}
 
     segments = [
         _header(report, profile),
-        *([_patient(request.patient_id)] if request.patient_id else []),
-        _segment("ORC", {1: "RE", 2: placer, 3: filler, 4: _text(request.case_id)}),
-        _segment("OBR", order),
+        _patient(report),
+        segment("ORC", control),
+        segment("OBR", order),
         *(
-            _segment("NTE", {1: str(number), 2: "L", 3: _prose(note)})
+            segment("NTE", {1: str(number), 2: "L", 3: _prose(note)})
             for number, note in enumerate(report.notes, start=1)
         ),
         *(
-            _segment("OBX", {1: str(number), **fields, **origin})
+            segment("OBX", {1: str(number), **fields, **origin})
             for number, fields in enumerate(observations, start=1)
         ),
-        _segment("SPM", {1: "1", 2: _text(report.slide), 4: _components(profile.specimen_type)}),
+        segment("SPM", {1: "1", 2: escaped(report.slide), 4: _components(profile.specimen_type)}),
     ]
-    return "".join(f"{each}\r" for each in segments).encode(CHARSETS[profile.charset], "replace")
+    return "".join(segments).encode(CHARSETS[profile.charset], "replace")
 
 
 def _header(report: Report, profile: Profile) -> str:
-    fields = {2: "^~\\&", **dict(enumerate(map(_components, profile.parties), start=3))}
-    fields |= {7: _time(report.issued), 9: "ORU^R01^ORU_R01", 10: report.delivery.control_id}
-    fields |= {11: profile.processing_id, 12: "2.5.1", 18: profile.charset}
-    # MSH-1 is the separator itself.
-    return _segment("MSH", {place - 1: value for place, value in fields.items()})
+    fields = dict(enumerate(map(_components, profile.parties), start=3))
+    fields |= {7: timestamp(report.issued), 9: "ORU^R01^ORU_R01", 10: report.delivery.control_id}
+    return segment("MSH", fields | {11: profile.processing_id, 12: "2.5.1", 18: profile.charset})
 
 
-def _patient(patient_id: str) -> str:
-    """The PID segment. It needs a name, and type U says that none is given."""
-    return _segment("PID", {1: "1", 3: _text(patient_id), 5: "^^^^^^U"})
+def _patient(report: Report) -> str:
+    """The PID segment, if there is a patient. It needs a name, and type U says that it has none."""
+    fields = {1: "1", 3: escaped(report.patient_id), 5: "^^^^^^U"} | _echo(report, "PID")
+    return segment("PID", fields) if report.patient_id else ""
+
+
+def _order(report: Report, profile: Profile) -> tuple[dict[int, str], dict[int, str]]:
+    """The fields of ORC and OBR. Without an order, accession number and job are its numbers."""
+    accession, assay, order = escaped(report.accession), report.assay, report.payload.order
+    service = {4: _coded(profile.codes, assay.name, assay.title)}
+    ours = f"{order.id if order else report.job.id}^SLIDEMETER"
+    if order:
+        numbers, service[18] = {2: "", 3: ours}, accession
+    elif profile.accession_field == "OBR-2":
+        numbers = {2: accession, 3: ours}
+    else:
+        numbers = {2: ours, 3: accession}
+    control = {1: "RE", **numbers, 4: escaped(report.job.request.case_id)} | _echo(report, "ORC")
+    return control, {1: "1", 2: control[2], 3: control[3], **service} | _echo(report, "OBR")
+
+
+def _echo(report: Report, name: str) -> dict[int, str]:
+    """The fields of a segment that go back as the order had them."""
+    return report.payload.order.echo.get(name, {}) if report.payload.order else {}
 
 
 def _observation(sent: Observation, codes: Codes, status: str) -> dict[int, str]:
@@ -100,32 +118,19 @@ def _check_identifiers(charset: str, *identifiers: str) -> None:
         "".join(identifiers).encode(CHARSETS[charset])
     except UnicodeError as error:
         raise RejectedError(
-            f"an identifier cannot be written in {charset}; set `charset` to UNICODE UTF-8"
+            f"an identifier cannot be written in {charset}; set `charset` to UNICODE UTF-8",
+            may_have_arrived=False,
         ) from error
-
-
-def _segment(name: str, fields: dict[int, str]) -> str:
-    values = (fields.get(place, "") for place in range(1, max(fields) + 1))
-    return "|".join([name, *values]).rstrip("|")
 
 
 def _coded(codes: Codes, ours: str, label: str) -> str:
     code, system = codes.of(ours)
-    return f"{_text(code)}^{_text(label.translate(_IN_ASCII)[:MAX_LABEL])}^{_text(system)}"
+    return f"{escaped(code)}^{escaped(label.translate(_IN_ASCII)[:MAX_LABEL])}^{escaped(system)}"
 
 
 def _components(configured: str) -> str:
-    return "^".join(map(_text, configured.split("^")))
+    return "^".join(map(escaped, configured.split("^")))
 
 
 def _prose(text: str) -> str:
-    return _text(" ".join(text.translate(_IN_ASCII).split()))
-
-
-def _text(text: str) -> str:
-    """Text, escaped. Two quotation marks alone would tell the LIS to erase the field."""
-    return "\\X22\\\\X22\\" if text == '""' else printable(text).translate(_ESCAPES)
-
-
-def _time(moment: datetime) -> str:
-    return moment.strftime("%Y%m%d%H%M%S%z")
+    return escaped(" ".join(text.translate(_IN_ASCII).split()))

@@ -24,6 +24,7 @@ class Report:
     observations: Sequence[Observation]
     retracted: Sequence[Observation]
     link: str | None
+    pdf: bytes | None = None
 
     @property
     def assay(self) -> Assay:
@@ -35,7 +36,12 @@ class Report:
 
     @property
     def slide(self) -> str:
-        return self.job.request.slide_id.strip() or self.job.name.strip() or self.job.id
+        return self.job.slide or self.job.id
+
+    @property
+    def patient_id(self) -> str:
+        order = self.payload.order
+        return order.patient_id if order and order.patient_id else self.job.request.patient_id
 
     @property
     def submitted(self) -> datetime:
@@ -62,6 +68,11 @@ class Report:
             CORRECTED: [f"Corrected and signed off {signed}."],
             WITHDRAWN: ["Withdrawn: disregard every earlier value of this result."],
         }[stage]
+        if payload.follows_restore:
+            notes.append("Sent again after a restore from a backup, in place of any other.")
+        overruled, order = self.job.request.overruled_patient_id, payload.order
+        if overruled and order and order.patient_ids and overruled not in order.patient_ids:
+            notes.append("The slide's DICOM header names another patient; a reviewer overruled it.")
         if payload.reason or not (record := payload.record):
             return [*notes, f"No score: {payload.reason}", RESEARCH_USE]
         notes += [note.text for note in record.notes]

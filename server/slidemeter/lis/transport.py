@@ -1,5 +1,6 @@
 """What every kind of destination shares: how an attempt fails, TLS, and secrets."""
 
+import errno
 import os
 import ssl
 from collections.abc import Iterator
@@ -12,17 +13,32 @@ from slidemeter.lis.report import Report
 from slidemeter_client.addresses import Address
 
 
-class UndeliveredError(SlidemeterError):
-    """The destination is out of reach or out of order, so the message is tried again."""
+class _AttemptError(SlidemeterError):
+    """A failed attempt. What `may_have_arrived` all the same is withdrawn with its result."""
+
+    def __init__(self, message: str, may_have_arrived: bool = True, wait_s: float = 0) -> None:
+        super().__init__(message)
+        self.may_have_arrived, self.wait_s = may_have_arrived, wait_s
 
 
-class RejectedError(SlidemeterError):
+class UndeliveredError(_AttemptError):
+    """The destination is out of reach or out of order, so it is tried again after `wait_s`."""
+
+
+class DeferredError(UndeliveredError):
+    """The destination answered, but did not take the message. It is tried only so many times."""
+
+
+class RejectedError(_AttemptError):
     """The message itself is at fault, so it waits for a person."""
 
 
 class Channel(Protocol):
-    async def send(self, report: Report) -> None:
-        """Send a message, and return only once the destination has accepted it."""
+    async def send(self, report: Report) -> str | None:
+        """Send a message, and return only once the destination has accepted it.
+
+        It may return a remark about the answer.
+        """
 
 
 def check_exposure(place: Address, is_allowed: bool, remedy: str) -> None:
@@ -56,4 +72,5 @@ def network_failures(timeout_s: float) -> Iterator[None]:
         raise UndeliveredError(f"TLS failed: {error}") from error
     except OSError as error:
         cause = os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else error
-        raise UndeliveredError(f"the connection failed: {cause}") from error
+        may_have_arrived = error.errno != errno.ECONNREFUSED
+        raise UndeliveredError(f"the connection failed: {cause}", may_have_arrived) from error

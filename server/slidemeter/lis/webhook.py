@@ -53,11 +53,13 @@ def event_of(report: Report) -> dict[str, object]:
             "id": report.delivery.control_id,
             "sequence": report.delivery.id,
             "job": report.job.id,
+            "result_id": report.delivery.result_id,
             "stage": report.delivery.stage,
             "accession": report.accession,
             "slide": report.slide,
             "case_id": request.case_id or None,
-            "patient_id": request.patient_id or None,
+            "patient_id": report.patient_id or None,
+            "order": payload.order and payload.order.as_json(),
             "assay": request.assay,
             "scope": statement.record.scope if statement else None,
             "scope_text": scope_text(statement) if statement else None,
@@ -68,6 +70,7 @@ def event_of(report: Report) -> dict[str, object]:
             "notes": report.notes,
             "findings": statement.as_json() if statement else [],
             "result": result,
+            "pdf": report.pdf and base64.b64encode(report.pdf).decode(),
         },
     }
 

@@ -23,6 +23,7 @@ from slidemeter.jobs.request import JobRequest, ScoringConfig
 from slidemeter.lis.destinations import AnyDestination, Destination
 from slidemeter.pipeline.settings import Settings, can_serve
 from slidemeter.service.dicom.settings import DicomSettings
+from slidemeter.service.orders.settings import OrderSettings
 from slidemeter.typed_input import Section, load_toml
 from slidemeter_client.addresses import Address, address
 
@@ -65,6 +66,7 @@ class ConfigFile(Limits, frozen=True):
     cutoffs: tuple[Path, ...] = ()
     destinations: _Destinations = ()
     dicom: DicomSettings | None = None
+    orders: OrderSettings | None = None
 
     def __post_init__(self) -> None:
         names = [destination.route.name for destination in self.destinations]
@@ -109,6 +111,7 @@ class Config:
     hosts: tuple[str, ...] = ()
     destinations: tuple[Destination, ...] = ()
     dicom: DicomSettings | None = None
+    orders: OrderSettings | None = None
 
 
 def load_config(data: Path, file: Path | None, options: Mapping[str, Any]) -> Config:
@@ -124,14 +127,16 @@ def load_config(data: Path, file: Path | None, options: Mapping[str, Any]) -> Co
             raise UsageError(f"{listener} is not loopback, so it needs --tls-cert and --tls-key")
     base = file.parent if file else Path()
     scoring = _scoring(given, base, Path() if "models" in overruled else base)
-    if given.dicom:
-        if given.dicom.tls and not tls:
-            raise UsageError(f"{file}: `dicom.tls` needs the server's --tls-cert and --tls-key")
-        for title in given.dicom.assays:
+    for table, way_in in {"dicom": given.dicom, "orders": given.orders}.items():
+        if way_in is None:
+            continue
+        if way_in.tls and not tls:
+            raise UsageError(f"{file}: `{table}.tls` needs the server's --tls-cert and --tls-key")
+        for key in way_in.assays:
             try:
-                check_request(given.dicom.request(title), scoring)
+                check_request(way_in.request(key), scoring)
             except UsageError as error:
-                raise UsageError(f"{file}: in `dicom.assays.{title}`, {error}") from error
+                raise UsageError(f"{file}: in `{table}.assays.{key}`, {error}") from error
     return Config(
         data=data.resolve(),
         listen=listen,
@@ -143,6 +148,7 @@ def load_config(data: Path, file: Path | None, options: Mapping[str, Any]) -> Co
         hosts=tuple(name.lower().strip("[]") for name in given.http_hosts),
         destinations=given.destinations,
         dicom=given.dicom,
+        orders=given.orders,
     )
 
 

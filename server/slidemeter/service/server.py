@@ -37,6 +37,7 @@ from slidemeter.service.backend import Backend
 from slidemeter.service.config import Config
 from slidemeter.service.faults import log_fault
 from slidemeter.service.grpc import grpc_listener
+from slidemeter.service.orders.listener import OrderListener
 from slidemeter.service.web import web_listener
 
 TIDY_EVERY_S = 60.0
@@ -69,6 +70,10 @@ async def serve(config: Config) -> None:
 
             address = await dicom.enter_async_context(dicom_listener(config, config.dicom, backend))
             listening.append(f"dicom={address}")
+        if config.orders:
+            tls = config.tls.context() if config.tls and config.orders.tls else None
+            orders = OrderListener(config.orders, backend.store, backend.intake).listening(tls)
+            listening.append(f"orders={await stack.enter_async_context(orders)}")
         for destination in config.destinations:
             sender = Sender(destination, backend.store, backend.metrics, config.review_url)
             sender.start()
@@ -90,7 +95,8 @@ async def serve(config: Config) -> None:
 def _backend(config: Config, database: Database) -> Backend:
     tokens = Tokens(database)
     tokens.make_first(config.data)
-    store = Store(database, config.data, [each.route for each in config.destinations])
+    routes = [each.route for each in config.destinations]
+    store = Store(database, config.data, routes, bool(config.orders and config.orders.only_ordered))
     store.recover()
     metrics = Metrics(store)
     dispatcher = Dispatcher(store, config.scoring, config.limits, metrics)
@@ -144,6 +150,8 @@ async def _keep_tidy(store: Store, uploads: Uploads, limits: Limits) -> None:
         due = store.unchanged_since(math.inf, DELETING)
         for state in ENDED if limits.retention_days else ():
             due += store.unchanged_since(time.time() - 86400 * (limits.retention_days or 0), state)
+        if limits.retention_days:
+            store.orders.forget(time.time() - 86400 * limits.retention_days)
         for job in due:
             with suppress(RefusalError):  # it was signed off just now
                 store.delete(job)
