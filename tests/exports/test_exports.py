@@ -80,7 +80,8 @@ def test_geojson_of_many_ragged_objects(tmp_path):
 
 def test_csv(scored):
     table = pd.read_csv(scored.folder / "objects.csv")
-    pd.testing.assert_frame_equal(table, scored.objects, check_dtype=False)
+    objects = scored.objects.drop(columns="embedding", errors="ignore")
+    pd.testing.assert_frame_equal(table, objects, check_dtype=False)
 
 
 @pytest.mark.parametrize("name", ["labels.tif", "objects.geojson"])

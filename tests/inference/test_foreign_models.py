@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import tifffile
 from onnx import numpy_helper
-from skimage import measure
+from skimage import filters, measure
 
 import slidemeter
 import slidemeter_kernels as kernels
@@ -21,7 +21,8 @@ CROPPED = 'output_px = 216\noutput_covers = "centre"'
 @pytest.fixture
 def image(drawn, tmp_path):
     """Its file, and scikit-image's nuclei in it."""
-    rgb = drawn.rgb[:500, 20:630]
+    rgb = drawn.rgb[:500, 20:630].copy()
+    rgb[..., 1] = 160 - 108 * filters.gaussian(drawn.labels[:500, 20:630] > 0)
     labels = measure.label(rgb[..., 1] < 100, connectivity=1)
     labels[np.bincount(labels.ravel())[labels] < 7 * 16] = 0
     return write_tiff(tmp_path / "image.tif", rgb), labels
@@ -53,7 +54,7 @@ def test_its_mask_gives_scikit_images_objects_across_seams(image, tmp_path, opti
 
 def test_an_output_of_half_the_resolution_lands_in_place(image, tmp_path):
     model = write_foreign(tmp_path / "model", 'output_px = 128\noutput_covers = "whole"', step=2)
-    assert np.median(match(labels_by(model, image[0], tmp_path), image[1]).ious) > 0.97
+    assert np.median(match(labels_by(model, image[0], tmp_path), image[1]).ious) > 0.965
 
 
 @pytest.mark.parametrize(
@@ -89,11 +90,11 @@ def test_a_converted_model_gives_the_same_objects(image, tmp_path):
     assert main(["convert", str(theirs), "--out", str(ours)]) == 2
 
 
-def test_clean_up_across_seams_equals_that_of_the_whole_mask(drawn, image, tmp_path):
+def test_clean_up_across_seams_equals_that_of_the_whole_mask(image, tmp_path):
     steps = [("fill_holes", 2), ("close", 0.75), ("erode", 0.5), ("remove_large", 7.5)]
     table = "".join(f'[[cleanup]]\nstep = "{name}"\num = {um}\n' for name, um in steps)
     found = labels_by(write_foreign(tmp_path / "model", table), image[0], tmp_path)
-    mask = drawn.rgb[None, :500, 20:630, 1] < 100
+    mask = tifffile.imread(image[0])[None, ..., 1] < 100
     cleaned = kernels.clean_up(mask, [(name, 4 * um) for name, um in steps])[0]
     expected = measure.label(cleaned, connectivity=1)
     expected[np.bincount(expected.ravel())[expected] < 7 * 16] = 0

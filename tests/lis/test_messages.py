@@ -53,7 +53,9 @@ def small(drawn, tmp_path_factory):
 def marked(slide, tmp_path_factory):
     halves = rectangle(0, 0, 1200, 2200, name=AWKWARD), rectangle(1200, 0, 2400, 2200, name="right")
     roi = write_features(tmp_path_factory.mktemp("roi") / "roi.geojson", *halves)
-    return slidemeter.score(slide, roi=roi, cutoffs="canine-mct").document
+    published = ASSAYS["morphometry"].cutoff_files["canine-mct"].read_text()
+    (cutoffs := roi.with_name("ours.toml")).write_text(published.replace("= true", "= false"))
+    return slidemeter.score(slide, roi=roi, cutoffs=cutoffs).document
 
 
 def test_a_result_names_its_accession_slide_assay_and_scope(lab, document):

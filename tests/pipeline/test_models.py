@@ -43,7 +43,7 @@ def test_a_folder_in_the_working_directory_does_not_replace_it(crop, folder, mon
         ("format = 1", "format = 2", "upgrade"),
         ("tile_px = 1024", "tile_px = 1001", "multiple"),
         ("halo_px", "halo", "halo_px"),
-        ('"core"]', '"core", "more"]', "does not fit the network"),
+        ('"core"]', '"core", "more"]', "must be two maps"),
         ('"foreground"', '"cytoplasm"', "no use for"),
         ("stride_px = 8", "stride_px = 4", "`stride_px` does not fit"),
         ("mpp = 0.5", 'mpp = "0.5"', "mpp"),

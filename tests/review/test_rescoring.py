@@ -1,6 +1,7 @@
 """Scores after a reviewer's edits, against pandas and against scoring with --roi."""
 
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -24,8 +25,13 @@ def within(objects, box):
     return objects.x.between(box[0], box[2]) & objects.y.between(box[1], box[3])
 
 
+def counted(result, nuclei):
+    whole = nuclei[~nuclei.on_edge]
+    return whole[whole["class"] == "tumour"] if result["nuclei"] == "tumour" else whole
+
+
 def assert_area_scores(result, nuclei):
-    area = nuclei.area_um2[~nuclei.on_edge]
+    area = counted(result, nuclei).area_um2
     scores = [result["scores"][key] for key in ("count", "area_mean_um2", "area_sd_um2")]
     assert scores == pytest.approx([len(area), area.mean(), area.std()])
 
@@ -61,9 +67,9 @@ def test_drawn_areas_score_as_the_same_roi_does(api, slide, tmp_path):
     assert result["scope"] == "regions"
     assert result["scores"] == pytest.approx(expected["scores"])
     assert result["quality"] == expected["quality"]
-    calls = [[each["call"] for each in r["cutoffs"]["thresholds"]] for r in (result, expected)]
-    assert calls[0] == calls[1]
-    assert all(calls[0])
+    assert result["cutoffs"] == json.loads(json.dumps(expected["cutoffs"]))
+    assert result["class_counts"] == expected["class_counts"]
+    assert all(each["call"] for each in job.change("sign_off")["cutoffs"]["thresholds"])
 
 
 def test_an_exclusion_alone_is_still_no_tumour_score(api, slide):
@@ -94,7 +100,7 @@ def test_a_case_is_edited_and_shown_crop_by_crop(api, crop, tmp_path):
     job = api.scored(broken, *crops, case_name="dog")
     nuclei = objects_of(job).query("not on_edge")
     result = job.change("include", crop=1, points=corners(0, 0, 500, 900))
-    kept = nuclei[(nuclei.crop == 0) | (nuclei.x < 500)]
+    kept = counted(result, nuclei[(nuclei.crop == 0) | (nuclei.x < 500)])
     assert (result["scope"], result["complete"]) == ("case", False)
     assert result["scores"]["area_sd_um2"] == pytest.approx(
         kept.groupby("crop").area_um2.std().mean()
@@ -198,4 +204,6 @@ def test_the_overlay_has_the_objects_of_its_view(api, slide):
     assert rejected.y_min <= y <= rejected.y_max
     cell = api.call("GET", f"/api/jobs/{job.id}/cells/{seen[1]}.jpg").body
     centre = np.asarray(Image.open(io.BytesIO(cell)))[90:102, 90:102]
-    assert centre.mean(axis=(0, 1)) == pytest.approx((92, 52, 140), abs=20)
+    x, y = nuclei.loc[seen[1], ["x", "y"]].astype(int)
+    wanted = tifffile.imread(slide)[y - 4 : y + 4, x - 4 : x + 4].mean(axis=(0, 1))
+    assert centre.mean(axis=(0, 1)) == pytest.approx(wanted, abs=20)

@@ -33,7 +33,7 @@ class Style(NamedTuple):
 
 
 class Gallery(NamedTuple):
-    """A list of objects for a reviewer: those of one `style`, in the order of one `column`.
+    """A list of objects for a reviewer: those of some styles, in the order of one `column`.
 
     `caption` is formatted with that column's value.
     """
@@ -44,6 +44,11 @@ class Gallery(NamedTuple):
     column: str
     caption: str
     highest_first: bool = True
+    further_styles: tuple[str, ...] = ()
+
+    @property
+    def styles(self) -> tuple[str, ...]:
+        return (self.style, *self.further_styles)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +80,8 @@ class ObjectKind:
     # In GeoJSON, the class is `class_name` formatted with the object's `class_column`.
     class_name: str = "{}"
     class_column: str | None = None
+    # The class there of objects that lack the column.
+    unclassed_name: str = "Object"
     measurements: tuple[str, ...] = ()
 
     @property
@@ -155,6 +162,8 @@ class Assay:
     # What the score `count` counts, and the other scores. The first three are the main ones.
     count_label: str
     quantities: tuple[Quantity, ...]
+    # By key, the labels that say better what the scores of one record are.
+    own_labels: Callable[[Record], Mapping[str, str]] = lambda record: {}
     # What the scores mean, for each scope.
     headings: Mapping[str, str]
     # The keys that it adds to `result.json`. Their defaults are those of a result with no score.

@@ -22,11 +22,12 @@ Thresholds = Annotated[
 ]
 
 
-class OutlinerCutoffs(Struct, frozen=True):
+class OutlinerCutoffs(Struct, frozen=True, omit_defaults=True):
     """The cut-offs for objects that a model outlined, or that were outlined by hand."""
 
     method: str
     thresholds: Thresholds
+    needs_checked_classes: bool = False
 
 
 class DerivedOn(Derivation, frozen=True):
@@ -107,6 +108,7 @@ def load_cutoffs(name_or_file: str | Path, assay: Assay, outliner: Outliner) -> 
         thresholds=thresholds,
         derived=derived,
         validation=validation,
+        needs_checked_classes=own.needs_checked_classes,
     )
 
 

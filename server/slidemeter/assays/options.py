@@ -19,6 +19,10 @@ class Option:
     A file that describes one slide has `on_image`. That is given what was read, and the slide's
     name, QuPath origin, width and height, and its answer goes to the assay. Such a file cannot
     go with a batch or a case, and is not copied, as it may describe other patients' slides too.
+
+    A file that `classes_objects` is a cell classifier, whose classes are stored in place of the
+    model's. An option that `makes_variant` changes which of the classed objects count, so a lab's
+    cut-offs and a study hold for one value of it.
     """
 
     name: str
@@ -26,6 +30,8 @@ class Option:
     choices: tuple[str, ...] = ()
     read: Callable[[Path], Any] | None = None
     on_image: Callable[[Any, str, tuple[int, int], int, int], Any] | None = None
+    classes_objects: bool = False
+    makes_variant: bool = False
 
     @property
     def flag(self) -> str:

@@ -1,6 +1,6 @@
 """What a result says, worded once. Every way out renders this, and words no score itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
@@ -67,7 +67,8 @@ class Statement:
     @property
     def part_headings(self) -> list[str]:
         """The headings of a table of what `main_of` gives."""
-        return [each.finding(None).caption for each in self.assay.main_quantities]
+        main = _labelled(self.assay.main_quantities, self.assay, self.record)
+        return [each.finding(None).caption for each in main]
 
     def main_of(self, part: Part | Record) -> list[Finding]:
         """The main findings as a row of a table, which keeps the place of one with no value."""
@@ -114,15 +115,20 @@ def _with_own_values(findings: Iterator[Finding], record: Record) -> Iterator[Fi
             yield finding
 
 
+def _labelled(quantities: Sequence[Quantity], assay: Assay, record: Record) -> list[Quantity]:
+    labels = assay.own_labels(record)
+    return [each._replace(label=labels.get(each.key, each.label)) for each in quantities]
+
+
 def _findings(assay: Assay, record: Record) -> Iterator[Finding]:
-    main = assay.main_quantities
+    main = _labelled(assay.main_quantities, assay, record)
+    every = _labelled(assay.quantities, assay, record)
     yield from (replace(each, role="main") for each in measured(main, record.scores))
-    yield from measured([each for each in assay.quantities if each not in main], record.scores)
+    yield from measured([each for each in every if each not in main], record.scores)
     yield from assay.further_findings(record)
     if record.cutoffs:
-        yield from _calls(
-            assay.quantity(record.cutoffs.score), record.cutoffs, record.provenance.method
-        )
+        (score,) = _labelled([assay.quantity(record.cutoffs.score)], assay, record)
+        yield from _calls(score, record.cutoffs, record.provenance.method)
     yield _ANALYSED.finding(record.quality.analysed_area_mm2)
     yield _ARTEFACTS.finding(record.quality.artefact_percent)
 

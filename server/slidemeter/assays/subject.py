@@ -11,6 +11,7 @@ from slidemeter.annotations.regions import Region
 from slidemeter.preparation.coarse_map import ClassMap
 from slidemeter.results.cutoffs import AppliedCutoffs, Cutoffs
 from slidemeter.results.notes import Note
+from slidemeter.results.objects import Objects
 from slidemeter.results.record import (
     FAILED,
     NOT_EVALUABLE,
@@ -68,6 +69,8 @@ class Subject:
     included: Mapping[int, Any] = field(default_factory=dict)
     # Whether this is the revision that a pathologist signs off.
     is_signed: bool = False
+    # In review, all the objects as they are stored, for what no edit should change.
+    unedited: Objects | None = None
     tally: Tally = kernels.tally
 
     @property

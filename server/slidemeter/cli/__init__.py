@@ -10,6 +10,7 @@ from slidemeter.cli import (
     convert,
     evaluate,
     info,
+    learn,
     measure,
     node,
     outbox,
@@ -28,7 +29,7 @@ from slidemeter_client.errors import on_command_line
 NOT_SCORED = 1
 WRONG_CALL = 2
 INTERRUPTED = 130
-_ON_FILES = score, measure, info, study, evaluate, train, convert
+_ON_FILES = score, measure, info, study, learn, evaluate, train, convert
 _ON_MACHINES = serve, token, outbox, triton, node, bench
 
 

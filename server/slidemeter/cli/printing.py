@@ -82,7 +82,7 @@ def print_outcomes(outcomes: Outcomes, out: Path | None, is_batch: bool, as_json
                 folder = result.folder and str(result.folder)
                 print(json.dumps(result.document | {"folder": folder}), flush=True)
             elif not is_batch:
-                print("\n".join(_in_full(result)))
+                print("\n".join(in_full(result)))
             elif result.record.is_scored:
                 table.add(outcome.item, statement_of(result.record))
     if reused:
@@ -118,7 +118,7 @@ class _BatchTable:
             yield remark if len(labels) == len(rows) else f"{', '.join(labels)}: {remark}"
 
 
-def _in_full(result: Result) -> Iterator[str]:
+def in_full(result: Result) -> Iterator[str]:
     if result.record.is_scored:
         statement = statement_of(result.record)
         yield f"{result.record.slide.name}: {statement.scope}\n"

@@ -81,8 +81,12 @@ class Detection:
         grid, sizes = self._image.shape_grid, self._assay.objects.size_range_um2
         finder = InstanceFinder(grid, search.model, self._engine.device, sizes, self._clock)
         writer.add_fields(cell_fields(search.model))
+        given = self._image.options
+        classifiers = [given.get(each.name) for each in self._assay.options if each.classes_objects]
         with search.finished(finder.in_tiles, finder.on_host) as tiles:
             for objects, oversized in finder.joined(tiles):
+                for classifier in filter(None, classifiers):
+                    objects.columns.update(classifier.classed(objects.columns))
                 covered = self._area.coverage.holds(objects.columns)
                 writer.add(*objects if covered.all() else objects.where(covered), crop)
                 self.oversized += oversized

@@ -1,5 +1,6 @@
 """What a caller may choose, and which choices go together."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -121,6 +122,15 @@ class Settings:
         return {option.name: Path(v) for option, v in self.chosen_options.items() if option.read}
 
     @property
+    def variants(self) -> tuple[str, ...]:
+        """The options that change which classed objects count. A file goes by its content."""
+        return tuple(
+            f"{o.name}={hashlib.sha256(Path(v).read_bytes()).hexdigest() if o.read else v}"
+            for o, v in self.chosen_options.items()
+            if o.makes_variant and v != o.default
+        )
+
+    @property
     def cutoff_file(self) -> Path | None:
         return cutoffs_path(self.cutoffs, ASSAYS[self.assay]) if self.cutoffs else None
 
@@ -155,6 +165,9 @@ class Settings:
                 f"{self.assay} has no use for '{given[0].name}'. It takes one of each: "
                 f"{'; '.join(map(_needs, own_models))}. For another assay's model, give its --assay"
             )
+        for option, file in self.chosen_options.items():
+            if option.classes_objects:
+                option.load(file).require_model([(m.sha256, m.embedding_size) for m in chosen])
         return [model.in_fp32() for model in chosen] if self.precision == "fp32" else chosen
 
 

@@ -64,11 +64,13 @@ class AppliedCutoffs(_Basis, frozen=True, kw_only=True):
 class Cutoffs(_Basis, frozen=True, kw_only=True):
     """Cut-offs for the score whose key is `score`, lowest first.
 
-    `mismatch` is why they do not hold for the result in hand.
+    `mismatch` is why they do not hold for the result in hand. With `needs_checked_classes`, the
+    model's own classes are not trusted on this tumour.
     """
 
     thresholds: tuple[Threshold, ...]
     mismatch: str | None = None
+    needs_checked_classes: bool = False
 
     def for_result(self, scope: str, models: tuple[str, ...]) -> Self:
         """A lab's own cut-offs hold only for the scope and the models that gave them."""
@@ -76,6 +78,8 @@ class Cutoffs(_Basis, frozen=True, kw_only=True):
         if not derived or (derived.scope, derived.models) == (scope, models):
             return self
         other = "another model" if derived.scope == scope else f"the scope '{derived.scope}'"
+        if derived.scope == scope and derived.models[:1] == models[:1]:
+            other = "another choice of the cells that count"
         mismatch = f"the cut-offs were derived with {other}"
         return structs.replace(self, mismatch=mismatch, validation=None)
 

@@ -15,6 +15,10 @@ from slidemeter_kernels import Shapes
 
 Columns = dict[str, NDArray[Any]]
 
+# The class of the nuclei that a tumour score counts.
+TUMOUR = "tumour"
+# A model's highest `class_probability`. A class that a reviewer gave has 1.
+HIGHEST_PROBABILITY = 0.9999
 BOX = ("x_min", "y_min", "x_max", "y_max")
 # A window or a single object costs the reading of whole groups.
 GROUP_ROWS = 4096

@@ -118,6 +118,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
     """How a result came about.
 
     `settings` has the given scale, the names of the given files, and the assay's options.
+    `variants` are those of the options that changed which classed objects count.
     `cutoffs` are kept even where they do not apply, since a reviewer may yet mark a tumour.
     """
 
@@ -129,10 +130,12 @@ class Provenance(Struct, frozen=True, kw_only=True):
     inference: dict[str, str] = {}
     cutoffs: Cutoffs | None = None
     settings: dict[str, str | float | None]
+    variants: tuple[str, ...] = ()
 
     @property
     def model_hashes(self) -> tuple[str, ...]:
-        return tuple(model.sha256 for model in self.models)
+        """What results must share to be compared: the models, and then the `variants`."""
+        return (*(model.sha256 for model in self.models), *self.variants)
 
     @property
     def constants(self) -> dict[str, float]:

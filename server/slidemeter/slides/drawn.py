@@ -11,8 +11,11 @@ from slidemeter.slides import Pixels
 MPP = 0.25
 _SPACING_PX = 56
 _GLASS = (243, 243, 245)
-_STROMA = (226, 160, 200)
-_CHROMATIN = (92, 52, 140)
+_CYTOPLASM = (210, 148, 196)
+_OPEN_CHROMATIN = (175, 133, 192)
+_MEMBRANE = (120, 80, 145)
+_DENSE_CHROMATIN = (70, 35, 110)
+_LYMPHOCYTE_RADIUS_PX = 8.5
 _RED_NUCLEUS = (232, 180, 205)
 _CYTOPLASM_BY_GRADE = (
     (240, 215, 228),
@@ -31,45 +34,59 @@ class DrawnTissue(NamedTuple):
 def draw_tissue(
     width: int, height: int, seed: int = 0, on_glass: bool = False, spread: float = 0.16
 ) -> DrawnTissue:
-    """Separate oval nuclei in pink stroma. Their sizes vary `spread` more on the right."""
+    """A tumour of separate oval nuclei, with a few lymphocytes among them.
+
+    The tumour's nuclei vary in size, by `spread` more on the right.
+    """
     random = np.random.default_rng(seed)
-    section = Image.new("L", (width, height), 0 if on_glass else 255)
+    picture = Image.new("RGB", (width, height), _GLASS if on_glass else _CYTOPLASM)
     if on_glass:
         box = (0.08 * width, 0.1 * height, 0.92 * width, 0.9 * height)
-        ImageDraw.Draw(section).ellipse(box, fill=255)
-    labels = _draw_nuclei(np.asarray(section) > 0, random, spread)
+        ImageDraw.Draw(picture).ellipse(box, fill=_CYTOPLASM)
+    section = np.asarray(picture.getchannel("R")) != _GLASS[0]
+    labels = _draw_nuclei(picture, section, random, spread)
 
     def texture(grain_px: int, strength: float) -> NDArray[np.float32]:
         coarse = random.standard_normal((height // grain_px + 1, width // grain_px + 1), np.float32)
         smooth = Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC)
         return np.asarray(np.asarray(smooth) * strength, np.float32)
 
-    kind = (np.asarray(section) > 0).astype(np.uint8) + (labels > 0)
-    shade = np.where(labels > 0, texture(3, 14), texture(10, 7)) * (kind > 0)
-    rgb = np.array([_GLASS, _STROMA, _CHROMATIN], np.float32)[kind] + shade[..., None]
+    shade = np.where(labels > 0, texture(4, 14), texture(10, 7) * section)
+    rgb = np.asarray(picture) + shade[..., None]
     image = Image.fromarray(np.clip(rgb, 0, 255).astype(np.uint8))
     return DrawnTissue(np.array(image.filter(ImageFilter.GaussianBlur(1))), labels)
 
 
 def _draw_nuclei(
-    section: NDArray[np.bool_], random: np.random.Generator, spread: float
+    picture: Image.Image, section: NDArray[np.bool_], random: np.random.Generator, spread: float
 ) -> NDArray[np.int32]:
+    """Paint the nuclei on `picture`, and give their labels."""
     height, width = section.shape
     labels = Image.new("I", (width, height))
-    draw, count = ImageDraw.Draw(labels), 0
+    label, paint, count = ImageDraw.Draw(labels), ImageDraw.Draw(picture), 0
     circle = np.exp(1j * np.linspace(0, 2 * np.pi, 40, endpoint=False))
     for row in range(_SPACING_PX // 2, height, _SPACING_PX):
         for column in range(_SPACING_PX // 2, width, _SPACING_PX):
-            if not section[row, column] or random.random() < 0.2:
+            if not section[row, column] or (lot := random.random()) < 0.2:
                 continue
+            is_lymphocyte = lot > 0.9
             radius = np.clip(13 * random.lognormal(0, 0.06 + spread * column / width), 9, 20)
+            radius = _LYMPHOCYTE_RADIUS_PX if is_lymphocyte else radius
             stretch = random.uniform(1, 1.2)
             room = _SPACING_PX / 2 - 3 - radius * stretch
             oval = radius * (circle.real * stretch + 1j * circle.imag / stretch)
             centre = complex(column, row) + complex(*random.uniform(-room, room, 2))
             outline = centre + oval * np.exp(1j * random.uniform(0, np.pi))
             count += 1
-            draw.polygon([(point.real, point.imag) for point in outline], fill=count)
+            corners = [(point.real, point.imag) for point in outline]
+            label.polygon(corners, fill=count)
+            if is_lymphocyte:
+                paint.polygon(corners, fill=_DENSE_CHROMATIN)
+            else:
+                inner = centre + (outline - centre) * (1 - 2 / radius)
+                paint.polygon(corners, fill=_MEMBRANE)
+                paint.polygon([(point.real, point.imag) for point in inner], fill=_OPEN_CHROMATIN)
+                paint.circle((centre.real + 2, centre.imag - 1), radius / 5, _DENSE_CHROMATIN)
     return np.array(labels, np.int32)
 
 

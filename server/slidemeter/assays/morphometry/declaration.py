@@ -1,37 +1,51 @@
 """What the morphometry assay needs, measures and shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from slidemeter.assays.assay import (
-    UNCOUNTED,
     Assay,
     CutoffRules,
+    Enterable,
     Gallery,
     HeatMap,
     ObjectKind,
     Style,
 )
 from slidemeter.assays.findings import Finding, Quantity
-from slidemeter.assays.morphometry import fields, report, scoring
+from slidemeter.assays.morphometry import classes, fields, report, scoring
 from slidemeter.assays.nuclear_statistics import LARGEST_NUCLEUS_UM2, SHAPE, SIZE
-from slidemeter.assays.subject import Subject
 from slidemeter.preparation.stain import H_AND_E
-from slidemeter.results.objects import Objects, outline_schema
+from slidemeter.results.objects import TUMOUR, outline_schema
 from slidemeter.results.record import Record
 
 SMALLEST_NUCLEUS_UM2 = 7.0
+_OF_CLASS = Quantity("count", "Nuclei", 0)
+_LEFT_OUT = Quantity("left_out_count", "Left out", 0)
 
 
-def _styles(objects: Objects, subject: Subject) -> NDArray[np.intp]:
-    return np.where(objects.columns(["on_edge"])["on_edge"], UNCOUNTED, 0)
+def _largest(key: str, title: str, styles: Sequence[Style]) -> Gallery:
+    first, *further = (style.key for style in styles)
+    return Gallery(key, title, first, "area_um2", "{:.1f} µm²", further_styles=tuple(further))
 
 
-def _spread_of_main_score(record: Record) -> Iterator[Finding]:
-    if spread := scoring.MorphometryDetails.of(record).heterogeneity:
+def _own_labels(record: Record) -> dict[str, str]:
+    labels = {}
+    if scoring.MorphometryDetails.of(record).nuclei == TUMOUR:
+        labels["count"] = "Tumour nuclei"
+    if sum(not part.reason for part in record.regions) > 1:
+        parts = "crops" if record.is_case else "regions"
+        labels["area_max_um2"] = f"Area, mean of the {parts}' maxima (µm²)"
+    return labels
+
+
+def _further_findings(record: Record) -> Iterator[Finding]:
+    details = scoring.MorphometryDetails.of(record)
+    for name, count in details.class_counts.items():
+        yield _OF_CLASS.finding(count, of_class=name)
+        if details.nuclei == TUMOUR:
+            yield _LEFT_OUT.finding(0 if name == TUMOUR else count, of_class=name)
+    if spread := details.heterogeneity:
         between = f"between {spread.count:,} {spread.between}"
         sd = Quantity("heterogeneity.sd_um2", f"Area SD {between}, SD (µm²)", 2)
         cv = Quantity("heterogeneity.cv", f"Area SD {between}, CV", 2)
@@ -49,18 +63,25 @@ ASSAY = Assay(
     objects=ObjectKind(
         schema=outline_schema(),
         size_range_um2=(SMALLEST_NUCLEUS_UM2, LARGEST_NUCLEUS_UM2),
-        styles=(Style("counted", "measured", "#00d455"),),
-        style_of=_styles,
+        styles=(*classes.MEASURED, *classes.LEFT_OUT),
+        style_of=classes.style_of,
         uncounted_label="not measured",
-        galleries=(Gallery("largest", "Largest nuclei", "counted", "area_um2", "{:.1f} µm²"),),
+        galleries=(
+            _largest("largest", "Largest nuclei", classes.MEASURED),
+            _largest("left_out", "Largest left out as not tumour", classes.LEFT_OUT),
+        ),
+        classes=classes.CLASSES,
         class_name="Nucleus",
-        measurements=("area_um2", "eccentricity", "solidity"),
+        unclassed_name="Nucleus",
+        measurements=("area_um2", "eccentricity", "solidity", "class_probability"),
     ),
     # In an unweighted mean, the remnant of a spoilt region would weigh as much as any other.
     judges_each_region=True,
     assess=scoring.assess,
     count_label="Nuclei",
-    quantities=(*SIZE, *SHAPE),
+    quantities=(*SIZE, scoring.LARGEST, *SHAPE),
+    own_labels=_own_labels,
+    own_values=tuple(Enterable(q.key, LARGEST_NUCLEUS_UM2) for q in SIZE if q.key.endswith("_um2")),
     headings={
         "all_tissue": "all nuclei in all tissue, not a tumour score",
         "regions": "unweighted mean over the marked regions",
@@ -69,7 +90,7 @@ ASSAY = Assay(
         "stratified": "a stratified sample of outlines",
     },
     details=scoring.MorphometryDetails,
-    further_findings=_spread_of_main_score,
+    further_findings=_further_findings,
     cutoff_rules=CutoffRules(tuple(each.key for each in SIZE), scoring.LEAST_NUCLEI_FOR_CALL),
     heat_map=HeatMap(
         key="area_sd_um2",

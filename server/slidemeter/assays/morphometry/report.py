@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from slidemeter.assays.assay import ReportPart
-from slidemeter.assays.morphometry.scoring import MorphometryDetails, measured_nuclei
+from slidemeter.assays.morphometry.classes import LEFT_OUT, measured_nuclei
+from slidemeter.assays.morphometry.scoring import LARGEST, MorphometryDetails
 from slidemeter.assays.nuclear_statistics import SHAPE, SIZE
 from slidemeter.assays.subject import Subject
 from slidemeter.drawing import charts
@@ -20,13 +21,16 @@ _COLUMNS = ("id", "crop", "x", "y", "area_um2", "eccentricity", "solidity")
 
 
 def report_part(record: Record, objects: StoredObjects, subject: Subject) -> ReportPart:
-    nuclei = measured_nuclei(objects, _COLUMNS)
+    nuclei = measured_nuclei(objects, subject, _COLUMNS)
     largest = list(_largest(subject.images, nuclei, objects))
-    largest_um2 = charts.round_above(float(np.quantile(nuclei["area_um2"], 0.995)))
+    # With a pathologist's own value, there is a score even without a nucleus.
+    area_um2 = nuclei["area_um2"] if len(nuclei["id"]) else [1.0]
+    largest_um2 = charts.round_above(float(np.quantile(area_um2, 0.995)))
     values = {
-        "size_keys": [each.key for each in SIZE],
+        "size_keys": [each.key for each in (*SIZE, LARGEST)],
         "shape_keys": [each.key for each in SHAPE],
         "spread": MorphometryDetails.of(record).heterogeneity,
+        "left_out_styles": LEFT_OUT,
         "largest": largest,
         "area_chart": charts.histogram("Nuclear area (µm²)", nuclei["area_um2"], 0, largest_um2),
         "shape_charts": [

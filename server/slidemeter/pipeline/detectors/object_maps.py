@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import slidemeter_kernels as kernels
 from slidemeter.inference.manifest import Model
 from slidemeter.pipeline.tiling import Tile
-from slidemeter.results.objects import Columns
+from slidemeter.results.objects import HIGHEST_PROBABILITY, Columns
 from slidemeter.slides import Pixels
 
 # For each object, the sum of each of a model's cell values over its pixels, and their number.
@@ -49,6 +49,7 @@ def cell_columns(model: Model, sums: Sums) -> Columns:
     columns: Columns = {}
     if model.cell_classes:
         shares = classes / np.maximum(classes.sum(axis=1, keepdims=True), 1)
+        shares = np.minimum(shares, HIGHEST_PROBABILITY)
         columns = likeliest_class([name.encode() for name in model.cell_classes], shares)
     if model.embedding_size:
         columns["embedding"] = ((embedding + pixels // 2) // np.maximum(pixels, 1)).astype(np.uint8)

@@ -1,0 +1,1 @@
+"""Teaching Slidemeter a lab's own classes of cells, from the embeddings in stored results."""
