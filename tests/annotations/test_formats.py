@@ -172,6 +172,13 @@ def test_asap(saved, encoding):
     assert placed(read_regions(path, ["Stroma"]), (7, 7), 99, 99).regions[0].area.bounds[0] == 40
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_spline_with_corners_that_all_but_coincide(saved):
+    square = corners(0, 0, 9, 9)
+    expected = areas(saved(asap(("a", "Spline", square))))
+    assert areas(saved(asap(("a", "Spline", [*square, (0, 1e-320)])))) == expected
+
+
 def test_imagescope(saved):
     tumour = (
         (0, corners(0, 0, 20, 20)),
@@ -290,7 +297,7 @@ def test_the_image_is_chosen_from_a_database_of_several(tmp_path):
     path = sliderunner(tmp_path / "a.sqlite", rows)
     image = write_tiff(tmp_path / "b.tif", np.full((99, 200, 3), 200, np.uint8), 1.0)
     assert measured(path, image=image) == squared("Immune cells")
-    with pytest.raises(InputError, match=r"on 2 images .* choose with --image"):
+    with pytest.raises(InputError, match=r"on 2 images .*; choose with --image"):
         measured(path)
 
 

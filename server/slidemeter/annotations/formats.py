@@ -30,14 +30,16 @@ class AnnotationFile(NamedTuple):
         """Whether its (0, 0) is the corner of the scanned area, and not of the slide."""
         return self.format == GEOJSON
 
-    def on_image(self, name: str | None) -> list[Feature]:
+    def on_image(self, name: str | None, remedy: str) -> list[Feature]:
         """The features on the image with that file name. One image's file need not name it."""
         if len(images := sorted({each.image for each in self.features})) < 2:
             return self.features
         if len(same := same_image(images, name) if name else []) != 1:
             listed = ", ".join(f"'{image}'" for image in images[:3])
-            remedy = f"{len(same) or 'none'} of them go by '{name}'" if name else "it needs one"
-            raise InputError(f"it has annotations on {len(images)} images ({listed}), and {remedy}")
+            named = f", and {len(same) or 'none'} go by '{name}'" if name else ""
+            raise InputError(
+                f"it has annotations on {len(images)} images ({listed}){named}; {remedy}"
+            )
         return [each for each in self.features if each.image == same[0]]
 
 

@@ -13,7 +13,8 @@ MAX_COORDINATE_PX = 10_000_000
 # Crossings can grow with the square of the corners, and time and memory faster still.
 MAX_CROSSINGS = 1000
 NO_AREA = shapely.Polygon()
-_MOST_EDGES_AT_ONCE = 256
+_MOST_EDGES_AT_ONCE = 1024
+_PAIRS_AT_ONCE = 100_000
 
 
 def corners_of(points: ArrayLike) -> NDArray[np.float64]:
@@ -84,7 +85,8 @@ def limit_crossings(areas: Sequence[Any], most: int, fault: str) -> None:
         crosses = _straddles(first, second) & _straddles(second, first) & (own + start < other)
         if (crossings := crossings + int(crosses.sum())) > most:
             raise InputError(f"{fault} more than {most:,} times; draw it again, or simplify it")
-        start, step = start + step, min(2 * step, _MOST_EDGES_AT_ONCE)
+        start += step
+        step = min(2 * step, _MOST_EDGES_AT_ONCE, 1 + step * _PAIRS_AT_ONCE // (len(own) + 1))
 
 
 def _straddles(edges: NDArray[np.float64], lines: NDArray[np.float64]) -> NDArray[np.bool_]:

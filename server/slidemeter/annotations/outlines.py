@@ -47,10 +47,7 @@ def read_nuclei(path: Path, classes: Sequence[str] = (), image: str | None = Non
     `classes` are chosen as `choose_classes` says. `image` is the file name of the one drawn on.
     """
     file = read_annotation_file(path, apart=True)
-    try:
-        features = list(one_each(file.on_image(image)))
-    except InputError as error:
-        raise InputError(f"{error}; choose with --image") from error
+    features = list(one_each(file.on_image(image, "choose with --image")))
     drawn = list(compress(features, ~shapely.is_empty(_areas(features))))
     usable = [each for each in drawn if each.kind != "tile"]
     ignored = [each for each in usable if each.is_left_out(classes)]

@@ -49,7 +49,8 @@ def read_regions(path: Path, classes: Sequence[str] | None = None) -> Marking:
     """
     try:
         file = read_annotation_file(path)
-        annotations = [feature for feature in file.on_image(None) if not feature.is_detection]
+        features = file.on_image(None, "export those of one")
+        annotations = [feature for feature in features if not feature.is_detection]
         areas = [feature for feature in annotations if not feature.area.is_empty]
         regions, notes = _chosen(_classed_by_name(areas), classes)
     except InputError as error:

@@ -61,6 +61,7 @@ def _from_asap(root: Element) -> list[Feature]:
 
 def _spline(corners: NDArray[np.float64]) -> NDArray[np.float64]:
     """The closed centripetal Catmull-Rom curve through the corners, which ASAP draws."""
+    corners = corners.round(6)
     start = corners[(corners != np.roll(corners, 1, axis=0)).any(axis=1)]
     end = np.roll(start, -1, axis=0)
     time = np.sqrt(np.linalg.norm(end - start, axis=1, keepdims=True))

@@ -30,6 +30,11 @@ class _Variance(NamedTuple):
     def total(self) -> float:
         return max(self.slides + self.readers - self.shared, self.slides, self.readers)
 
+    @property
+    def own(self) -> float:
+        """The part that only the readers bring."""
+        return max(self.readers - self.shared, 0)
+
 
 class Span(NamedTuple):
     """The widest difference of two scores: by their stated range, or else among those at hand."""
@@ -96,7 +101,9 @@ class PairPool:
         return self._totals(values) / np.where(self._counts > 0, self._counts, np.nan)
 
     def estimate(self, replicates: Floats) -> Figures:
-        value, margin = float(replicates[0]), self._margin(self._variance(replicates))
+        value, variance = float(replicates[0]), self._variance(replicates)
+        # The shared noise too gets the readers' t, or a bias would be missed too often.
+        margin = self._margin(variance, variance.readers)
         return self._draws.span.bounded(value, value - margin, value + margin)
 
     def limit(self, replicates: Floats, of_biases: float) -> Figures:
@@ -108,7 +115,7 @@ class PairPool:
         value, variance = float(replicates[0]), self._variance(replicates)
         if not (value > 0 and variance.total > 0):
             return estimate(value)
-        freedom, own = self.reader_count - 1, max(variance.readers - variance.shared, 0)
+        freedom, own = self.reader_count - 1, variance.own
         share = max(of_biases / value**2, math.sqrt(2 * own * freedom) / value)
         down, up = min(share, 1) * np.abs(freedom / chdtri(freedom, TAILS) - 1)
         rest = 2 * math.sqrt(variance.total - own) / value * stdtrit(self.slide_count - 1, TAILS[1])
@@ -131,7 +138,8 @@ class PairPool:
         share = float(shares[0])
         if not 0 < share < 1:
             return estimate(100 * share)
-        margin = self._margin(self._variance(shares)) / (share * (1 - share))
+        variance = self._variance(shares)
+        margin = self._margin(variance, variance.own) / (share * (1 - share))
         return estimate(100 * share, *(100 * expit(logit(share) + np.array([-margin, margin]))))
 
     def _totals(self, values: Floats) -> Floats:
@@ -158,8 +166,8 @@ class PairPool:
         )
         return variance if variance.total > 1e-20 * replicates[0] ** 2 else _Variance()
 
-    def _margin(self, variance: _Variance) -> float:
+    def _margin(self, variance: _Variance, readers_part: float) -> float:
         """Half an interval's width. The readers' and the slides' parts each have their own t."""
         of_readers, of_slides = stdtrit([self.reader_count - 1, self.slide_count - 1], TAILS[1])
-        rest = variance.total - variance.readers
-        return math.sqrt(of_readers**2 * variance.readers + of_slides**2 * rest)
+        rest = variance.total - readers_part
+        return math.sqrt(of_readers**2 * readers_part + of_slides**2 * rest)
