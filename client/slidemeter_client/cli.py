@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from slidemeter_client.arguments import Parser
 from slidemeter_client.errors import ClientError, RefusedError, SavingError, SlideError
 
 NOT_SCORED = 1
@@ -40,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="slidemeter-client",
         description="Send slides to a Slidemeter server, and get their results.",
         epilog="Exit status: 0 if every input was scored, 1 if one was not, 2 for a wrong call.",
@@ -56,16 +57,20 @@ def _parser() -> argparse.ArgumentParser:
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="slides, images or folders of them")
     _add_job_options(add)
     add("--no-wait", action="store_true", help="print each job's id, and leave")
-    add("--roi", type=Path, metavar="FILE", help="QuPath GeoJSON: score each marked region")
+    add("--roi", type=Path, metavar="FILE", help="GeoJSON or XML: score each marked region")
+    what = "the classes of those regions to score (default: the only one, or the tumour's)"
+    add("--roi-classes", type=lambda names: names.split(","), default=[], metavar="A,B", help=what)
     add("--reader", type=Path, metavar="FILE", help="hemosiderin: a reader's own graded points")
     add("--case", metavar="NAME", help="the inputs are crops of one tumour: give one result")
     for identifier in ("--accession", "--slide-id", "--case-id"):
         add(identifier, metavar="TEXT", help="stored with the job")
+    add("--overrule", action="store_true", help="in a batch, --mpp is for every file")
     add("--key", metavar="TEXT", help="an idempotency key: a repeat gives the same job")
 
-    add = command("fetch", "Wait for jobs, and write their result folders.")
+    add = command("fetch", "Wait for jobs, and write the results that stand for their slides.")
     add("job_ids", nargs="+", metavar="JOB")
     add("--out", type=Path, required=True, metavar="DIR")
+    add("--revision", type=_revision, metavar="N", help="not the standing one; 0 is the original")
 
     add = command("watch", "Send each new slide that appears in a folder or below it.")
     add("folder", type=Path, metavar="FOLDER")
@@ -73,6 +78,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--quiet", type=float, default=30, metavar="S", help="seconds without change (default: 30)")
     add("--pattern", action="append", default=[], metavar="REGEX", help="as in (?P<accession>.+)_")
     add("--assay-for", action="append", default=[], metavar="GLOB=ASSAY", help="by a slide's name")
+    add("--skip", action="append", default=[], metavar="GLOB", help="send no slide of such a name")
+    add("--overrule", action="store_true", help="--mpp is for every file")
     add("--state", type=Path, metavar="FILE", help="the record of what was sent")
     add("--once", action="store_true", help="leave when nothing more is awaited")
 
@@ -85,6 +92,12 @@ def _parser() -> argparse.ArgumentParser:
     command("delete", "Remove ended jobs with their files.")("job_ids", nargs="+", metavar="JOB")
     command("assays", "List the server's assays and models.")
     return parser
+
+
+def _revision(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise argparse.ArgumentTypeError("a revision is a whole number, from 0")
+    return int(text)
 
 
 def _add_connection_options(add: Callable[..., object]) -> None:
@@ -101,7 +114,8 @@ def _add_connection_options(add: Callable[..., object]) -> None:
 def _add_job_options(add: Callable[..., object]) -> None:
     add("--out", type=Path, metavar="DIR", help="write the result folders here")
     add("--assay", default="morphometry", help="what to score (default: morphometry)")
-    add("--mpp", type=float, metavar="X", help="µm per pixel, in place of the file's own")
+    add("--mpp", type=float, metavar="X", help="µm per pixel; in a batch, for files without")
+    add("--stain", choices=("he", "iron"), help="state the stain, where its check is wrong")
     add("--cutoffs", metavar="NAME", help="cut-offs that the server has")
     add("--export", type=lambda names: names.split(","), default=[], metavar="geojson,labels,csv")
     add("--priority", choices=("urgent", "routine", "batch"), default="routine")

@@ -7,12 +7,14 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
+from xml.etree import ElementTree
 
 from slidemeter_client import saving
 from slidemeter_client.addresses import address
 from slidemeter_client.connection import MAX_MESSAGE_BYTES, open_channel, retry
 from slidemeter_client.errors import ClientError, RefusedError, SlideError
-from slidemeter_client.slides import LocalSlide, find_slides
+from slidemeter_client.packed import annotation_bytes
+from slidemeter_client.slides import LocalSlide, find_slides, reading
 from slidemeter_client.upload import Progress, Upload, without_controls
 from slidemeter_client.v1 import scoring_pb2 as messages
 from slidemeter_client.v1.scoring_pb2 import Job
@@ -23,6 +25,9 @@ ENDED = (messages.JOB_STATE_DONE, messages.JOB_STATE_FAILED, messages.JOB_STATE_
 CALL_DEADLINE_S = 60.0
 # After a restart, the server hashes the whole upload again before it answers.
 SUBMIT_DEADLINE_S = 1800.0
+# The server makes a revision's reports and exports when they are first asked for.
+RESULT_DEADLINE_S = 900.0
+DICOM_HEAD_BYTES = 2**16
 READER_PATH = ".reader/points"
 CHECKSUM_TRIES = 3
 CHECKED_FIRST_FROM_BYTES = 8 * 2**20
@@ -67,6 +72,7 @@ class Client:
         mpp: float | None = None,
         *,
         roi: PathName | None = None,
+        roi_classes: str | Sequence[str] = (),
         case: str | None = None,
         cutoffs: str | None = None,
         reader: PathName | None = None,
@@ -76,20 +82,27 @@ class Client:
         slide_id: str | None = None,
         case_id: str | None = None,
         trial: bool = False,
+        stain: str | None = None,
+        mpp_is_fallback: bool = False,
         key: str | None = None,
+        lost_job_id: str | None = None,
         progress: Progress = lambda done, total: None,
     ) -> Job:
         """Send one `slide`, or with `case` several crops. The job is then safe on the server.
 
-        `assay`, `mpp`, `roi`, `reader` and `export` are as for `slidemeter.score`. `cutoffs` names
-        the server's, and `priority` orders its queue. `accession`, `slide_id` and `case_id` go to
-        the LIS, unless the job is a `trial`. An accession that contradicts a DICOM header is
-        refused. A second call with the same `key` goes on with the upload, or gives the same job.
-        `progress` is told how many bytes have been sent, and of how many.
+        `assay`, `mpp`, `stain`, `roi`, `roi_classes`, `reader` and `export` are as for
+        `slidemeter.score`. With `mpp_is_fallback`, a file that has a plausible scale keeps it.
+        `cutoffs` names the server's, and `priority` orders its queue. `accession`, `slide_id` and
+        `case_id` go to the LIS, unless the job is a `trial`. An accession that contradicts a DICOM
+        header is refused. A second call with the same `key` goes on with the upload, or gives the
+        same job. `lost_job_id` names the job that this one replaces, if a restore of the server has
+        lost it. `progress` is told how many bytes have been sent, and of how many.
         """
         files, inputs = _job_files(slide, case)
         files |= {READER_PATH: Path(reader)} if reader else {}
+        classes = roi_classes.split(",") if isinstance(roi_classes, str) else roi_classes
         upload = Upload(files, key or uuid.uuid4().hex, progress)
+        upload.declaration.lost_job_id = lost_job_id or ""
         request = messages.SubmitJobRequest(
             idempotency_key=upload.declaration.idempotency_key,
             inputs=[upload.declaration.files[index].path for index in inputs],
@@ -102,14 +115,18 @@ class Client:
                 exports=export,
                 case_name=case and without_controls(case),
                 priority=f"PRIORITY_{priority.upper()}",
-                accession=accession and without_controls(accession),
-                slide_id=slide_id and without_controls(slide_id),
-                case_id=case_id and without_controls(case_id),
+                accession=_encodable(accession),
+                slide_id=_encodable(slide_id),
+                case_id=_encodable(case_id),
                 trial=trial,
+                stain=stain,
+                roi_classes=[without_controls(name.strip()) for name in classes],
+                mpp_is_fallback=mpp_is_fallback and mpp is not None,
             ),
         )
-        if sum(upload.sizes) >= CHECKED_FIRST_FROM_BYTES:
-            self._validate(request)
+        head = _dicom_head([*files.values()][inputs[0]]) if accession else b""
+        if head or sum(upload.sizes) >= CHECKED_FIRST_FROM_BYTES:
+            self._validate(request, head)
         for _ in range(CHECKSUM_TRIES - 1):
             try:
                 return self._send(upload, request)
@@ -134,6 +151,39 @@ class Client:
         job: Job = self._call(self._stub.GetJob, messages.JobName(job_id=job_id))
         return job
 
+    def current(self, job_id: str) -> Job:
+        """The job `job_id`, or the one that has superseded it, if this token may see that."""
+        job = self.job(job_id)
+        try:
+            return self.job(job.superseded_by) if job.superseded_by else job
+        except RefusedError as error:
+            if error.code != "NOT_FOUND":
+                raise
+            return job
+
+    def check_jobs(self, job_ids: Sequence[str]) -> messages.CheckedJobs:
+        """Those of up to 1,000 `job_ids` that the server has, and the times of its restores."""
+        request = messages.CheckJobsRequest(job_ids=job_ids)
+        checked: messages.CheckedJobs = self._call(self._stub.CheckJobs, request)
+        return checked
+
+    def report_renamed(
+        self, job_id: str, key: str, name: str, accession: str = "", slide_id: str = ""
+    ) -> Job:
+        """Tell that the scan of `job_id`, or the one sent with `key`, now has another `name`.
+
+        Reviewers see a conflict if `accession` or `slide_id` is not that of the returned job.
+        """
+        renamed = messages.RenamedScan(
+            job_id=job_id,
+            idempotency_key=key,
+            name=without_controls(name)[:200],
+            accession=_encodable(accession),
+            slide_id=_encodable(slide_id),
+        )
+        job: Job = self._call(self._stub.ReportRenamed, renamed)
+        return job
+
     def wait(self, job_id: str, on_change: Callable[[Job], None] = lambda job: None) -> Job:
         """Wait until `job_id` is done, failed or cancelled. `on_change` is told of each step."""
         latest, changes = Job(), 0
@@ -149,27 +199,51 @@ class Client:
             retry(watch, self._patience_s, lambda: changes)
         return latest
 
-    def result(self, job_id: str) -> dict[str, Any]:
-        """The `result.json` of the job `job_id`, which must be done."""
-        answer = self._call(self._stub.GetResult, messages.JobName(job_id=job_id))
-        return dict(json.loads(answer.json))
+    def result(self, job_id: str, revision: int | None = None) -> dict[str, Any]:
+        """The `result.json` that stands for the slide of `job_id`, whose job must be done.
 
-    def findings(self, job_id: str) -> tuple[str, list[messages.Finding]]:
-        """What the scores of the done job `job_id` are of, in words, and what its result says.
+        That is the latest revision of the job, or of the one that has superseded it. With
+        `revision`, it is that revision of this very job, and 0 is the original. The key `standing`
+        says which it is, who signed it, and whether it stands.
+        """
+        return dict(json.loads(self.summary(job_id, revision).json))
+
+    def findings(
+        self, job_id: str, revision: int | None = None
+    ) -> tuple[str, list[messages.Finding]]:
+        """What the scores are of, in words, and what `result(job_id, revision)` says.
 
         Each finding has a `label`, a `text` and a `caveat`; a number has `number` and `unit` too.
         """
-        answer = self._call(self._stub.GetResult, messages.JobName(job_id=job_id))
+        answer = self.summary(job_id, revision)
         return answer.scope_text, list(answer.findings)
 
-    def download(self, job_id: str, out: PathName) -> Path:
-        """Write the result folder of `job_id` in `out`, whole or not at all, and return it."""
-        name = self.job(job_id).name
-        listed = self._call(self._stub.GetResult, messages.JobName(job_id=job_id)).files
+    def summary(self, job_id: str, revision: int | None = None) -> messages.Result:
+        """The `json`, `findings` and `standing_text` of `result(job_id, revision)`, at once."""
+        return self._result(self._asked(job_id, revision), revision)
+
+    def download(self, job_id: str, out: PathName, revision: int | None = None) -> Path:
+        """Write the folder of `result(job_id, revision)` in `out`, whole or not at all.
+
+        Returns the folder. Any in `out` of a job that it supersedes is replaced or marked.
+        """
+        job = self._asked(job_id, revision)
         with saving.staged(Path(out)) as folder:
-            for file in listed:
-                self._download(job_id, file, saving.path_of(file.path, folder))
-            return saving.publish(folder, name)
+            result = json.loads(self._download_into(folder, job, revision).json)
+            final = saving.publish(folder, job.name)
+        self.mark_withdrawn(result.get("standing", {}).get("supersedes", ()), out)
+        return final
+
+    def mark_withdrawn(self, job_ids: Sequence[str], out: PathName) -> None:
+        """Fetch again the folders in `out` of the withdrawn `job_ids`, so that they say so."""
+        folders = list(saving.seeming_to_stand(Path(out), job_ids))
+        known = self.check_jobs([job_id for _, job_id in folders]).jobs if folders else ()
+        jobs = {job.job_id: job for job in known}
+        for final, job_id in folders:
+            if job := jobs.get(job_id):
+                with saving.staged(Path(out)) as folder:
+                    self._download_into(folder, job, job.revision)
+                    saving.replace(final, folder)
 
     def jobs(self, state: str | None = None, accession: str | None = None) -> Iterator[Job]:
         """List jobs, newest first: all, or those of one `accession` or `state`.
@@ -209,11 +283,25 @@ class Client:
     def __exit__(self, *failure: object) -> None:
         self.close()
 
-    def _call(self, method: Any, request: Any) -> Any:
-        return retry(lambda: method(request, CALL_DEADLINE_S, self._headers), self._patience_s)
+    def _call(self, method: Any, request: Any, deadline_s: float = CALL_DEADLINE_S) -> Any:
+        return retry(lambda: method(request, deadline_s, self._headers), self._patience_s)
 
-    def _validate(self, request: messages.SubmitJobRequest) -> None:
-        check = messages.SubmitJobRequest(validate_only=True)
+    def _asked(self, job_id: str, revision: int | None) -> Job:
+        return self.current(job_id) if revision is None else self.job(job_id)
+
+    def _result(self, job: Job, revision: int | None, with_files: bool = False) -> messages.Result:
+        name = messages.JobName(job_id=job.job_id, revision=revision, without_files=not with_files)
+        result: messages.Result = self._call(self._stub.GetResult, name, RESULT_DEADLINE_S)
+        return result
+
+    def _download_into(self, folder: Path, job: Job, revision: int | None) -> messages.Result:
+        result = self._result(job, revision, with_files=True)
+        for file in result.files:
+            self._download(job.job_id, result.edition, file, saving.path_of(file.path, folder))
+        return result
+
+    def _validate(self, request: messages.SubmitJobRequest, head: bytes = b"") -> None:
+        check = messages.SubmitJobRequest(validate_only=True, dicom_head=head)
         check.MergeFrom(request)
         self._call(self._stub.SubmitJob, check)
 
@@ -233,12 +321,12 @@ class Client:
 
         return retry(attempt, self._patience_s, lambda: sum(received))
 
-    def _download(self, job_id: str, listed: messages.File, path: Path) -> None:
+    def _download(self, job_id: str, edition: str, listed: messages.File, path: Path) -> None:
         with path.open("wb") as file:
 
             def receive() -> None:
                 rest = messages.DownloadFileRequest(
-                    job_id=job_id, path=listed.path, offset_bytes=file.tell()
+                    job_id=job_id, edition=edition, path=listed.path, offset_bytes=file.tell()
                 )
                 for piece in self._stub.DownloadFile(rest, metadata=self._headers):
                     file.write(piece.data)
@@ -271,11 +359,26 @@ def _job_files(
     return files, inputs
 
 
+def _encodable(identifier: str | None) -> str | None:
+    """Bytes that are not UTF-8 become U+FFFD, which the server refuses and names."""
+    return identifier and re.sub("[\ud800-\udfff]", "\ufffd", identifier)
+
+
+def _dicom_head(path: Path) -> bytes:
+    with reading(path), path.open("rb") as file:
+        head = file.read(DICOM_HEAD_BYTES)
+    return head if head[128:132] == b"DICM" else b""
+
+
 def _regions_text(path: Path) -> str:
     try:
-        text = json.dumps(json.loads(path.read_bytes()), separators=(",", ":"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise ClientError(f"--roi {path} cannot be read as GeoJSON: {error}") from error
+        content = annotation_bytes(path)
+        if re.match(rb"[^{\[<]*<", content[:1000]):
+            text = ElementTree.tostring(ElementTree.fromstring(content), "unicode")
+        else:
+            text = json.dumps(json.loads(content), separators=(",", ":"))
+    except (OSError, ValueError, LookupError, RecursionError, ElementTree.ParseError) as error:
+        raise ClientError(f"--roi {path} cannot be read as GeoJSON or XML: {error}") from error
     if len(text) > 0.9 * MAX_MESSAGE_BYTES:
         raise ClientError(f"--roi {path} is over 30 MB; export the annotations without detections")
     return text

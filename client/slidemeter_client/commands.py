@@ -1,5 +1,6 @@
 """What each command of `slidemeter-client` does. Each returns its exit status."""
 
+import json
 import sys
 import time
 from argparse import Namespace
@@ -47,6 +48,7 @@ def submit(client: Client, options: Namespace) -> int:
             raise ClientError(
                 f"--{option.replace('_', '-')} belongs to one slide, not {len(groups)}"
             )
+    options.mpp_is_fallback = len(slides) > 1 and not options.overrule
     if options.no_wait and options.out:
         raise ClientError("--out needs the results, so it cannot go with --no-wait")
     with resumable_key(
@@ -73,11 +75,12 @@ def _submit_one(
 
 
 def fetch(client: Client, options: Namespace) -> int:
-    return _await_results(client, options.job_ids, options.out)
+    return _await_results(client, options.job_ids, options.out, options.revision)
 
 
 def watch(client: Client, options: Namespace) -> int:
-    folder, rules = options.folder.resolve(), NameRules(options.pattern, options.assay_for)
+    folder = options.folder.resolve()
+    rules = NameRules(options.pattern, options.assay_for, options.skip)
     state = options.state or state_file("watch", str(folder), options.server)
     if not folder.is_dir():
         raise ClientError(f"{options.folder} is not a folder")
@@ -89,23 +92,26 @@ def watch(client: Client, options: Namespace) -> int:
     except RefusedError as error:
         if error.code != "UNAVAILABLE" or options.once:
             raise
-    statuses = {0}
+    statuses: dict[str, int] = {}
 
     def on_end(job: Job) -> None:
-        statuses.add(_report(client, job, options.out))
+        status = _report(client, job, options.out)
+        statuses[job.job_id] = 0 if job.superseded_by else status  # its successor is followed
 
     with closing(WatchRecord(state)) as record:
-        chosen = _picked(options, "assay", "mpp", "cutoffs", "export", "priority")
+        chosen = _picked(options, "assay", "mpp", "cutoffs", "export", "priority", "stain")
+        chosen["mpp_is_fallback"] = not options.overrule
         watcher = Watcher(client, folder, record, rules, chosen, options.quiet, on_end)
         while watcher.poll() or not options.once:
             time.sleep(min(max(options.quiet / 4, 0.1), 5))
-    return max(statuses) or int(bool(watcher.faults))
+    return int(any(statuses.values()) or bool(watcher.faults))
 
 
 def jobs(client: Client, options: Namespace) -> int:
     for job in islice(client.jobs(options.state, options.accession), max(options.limit, 0) or None):
         when = job.submit_time.ToDatetime().isoformat(timespec="seconds") + "Z"
-        facts = (job.options.assay, job.options.accession or "-", job.name, job.reason)
+        stage = job.stage if job.state == JOB_STATE_DONE else "-"
+        facts = (job.options.assay, job.options.accession or "-", job.name, stage, job.reason)
         print(shown("  ".join([job.job_id, f"{_state(job):9}", when, *facts]).rstrip()))
     return 0
 
@@ -142,7 +148,16 @@ def shown(text: object) -> str:
 
 def _upload(client: Client, slides: Sequence[LocalSlide], options: Namespace, run_key: str) -> Job:
     chosen = _picked(options, "assay", "mpp", "cutoffs", "export", "priority", "roi", "case")
-    chosen |= _picked(options, "reader", "accession", "slide_id", "case_id")
+    chosen |= _picked(
+        options,
+        "roi_classes",
+        "reader",
+        "accession",
+        "slide_id",
+        "case_id",
+        "stain",
+        "mpp_is_fallback",
+    )
     try:
         files = [file for slide in slides for file in slide.files().values()]
     except SlideError:
@@ -153,7 +168,9 @@ def _upload(client: Client, slides: Sequence[LocalSlide], options: Namespace, ru
         return client.submit(slides, key=key, progress=progress, **chosen)
 
 
-def _await_results(client: Client, job_ids: Sequence[str], out: Path | None) -> int:
+def _await_results(
+    client: Client, job_ids: Sequence[str], out: Path | None, revision: int | None = None
+) -> int:
     def ended(job_id: str) -> Job:
         holds = {""}
 
@@ -166,7 +183,16 @@ def _await_results(client: Client, job_ids: Sequence[str], out: Path | None) -> 
         with _bar("scoring", unit="tile") as progress:
             return client.wait(job_id, on_change)
 
-    return _for_each(job_ids, lambda job_id: _report(client, ended(job_id), out))
+    def report(job_id: str) -> int:
+        job = ended(job_id)
+        while revision is None and job.superseded_by:
+            if (successor := client.current(job.job_id).job_id) == job.job_id:
+                break
+            _report(client, job, out)
+            job = ended(successor)
+        return _report(client, job, out, revision)
+
+    return _for_each(job_ids, report)
 
 
 def _for_each(job_ids: Sequence[str], action: Callable[[str], int | None]) -> int:
@@ -183,15 +209,34 @@ def _for_each(job_ids: Sequence[str], action: Callable[[str], int | None]) -> in
     return status
 
 
-def _report(client: Client, job: Job, out: Path | None) -> int:
-    if not job.scored:
-        print(shown(f"{job.name}: {on_command_line(job.reason) or _state(job)}"), file=sys.stderr)
-    if job.state == JOB_STATE_DONE:
-        for line in _in_words(job.name, *client.findings(job.job_id)):
-            print(shown(line))
+def _report(client: Client, job: Job, out: Path | None, revision: int | None = None) -> int:
+    """Show an ended job's latest revision, or the given one, and with `out` write its folder."""
+    if revision is None and job.stage == "withdrawn":
+        instead = f"; job {job.superseded_by} supersedes it" if job.superseded_by else ""
+        print(shown(f"{job.name}: withdrawn: {job.reason}{instead}"), file=sys.stderr)
         if out:
-            print(shown(f"Report: {client.download(job.job_id, out) / 'report.html'}"))
-    return int(not job.scored)
+            client.mark_withdrawn([job.job_id], out)
+        return 1
+    if job.state != JOB_STATE_DONE:
+        print(shown(f"{job.name}: {on_command_line(job.reason) or _state(job)}"), file=sys.stderr)
+        return 1
+    summary = client.summary(job.job_id, revision)
+    result = json.loads(summary.json)
+    is_scored = result["status"] == "scored" and result["complete"]
+    if revision is None:
+        is_scored &= not result.get("standing", {}).get("why_not")
+    if not is_scored:
+        reason = job.reason if revision is None else result["reason"] or "the case is incomplete"
+        print(shown(f"{job.name}: {on_command_line(reason)}"), file=sys.stderr)
+    for line in _in_words(job.name, summary.scope_text, summary.findings):
+        print(shown(line))
+    for code, note in zip(result.get("note_codes", ()), result["notes"], strict=False):
+        if "scale" in code:
+            print(shown(f"  {note}"))
+    print(shown(f"  {summary.standing_text}" if summary.findings else summary.standing_text))
+    if out:
+        print(shown(f"Report: {client.download(job.job_id, out, revision) / 'report.html'}"))
+    return int(not is_scored)
 
 
 def _in_words(name: str, scope: str, findings: Sequence[Finding]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Which folder a result gets, whether it is scored locally or fetched from a server.
 
-A result replaces its own earlier result, and nothing else. The rule is in the client because the
-client installs alone, and the server imports it.
+A result replaces its own earlier result, and nothing else: not even a user's file in that folder.
+The rule is in the client because the client installs alone, and the server imports it.
 """
 
 import hashlib
@@ -18,18 +18,32 @@ RESULT_FILE = "result.json"
 MAX_NAME_BYTES = 200
 # What a batch writes beside its result folders.
 _BATCH_FILES = ("summary.csv", "regions.csv", "index.html")
+# What a result wrote, if it does not list its files.
+_UNLISTED_FILES = re.compile(
+    r"(result\.json|report\.html|regions\.geojson|objects\.parquet|objects\.csv|options/\w+\.\w+"
+    r"|(objects|classes|tumour)(-\d+)?\.geojson|labels(-\d+)?\.tif"
+    r"|maps/(tissue|classes|quality)(-\d+)?\.png)"
+)
+RECEIPT_FILE = ".receipt.json"
 # Control characters, a name's bytes that are not UTF-8, and what Windows forbids.
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffd/\\:*?"<>|]')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
 class ResultIdentity(NamedTuple):
-    """What a result is of. `hashes` are the SHA-256 of its slide, or of a case's crops."""
+    """What a result is of. `hashes` are the SHA-256 of its slide, or of a case's crops.
+
+    A server's result has a `job_id`, and may stand in place of the jobs that it `supersedes`. An
+    earlier revision, or a rescan that waits, has an `aside`, which keeps it from the standing one.
+    """
 
     assay: str
     method: str
     is_case: bool
     hashes: frozenset[str]
+    job_id: str = ""
+    supersedes: tuple[str, ...] = ()
+    aside: str = ""
 
     @classmethod
     def of(cls, result: Mapping[str, Any]) -> Self:
@@ -37,7 +51,15 @@ class ResultIdentity(NamedTuple):
         images = result["slide"].get("crops", [result["slide"]])
         hashes = frozenset(image["sha256"] for image in images)
         method, is_case = result["provenance"]["method"], result["scope"] == "case"
-        return cls(result["assay"], method, is_case, hashes)
+        identity = cls(result["assay"], method, is_case, hashes)
+        if not (standing := result.get("standing")):
+            return identity
+        job_id, aside = standing["job_id"], ""
+        if standing["revision"] != standing["latest_revision"]:
+            aside = f"{job_id} revision {standing['revision']}"
+        elif standing["why_not"]:
+            aside = job_id
+        return identity._replace(job_id=job_id, supersedes=(*standing["supersedes"],), aside=aside)
 
     @classmethod
     def in_folder(cls, folder: Path) -> Self | None:
@@ -49,7 +71,11 @@ class ResultIdentity(NamedTuple):
 
     def replaces(self, earlier: Self) -> bool:
         """A case that has gained or lost a crop is still that case."""
-        is_same_kind = self._replace(hashes=earlier.hashes) == earlier
+        if self.aside or earlier.aside not in ("", self.job_id, *self.supersedes):
+            return self.aside == earlier.aside
+        if earlier.job_id in self.supersedes:
+            return True
+        is_same_kind = self[:3] == earlier[:3]
         return is_same_kind and not self.hashes.isdisjoint(earlier.hashes)
 
 
@@ -69,14 +95,15 @@ def choose_folder(
     """
     stem = safe_name(name)
     facts = [name, identity.assay, identity.method, identity.is_case, *sorted(identity.hashes)]
+    facts += filter(None, [identity.aside])
     by_path = f"{stem}-{_suffix(facts + sorted(map(realpath, inputs)))}"
     candidates = [by_path]
     if not is_shared:
         candidates.insert(0, f"{stem}-{_suffix(facts)}")
         if is_plain_name(name):
             candidates.insert(0, name)
-    # A case's suffix follows its crops, so its earlier result may have any.
-    suffixed = _suffixed_folders(parent, stem) if identity.is_case else []
+    # The suffix follows the pixels, so the earlier result of a case or a rescan may have any.
+    suffixed = _suffixed_folders(parent, stem) if identity.is_case or identity.supersedes else []
 
     def is_own(candidate: str) -> bool:
         folder = realpath(parent / candidate)
@@ -94,6 +121,29 @@ def choose_folder(
         or next(filter(is_free, candidates), None)
         or next(each for each in numbered if is_own(each) or is_free(each))
     )
+
+
+def keep_users_files(earlier: Path, final: Path) -> None:
+    """Move what Slidemeter did not write from a replaced result's folder into the new one."""
+    try:
+        listed = json.loads((earlier / RESULT_FILE).read_bytes()).get("files")
+    except (OSError, ValueError, AttributeError):  # it is no result
+        return
+
+    def move(folder: Path) -> None:
+        for path in sorted(folder.iterdir()):
+            name = path.relative_to(earlier).as_posix()
+            is_own = name in listed if listed else _UNLISTED_FILES.fullmatch(name)
+            if name in ("maps", "options") and path.is_dir():
+                move(path)
+            elif not is_own and name != RECEIPT_FILE:
+                target = final / name
+                while os.path.lexists(target):  # the new result has taken its name
+                    target = target.with_stem(f"{target.stem}-kept")
+                target.parent.mkdir(exist_ok=True)
+                path.rename(target)
+
+    move(earlier)
 
 
 def is_plain_name(name: str) -> bool:

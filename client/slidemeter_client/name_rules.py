@@ -10,9 +10,15 @@ GROUPS = ("accession", "slide_id", "case_id", "assay")
 
 
 class NameRules:
-    """The watcher's `--pattern` and `--assay-for`. Of each, the first that matches counts."""
+    """The watcher's `--pattern`, `--assay-for` and `--skip`. Of each, the first match counts."""
 
-    def __init__(self, patterns: Sequence[str] = (), assay_globs: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        patterns: Sequence[str] = (),
+        assay_globs: Sequence[str] = (),
+        skipped: Sequence[str] = (),
+    ) -> None:
+        self._skipped = skipped
         self.patterns = list(map(_compiled, patterns))
         self._globs = [rule.lower().rpartition("=")[::2] for rule in assay_globs]
         if not all(glob and assay for glob, assay in self._globs):
@@ -21,6 +27,15 @@ class NameRules:
     @property
     def assays(self) -> set[str]:
         return {assay for _, assay in self._globs}
+
+    def why_skipped(self, name: str, file_name: str) -> str | None:
+        """Why a slide of this name is not to be sent, if so."""
+        for glob in self._skipped:
+            if any(fnmatchcase(each.lower(), glob.lower()) for each in (name, file_name)):
+                return f"it matches --skip {glob}"
+        if self._globs and "assay" not in self.options(name):
+            return "it matches no --assay-for"
+        return None
 
     def options(self, name: str) -> dict[str, str]:
         found = next(filter(None, (pattern.search(name) for pattern in self.patterns)), None)

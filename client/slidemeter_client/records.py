@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -27,7 +27,8 @@ def resumable_key(*facts: object) -> Iterator[str]:
     """
     key = uuid.uuid4().hex
     try:
-        database = _open_exclusively(path := state_file("upload", *facts), "keys (key TEXT)")
+        path = state_file("upload", *facts)
+        database = _open_exclusively(path, [["CREATE TABLE keys (key TEXT)"]])
         if stored := database.execute("SELECT key FROM keys").fetchone():
             key = stored[0]
         else:
@@ -45,10 +46,43 @@ def resumable_key(*facts: object) -> Iterator[str]:
 
 
 class Sent(NamedTuple):
-    """A slide that was sent. `outcome` is scored, unscored, unknown, or None while awaited."""
+    """A slide that was sent. `outcome` is scored, unscored, unknown, lost, or None if awaited."""
 
     options: str  # a digest
     outcome: str | None
+    job_id: str | None
+    key: str
+
+
+class Followed(NamedTuple):
+    """A job that the watcher keeps up with.
+
+    `submitted` is by the server's clock. `reported` is a digest of the job as it was last told of,
+    or None until it has ended. Version 1 of the record knew neither.
+    """
+
+    job_id: str
+    submitted: float | None
+    reported: str | None
+
+
+REPORTED_BEFORE_UPGRADE = "version 1"
+# Each raises the record's version by one.
+_WATCH_MIGRATIONS = (
+    (
+        "CREATE TABLE seen (stamps TEXT PRIMARY KEY, content TEXT)",
+        "CREATE TABLE sent (content TEXT PRIMARY KEY, job_id TEXT, options TEXT, outcome TEXT)",
+    ),
+    (
+        "ALTER TABLE sent ADD COLUMN key TEXT",
+        "UPDATE sent SET key = 'watch-' || content",
+        "CREATE INDEX sent_by_job ON sent (job_id)",
+        "CREATE TABLE followed (job_id TEXT PRIMARY KEY, submitted REAL, reported TEXT)",
+        "INSERT OR IGNORE INTO followed SELECT job_id, NULL, "
+        f"CASE WHEN outcome NOTNULL THEN '{REPORTED_BEFORE_UPGRADE}' END FROM sent "
+        "WHERE job_id NOTNULL AND outcome IS NOT 'unknown'",
+    ),
+)
 
 
 class WatchRecord:
@@ -56,11 +90,7 @@ class WatchRecord:
 
     def __init__(self, path: Path) -> None:
         try:
-            self._database = _open_exclusively(
-                path,
-                "seen (stamps TEXT PRIMARY KEY, content TEXT)",
-                "sent (content TEXT PRIMARY KEY, job_id TEXT, options TEXT, outcome TEXT)",
-            )
+            self._database = _open_exclusively(path, _WATCH_MIGRATIONS)
         except (sqlite3.Error, OSError) as error:
             raise ClientError(
                 f"{path} cannot be used ({error}); is another watcher on it?"
@@ -74,38 +104,61 @@ class WatchRecord:
         self._database.execute("REPLACE INTO seen VALUES (?, ?)", [stamps, content])
 
     def sent(self, content: str) -> Sent | None:
-        row = self._database.execute(
-            "SELECT options, outcome FROM sent WHERE content = ?", [content]
+        query = "SELECT options, outcome, job_id, key FROM sent WHERE content = ?"
+        return next(map(Sent._make, self._database.execute(query, [content])), None)
+
+    def place_of(self, content: str) -> int:
+        """Rises with the order in which contents were sent."""
+        row = self._database.execute("SELECT rowid FROM sent WHERE content = ?", [content])
+        return next((int(place) for (place,) in row), 2**62)
+
+    def note_sent(self, content: str, options: str, key: str, job_id: str | None) -> None:
+        values = content, job_id, options, None if job_id else "unknown", key
+        self._database.execute("REPLACE INTO sent VALUES (?, ?, ?, ?, ?)", values)
+
+    def follow(self, job_id: str, submitted: float) -> None:
+        query = "INSERT OR IGNORE INTO followed VALUES (?, ?, NULL)"
+        self._database.execute(query, [job_id, submitted])
+
+    def awaited(self) -> list[Followed]:
+        query = "SELECT * FROM followed WHERE reported IS NULL ORDER BY rowid"
+        return list(map(Followed._make, self._database.execute(query)))
+
+    def ended(self, after: str, limit: int) -> list[Followed]:
+        """The jobs that have been reported, by id."""
+        query = (
+            "SELECT * FROM followed WHERE reported NOTNULL AND job_id > ? ORDER BY job_id LIMIT ?"
         )
-        return next(map(Sent._make, row), None)
+        return list(map(Followed._make, self._database.execute(query, [after, limit])))
 
-    def note_sent(self, content: str, options: str, job_id: str | None) -> None:
-        values = content, job_id, options, None if job_id else "unknown"
-        self._database.execute("REPLACE INTO sent VALUES (?, ?, ?, ?)", values)
+    def note_ended(self, job: Followed, outcome: str) -> None:
+        self._note_outcome(job.job_id, outcome)
+        self._database.execute("REPLACE INTO followed VALUES (?, ?, ?)", job)
 
-    def followed(self) -> list[str]:
-        return [
-            id for (id,) in self._database.execute("SELECT job_id FROM sent WHERE outcome IS NULL")
-        ]
+    def note_gone(self, job_id: str, is_lost: bool) -> None:
+        self._note_outcome(job_id, "lost" if is_lost else "unknown")
+        self._database.execute("DELETE FROM followed WHERE job_id = ?", [job_id])
 
-    def note_ended(self, job_id: str, outcome: str) -> None:
+    def _note_outcome(self, job_id: str, outcome: str) -> None:
         self._database.execute("UPDATE sent SET outcome = ? WHERE job_id = ?", [outcome, job_id])
 
     def close(self) -> None:
         self._database.close()
 
 
-def _open_exclusively(path: Path, *tables: str) -> sqlite3.Connection:
+def _open_exclusively(path: Path, migrations: Sequence[Sequence[str]]) -> sqlite3.Connection:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     database = sqlite3.connect(path, timeout=0, isolation_level=None)
     try:
         database.execute("PRAGMA locking_mode = EXCLUSIVE")
         database.execute("BEGIN EXCLUSIVE")
-        if database.execute("PRAGMA user_version").fetchone()[0] > 1:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version > len(migrations):
             raise sqlite3.DatabaseError("a later version of the client wrote it")
-        database.execute("PRAGMA user_version = 1")
-        for table in tables:
-            database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        for migration in migrations[version:]:
+            for statement in migration:
+                database.execute(statement)
+        database.execute(f"PRAGMA user_version = {len(migrations)}")
         database.execute("COMMIT")
     except sqlite3.Error:
         database.close()

@@ -3,12 +3,18 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from slidemeter_client.errors import ClientError, SavingError
-from slidemeter_client.folders import RESULT_FILE, ResultIdentity, choose_folder, safe_name
+from slidemeter_client.folders import (
+    RESULT_FILE,
+    ResultIdentity,
+    choose_folder,
+    keep_users_files,
+    safe_name,
+)
 
 
 @contextmanager
@@ -38,12 +44,28 @@ def publish(folder: Path, name: str) -> Path:
     if (identity := ResultIdentity.in_folder(folder)) is None:
         raise SavingError(f"the server's {RESULT_FILE} cannot be read; upgrade the client")
     out = folder.parent.parent
-    final = out / choose_folder(out, name, identity)
+    return replace(out / choose_folder(out, name, identity), folder)
+
+
+def replace(final: Path, folder: Path) -> Path:
+    """Put a staged folder in place of `final`, and keep a user's files in that."""
     if not os.path.lexists(final):
         return folder.rename(final)
-    earlier = final.rename(folder.with_name("old"))
+    # Outside the staging folder, which is removed whatever happens.
+    earlier = final.rename(final.with_name(f".replaced-{uuid.uuid4().hex}"))
     try:
-        return folder.rename(final)
+        folder.rename(final)
     except OSError:
         shutil.move(earlier, final)
         raise
+    keep_users_files(earlier, final)
+    shutil.rmtree(earlier, ignore_errors=True)
+    return final
+
+
+def seeming_to_stand(out: Path, job_ids: Collection[str]) -> Iterator[tuple[Path, str]]:
+    """The folders in `out` that give one of these jobs as standing, each with that job's id."""
+    for folder in sorted(out.glob("[!.]*")) if job_ids else ():
+        identity = ResultIdentity.in_folder(folder)
+        if identity and identity.job_id in job_ids and not identity.aside:
+            yield folder, identity.job_id

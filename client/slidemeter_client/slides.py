@@ -11,13 +11,12 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from slidemeter_client.companions import IMAGE_SUFFIXES, companions
+from slidemeter_client.companions import IMAGE_SUFFIXES, companions, label_pictures
 from slidemeter_client.errors import SlideError
 
 _WHOLE_SLIDE_IMAGE = "1.2.840.10008.5.1.4.1.1.77.1.6"
 _SERIES_TAG = 0x0020000E
 _PIXEL_DATA_TAG = b"\xe0\x7f\x10\x00"
-_LABEL_PICTURE = re.compile(r"[_ .-](label|macro|thumb(nail)?)$", re.IGNORECASE)
 
 # A file's path, size and times. It changes whenever the file does.
 Stamp = tuple[str, int, int, int]
@@ -91,7 +90,7 @@ def slides_in(folder: Path) -> list[LocalSlide]:
 def main_files(entries: Iterable[Path]) -> list[Path]:
     """A folder's images, without a VMS slide's parts or pictures of a slide's label."""
     mains = [path for path in entries if path.suffix.lower() in IMAGE_SUFFIXES]
-    parts = {path for path in mains if _LABEL_PICTURE.search(path.stem)}
+    parts = label_pictures(mains)
     for listing in (path for path in mains if path.suffix.lower() == ".vms"):
         try:
             parts.update(companions(listing))

@@ -9,15 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from slidemeter_client.client import ENDED, Client
+from slidemeter_client.client import Client
+from slidemeter_client.companions import is_named_like_a_label
 from slidemeter_client.errors import ClientError, RefusedError, SlideError
+from slidemeter_client.following import Follower, seconds
 from slidemeter_client.name_rules import NameRules
-from slidemeter_client.records import WatchRecord, digest_of
+from slidemeter_client.records import Sent, WatchRecord, digest_of
 from slidemeter_client.slides import LocalSlide, reading, slides_in, stamps
 from slidemeter_client.v1.scoring_pb2 import Job
 
 FIRST_RETRY_S = 60.0
 LONGEST_RETRY_S = 3600.0
+# A scanner may write the picture of a label long before the slide that shows it to be one.
+LABEL_QUIETS = 20
 _log = logging.getLogger("slidemeter_client")
 
 
@@ -34,7 +38,7 @@ class _SlideState:
 
 @dataclass
 class Watcher:
-    """Sends a folder's slides with `options`, and tells `on_end` of each job that has ended."""
+    """Sends a folder's slides with `options`. `on_end` hears of each job that ends or changes."""
 
     client: Client
     folder: Path
@@ -47,11 +51,11 @@ class Watcher:
     def __post_init__(self) -> None:
         self._states: dict[Path, _SlideState] = {}
         self._unreadable: set[str] = set()
-        self._unfetched: set[str] = set()
+        self._follower = Follower(self.client, self.record, self.on_end)
 
     @property
     def faults(self) -> int:
-        return len(self._unreadable | self._unfetched) + sum(
+        return len(self._unreadable | self._follower.unfetched) + sum(
             bool(s.fault) for s in self._states.values()
         )
 
@@ -63,9 +67,13 @@ class Watcher:
             if not state.is_settled and time.monotonic() >= state.due:
                 slides.append(slide)
         self._states = states
-        for slide in slides:
+        # Lost slides go in their first order, so that a rescan is still the later one.
+        for slide in sorted(slides, key=lambda each: self._place(states[each.path])):
             self._attempt(slide, states[slide.path])
-        is_following = self._follow()
+        is_following = self._follower.poll()
+        if self._follower.has_lost_jobs:
+            self._follower.has_lost_jobs, self._states = False, {}
+            return True
         return is_following or any(not (s.is_settled or s.fault) for s in states.values())
 
     def _slides(self) -> Iterator[LocalSlide]:
@@ -91,9 +99,17 @@ class Watcher:
         earlier = self._states.get(slide.path)
         if earlier and earlier.stamps == current:
             return earlier
+        if why := self.rules.why_skipped(slide.name, slide.path.name):
+            if not earlier:
+                _log.info("%s: not sent, as %s", slide.path, why)
+            return _SlideState(current, 0, is_settled=True)
         content = self.record.content_of(current)
         is_sent = content is not None and self._is_dealt_with(content, slide)
-        return _SlideState(current, time.monotonic() + self.quiet_s, is_sent)
+        quiet_s = self.quiet_s * (LABEL_QUIETS if is_named_like_a_label(slide.path) else 1)
+        return _SlideState(current, time.monotonic() + quiet_s, is_sent)
+
+    def _place(self, state: _SlideState) -> int:
+        return self.record.place_of(self.record.content_of(state.stamps) or "")
 
     def _attempt(self, slide: LocalSlide, state: _SlideState) -> None:
         try:
@@ -107,7 +123,7 @@ class Watcher:
             code = error.code if isinstance(error, RefusedError) else None
             state.fault = str(error)
             state.due = time.monotonic() + (0 if code == "UNAVAILABLE" else state.retry_s)
-            if code == "FAILED_PRECONDITION":  # it waits for a person, and each try reads it whole
+            if code in ("FAILED_PRECONDITION", "INVALID_ARGUMENT"):  # it waits for a person
                 state.retry_s = min(2 * state.retry_s, LONGEST_RETRY_S)
 
     def _send(self, slide: LocalSlide, quiet_stamps: str) -> bool:
@@ -116,23 +132,59 @@ class Watcher:
         content = self.record.content_of(quiet_stamps) or digest_of(sorted(map(_sha256, files)))
         if digest_of(stamps(files)) != quiet_stamps:
             return False
-        self.record.note_content(quiet_stamps, content)
-        if self._is_dealt_with(content, slide):
-            _log.info("%s: its content was sent before", slide.path)
-            return True
-        options = self._options(slide)
+        options, sent = self._options(slide), self.record.sent(content)
+        key, lost_id = f"watch-{content}", None
+        if sent and self._is_dealt_with(content, slide):
+            if self._is_known_to_server(slide, sent):
+                self.record.note_content(quiet_stamps, content)
+                return True
+            key += f"-{digest_of(slide.name, sent.job_id)[:16]}"
+        elif sent and sent.outcome == "lost":
+            key, lost_id = sent.key, sent.job_id
+        elif sent:
+            key += f"-{_scoring_digest(options)}"
+        else:
+            self.record.note_content(quiet_stamps, content)
         if self.rules.patterns and not self.rules.options(slide.name).keys() - {"assay"}:
             _log.warning("%s: no pattern finds an identifier in its name", slide.path)
-        again = f"-{_scoring_digest(options)}" if self.record.sent(content) else ""
         try:
-            job_id = self.client.submit(slide, key=f"watch-{content}{again}", **options).job_id
-            _log.info("%s: sent as job %s", slide.path, job_id)
+            job = self.client.submit(slide, key=key, lost_job_id=lost_id, **options)
+            _log.info("%s: sent as job %s", slide.path, job.job_id)
         except RefusedError as error:
             if error.code != "ALREADY_EXISTS":
                 raise
-            job_id = None
             _log.warning("%s: the server has it already, by another name or options", slide.path)
-        self.record.note_sent(content, _scoring_digest(options), job_id)
+            self._is_known_to_server(slide, Sent("", None, None, key))
+            self.record.note_sent(content, _scoring_digest(options), key, None)
+        else:
+            self.record.follow(job.job_id, seconds(job.submit_time))
+            self.record.note_sent(content, _scoring_digest(options), key, job.job_id)
+        self.record.note_content(quiet_stamps, content)
+        return True
+
+    def _is_known_to_server(self, slide: LocalSlide, sent: Sent) -> bool:
+        """Tell the server of a sent scan's new name. False if the scan must go under that."""
+        named = self.rules.options(slide.name)
+        accession, slide_id = named.get("accession", ""), named.get("slide_id", "")
+        job = None
+        try:
+            if accession:
+                renamed = sent.job_id or "", sent.key, slide.name, accession, slide_id
+                job = self.client.report_renamed(*renamed)
+        except RefusedError as error:
+            if error.code != "NOT_FOUND":  # which means that the job was deleted
+                raise
+        own = (job.options.accession, job.options.slide_id or job.name) if job else ("", "")
+        if job is None or own == (accession, slide_id or own[1]):
+            _log.info("%s: its content was sent before", slide.path)
+        elif job.stage == "withdrawn":
+            return False
+        else:
+            _log.warning(
+                "%s: conflict: this scan was sent as %s, slide %s (job %s), and its result stays "
+                "there until a reviewer corrects it on the review page",
+                *(slide.path, own[0] or "no accession", own[1], job.job_id),
+            )
         return True
 
     def _options(self, slide: LocalSlide) -> dict[str, Any]:
@@ -140,31 +192,9 @@ class Watcher:
 
     def _is_dealt_with(self, content: str, slide: LocalSlide) -> bool:
         """Whether it was sent. One that got no score goes again with another scale or assay."""
-        sent = self.record.sent(content)
-        is_changed = sent is not None and sent.options != _scoring_digest(self._options(slide))
-        return sent is not None and not (sent.outcome == "unscored" and is_changed)
-
-    def _follow(self) -> bool:
-        is_awaiting, unfetched = False, set()
-        for job_id in self.record.followed():
-            try:
-                if (job := self.client.job(job_id)).state in ENDED:
-                    self.on_end(job)
-                    self.record.note_ended(job_id, "scored" if job.scored else "unscored")
-                is_awaiting |= job.state not in ENDED
-            except ClientError as error:
-                code = error.code if isinstance(error, RefusedError) else None
-                if code == "UNAUTHENTICATED":
-                    raise
-                unfetched.add(job_id)
-                if job_id not in self._unfetched:
-                    _log.warning("job %s: %s", job_id, error)
-                if code == "NOT_FOUND":
-                    self.record.note_ended(job_id, "unknown")
-                elif code == "UNAVAILABLE":
-                    break
-        self._unfetched = unfetched
-        return is_awaiting
+        if (sent := self.record.sent(content)) is None or sent.outcome == "lost":
+            return False
+        return sent.outcome != "unscored" or sent.options == _scoring_digest(self._options(slide))
 
 
 def _scoring_digest(options: Mapping[str, Any]) -> str:

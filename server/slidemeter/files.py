@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from slidemeter.errors import OutputError
+from slidemeter_client.folders import keep_users_files
 
 _STAGING_PREFIX = ".slidemeter-staging-"
 
@@ -30,6 +31,7 @@ class Staging:
         if final.exists():
             final.rename(self._replaced / name)
         self.folder.rename(final)
+        keep_users_files(self._replaced / name, final)
         sync(self.parent)
         return final
 
@@ -88,11 +90,12 @@ def sync_tree(folder: Path) -> None:
 
 
 def _discard(root: Path) -> None:
-    """Remove a staging folder. What it moved aside, and never replaced, goes back first."""
-    if (root / "new").exists():
-        for replaced in root.glob("old/*"):
-            if not (root.parent / replaced.name).exists():
-                replaced.rename(root.parent / replaced.name)
+    """Remove a staging folder. What it moved aside goes back first, or a user's files in that."""
+    for replaced in root.glob("old/*"):
+        if (final := root.parent / replaced.name).exists():
+            keep_users_files(replaced, final)
+        elif (root / "new").exists():
+            replaced.rename(final)
     shutil.rmtree(root, ignore_errors=True)
 
 

@@ -39,7 +39,7 @@ def test_no_wait_then_fetch_jobs_and_delete(server, crop, tmp_path, capsys):
     (tmp_path / "out/crop").mkdir(parents=True)
     assert run(server, "fetch", job_id, "--out", tmp_path / "out") == 0
     assert "not a tumour score" in capsys.readouterr().out
-    assert [len(names_in(tmp_path / "out" / name)) for name in names_in(tmp_path / "out")] == [0, 4]
+    assert [len(names_in(tmp_path / "out" / name)) for name in names_in(tmp_path / "out")] == [0, 5]
     assert run(server, "jobs", "--accession", "later") == 0
     assert capsys.readouterr().out.split()[:2] == [job_id, "done"]
     assert [run(server, command, job_id) for command in ("cancel", "delete", "delete")] == [1, 0, 1]

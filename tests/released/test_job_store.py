@@ -9,8 +9,10 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pypdfium2
 import pytest
 
+import slidemeter
 from support.comparing import assert_holds, without
 from support.laboratory import Lis, in_background, observations, validated
 from support.review_api import Api, Reviewed
@@ -70,18 +72,39 @@ def test_the_page_can_show_a_job(api, answers, name):
         assert api.call("GET", f"{path}/{part}").status == 200, part
 
 
-def test_a_scanner_fetches_its_files_unchanged(api, answers, unpacked, tmp_path):
+def test_a_scanner_fetches_its_original_files_unchanged(api, answers, unpacked, tmp_path):
     earlier = answers["jobs"]["morphometry"]
     job_id = earlier["row"]["id"]
     with api.server.client((unpacked / "scanner-token").read_text()) as client:
         assert [job.options.case_id for job in client.jobs(accession="S27-0")] == ["C-7"]
-        assert_holds(client.result(job_id), earlier["results"][0])
-        fetched = client.download(job_id, tmp_path)
+        assert_holds(client.result(job_id, revision=0), earlier["results"][0])
+        fetched = client.download(job_id, tmp_path, revision=0)
     (stored,) = unpacked.glob(f"data/jobs/{job_id}/try-*/result")
     files = [path.relative_to(stored) for path in stored.rglob("*") if path.is_file()]
     assert Path("objects.geojson") in files
-    for path in files:
+    for path in {*files} - {Path("result.json"), Path("report.html")}:
         assert (fetched / path).read_bytes() == (stored / path).read_bytes()
+    report = (stored / "report.html").read_text().partition("<body>")[2]
+    assert (fetched / "report.html").read_text().endswith(report)
+
+
+@pytest.mark.parametrize("name", [*REVIEWED, "not_evaluable"])
+def test_a_fetch_gives_the_latest_revision_with_its_report(api, answers, tmp_path, name):
+    earlier = answers["jobs"][name]
+    with api.server.client() as client:
+        fetched = slidemeter.load_result(client.download(earlier["row"]["id"], tmp_path))
+    assert_holds(fetched.document, earlier["results"][-1])
+    standing = fetched.record.standing
+    assert (standing.signed_by, standing.why_not) == (earlier["row"]["signed_by"], None)
+    for page in pypdfium2.PdfDocument(fetched.folder / "report.pdf"):
+        assert standing.stage.upper() in page.get_textpage().get_text_range()
+
+
+def test_a_superseded_job_gives_no_score_of_its_own(api, answers):
+    row = answers["jobs"]["superseded"]["row"]
+    with api.server.client() as client:
+        job = client.job(row["id"])
+    assert (job.scored, job.stage, job.superseded_by) == (False, "withdrawn", row["superseded_by"])
 
 
 def test_a_repeated_submission_gives_the_stored_job(api, answers, unpacked):

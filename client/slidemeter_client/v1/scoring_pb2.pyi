@@ -71,7 +71,7 @@ class Chunk(_message.Message):
     def __init__(self, idempotency_key: _Optional[str] = ..., file_index: _Optional[int] = ..., offset_bytes: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class JobOptions(_message.Message):
-    __slots__ = ("assay", "mpp", "cutoffs", "exports", "case_name", "priority", "accession", "slide_id", "case_id", "trial", "mpp_is_fallback")
+    __slots__ = ("assay", "mpp", "cutoffs", "exports", "case_name", "priority", "accession", "slide_id", "case_id", "trial", "roi_classes", "mpp_is_fallback", "stain")
     ASSAY_FIELD_NUMBER: _ClassVar[int]
     MPP_FIELD_NUMBER: _ClassVar[int]
     CUTOFFS_FIELD_NUMBER: _ClassVar[int]
@@ -82,7 +82,9 @@ class JobOptions(_message.Message):
     SLIDE_ID_FIELD_NUMBER: _ClassVar[int]
     CASE_ID_FIELD_NUMBER: _ClassVar[int]
     TRIAL_FIELD_NUMBER: _ClassVar[int]
+    ROI_CLASSES_FIELD_NUMBER: _ClassVar[int]
     MPP_IS_FALLBACK_FIELD_NUMBER: _ClassVar[int]
+    STAIN_FIELD_NUMBER: _ClassVar[int]
     assay: str
     mpp: float
     cutoffs: str
@@ -93,8 +95,10 @@ class JobOptions(_message.Message):
     slide_id: str
     case_id: str
     trial: bool
+    roi_classes: _containers.RepeatedScalarFieldContainer[str]
     mpp_is_fallback: bool
-    def __init__(self, assay: _Optional[str] = ..., mpp: _Optional[float] = ..., cutoffs: _Optional[str] = ..., exports: _Optional[_Iterable[str]] = ..., case_name: _Optional[str] = ..., priority: _Optional[_Union[Priority, str]] = ..., accession: _Optional[str] = ..., slide_id: _Optional[str] = ..., case_id: _Optional[str] = ..., trial: _Optional[bool] = ..., mpp_is_fallback: _Optional[bool] = ...) -> None: ...
+    stain: str
+    def __init__(self, assay: _Optional[str] = ..., mpp: _Optional[float] = ..., cutoffs: _Optional[str] = ..., exports: _Optional[_Iterable[str]] = ..., case_name: _Optional[str] = ..., priority: _Optional[_Union[Priority, str]] = ..., accession: _Optional[str] = ..., slide_id: _Optional[str] = ..., case_id: _Optional[str] = ..., trial: _Optional[bool] = ..., roi_classes: _Optional[_Iterable[str]] = ..., mpp_is_fallback: _Optional[bool] = ..., stain: _Optional[str] = ...) -> None: ...
 
 class SubmitJobRequest(_message.Message):
     __slots__ = ("idempotency_key", "sha256", "inputs", "options", "regions_geojson", "validate_only", "reader_points", "dicom_head")

@@ -148,7 +148,7 @@ class ScoringServicer:
     def ReportRenamed(self, request, context):
         """Tells that a job's scan now has another name. Other identifiers than the job's are shown to
         the reviewers as a conflict. The answer is the job that has the scan now, which may be a
-        correction of the named one, or NOT_FOUND if all of its jobs are withdrawn.
+        correction of the named one. If all of the scan's jobs are withdrawn, it is the named one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from slidemeter.cli import (
+    backup,
     bench,
     convert,
     evaluate,
@@ -14,6 +15,7 @@ from slidemeter.cli import (
     measure,
     node,
     outbox,
+    restore,
     score,
     serve,
     study,
@@ -30,7 +32,7 @@ NOT_SCORED = 1
 WRONG_CALL = 2
 INTERRUPTED = 130
 _ON_FILES = score, measure, info, study, learn, evaluate, train, convert
-_ON_MACHINES = serve, token, outbox, triton, node, bench
+_ON_MACHINES = serve, token, outbox, backup, restore, triton, node, bench
 
 
 class _Version(argparse.Action):

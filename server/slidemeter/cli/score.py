@@ -2,6 +2,7 @@
 
 import argparse
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from slidemeter.cli.options import (
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_threads_option(parser)
     add_triton_options(parser)
     add("--cluster", type=address, metavar="HOST:PORT", help="score on this Ray cluster's nodes")
+    add("--overrule", action="store_true", help="--mpp is for every file, even in a mixed batch")
     add("--force", action="store_true", help="also score inputs whose result is up to date")
 
 
@@ -40,6 +42,7 @@ def run(options: argparse.Namespace) -> int:
     from slidemeter.cli.printing import counted, print_outcomes, tell, with_progress_bar
     from slidemeter.cohort import run_batch
     from slidemeter.cohort.machine import Machine
+    from slidemeter.cohort.shield import Shield
     from slidemeter.slides import find_slides
 
     settings = settings_of(options)
@@ -47,16 +50,24 @@ def run(options: argparse.Namespace) -> int:
     check_one_input(settings.flags_of_one_slide, len(paths))
     is_batch = len(paths) > 1 and options.case is None
     with ExitStack() as stack:
+        shield = stack.enter_context(Shield())
+        may_be_mixed = settings.mpp and len(paths) > 1 and not options.overrule
+        if may_be_mixed and any(map(shield.lacks_scale, paths)):
+            settings = replace(settings, mpp_is_fallback=True)
         if options.cluster:
             from slidemeter.cohort.cluster import joined
 
             cluster = joined(options.cluster, settings, options.out, options.force, tell)
             run_items = stack.enter_context(cluster)
         else:
-            machine = stack.enter_context(Machine(settings, options.force, with_progress_bar))
-            if machine.gpu_declined:
-                tell(f"Scoring on the CPU: {machine.gpu_declined}")
-            run_items = machine.run
+            if is_batch:
+                declined = shield.load(settings, options.force, with_progress_bar)
+                run_items = shield.run
+            else:
+                machine = stack.enter_context(Machine(settings, options.force, with_progress_bar))
+                declined, run_items = machine.gpu_declined, machine.run
+            if declined:
+                tell(f"Scoring on the CPU: {declined}")
         run_items = counted(run_items) if is_batch else run_items
         outcomes = run_batch(run_items, paths, options.case, options.out, settings.assay)
         return print_outcomes(outcomes, options.out, is_batch, options.json)

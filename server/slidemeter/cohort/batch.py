@@ -55,7 +55,10 @@ Run = Callable[[Sequence[BatchItem]], Outcomes]
 def run_batch(
     run: Run, paths: Sequence[Path], case: str | None, out: Path | None, assay: str
 ) -> Outcomes:
-    """Run the inputs. Several get a summary, even if interrupted; one keeps a summary current."""
+    """Run the inputs. Several get a summary, even if interrupted; one keeps a summary current.
+
+    A summary is the only record of a failure, so one input gets one too if its rerun fails.
+    """
     items = _items(paths, case, out)
     summarised = out if out and (len(items) > 1 or summary.has_summary(out)) else None
     if summarised:
@@ -68,6 +71,8 @@ def run_batch(
                 if result is None:
                     shown = printable(case or item.paths[0].name)
                     rows[item.index] = SummaryRow(input=shown, assay=assay, reason=outcome.cause)
+                    if out and not summarised and summary.has_result_of(out, shown, assay):
+                        summarised = out
                 elif result.folder:
                     rows[item.index] = SummaryRow.of(result.record, result.folder)
                 yield outcome

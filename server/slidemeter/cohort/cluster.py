@@ -16,7 +16,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from slidemeter.annotations.regions import read_regions
 from slidemeter.cohort.batch import BatchItem, ItemOutcome, Outcomes, Run
 from slidemeter.cohort.placement import Share, shares
 from slidemeter.cohort.ray_library import load_ray, reaching
@@ -56,8 +55,7 @@ def joined(
 ) -> Iterator[Run]:
     """`tell` is told of lost workers, and of nodes that are left out."""
     ray, recipe = load_ray(), recipe_of(settings)
-    if settings.roi:  # so that its fault is not blamed on a node
-        read_regions(settings.roi)
+    settings.load_regions()  # so that their fault is not blamed on a node
     with reaching(head):
         if not import_module("ray._private.services").find_node_ids():
             raise UsageError(

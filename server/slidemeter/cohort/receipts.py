@@ -13,9 +13,7 @@ from slidemeter.results.folders import read_result_file
 from slidemeter.results.result import Result, load_result
 from slidemeter.slides.fingerprint import files_sha256
 from slidemeter.tables import printable
-from slidemeter_client.folders import ResultIdentity
-
-RECEIPT_FILE = ".receipt.json"
+from slidemeter_client.folders import RECEIPT_FILE, ResultIdentity
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,7 @@ class Receipts:
         if not (folder := result.folder) or not result.record.complete:
             return
         with suppress(InputError, OSError):
-            paths = [p for p in folder.rglob("*") if p.is_file() and p.name != RECEIPT_FILE]
-            files = {path.relative_to(folder).as_posix(): files_sha256([path]) for path in paths}
+            files = {name: files_sha256([folder / name]) for name in result.record.files}
             # Another run may have replaced the folder meanwhile.
             if read_result_file(folder)[0] == result.document:
                 receipt = {"recipe": self.recipe, "exports": self.settings.exports, "files": files}

@@ -69,7 +69,7 @@ def _class_names(kind: ObjectKind, columns: Columns) -> Any:
         return json.dumps(kind.class_name.format(value))[1:-1]
 
     if not kind.class_column or kind.class_column not in columns:
-        return escaped("Object")
+        return json.dumps(kind.unclassed_name)[1:-1]
     coded = arrow_array(columns[kind.class_column]).dictionary_encode()
     return arrow_array(np.array([*map(escaped, coded.dictionary.to_pylist())])).take(coded.indices)
 

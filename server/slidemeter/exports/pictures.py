@@ -9,7 +9,7 @@ from PIL import Image
 
 from slidemeter.drawing.views import Layer, Window
 from slidemeter.pages import jpeg_address, overlay_address
-from slidemeter.preparation.coarse_map import ClassMap
+from slidemeter.preparation.coarse_map import ClassMap, CoarseMap
 from slidemeter.preparation.tissue import Tissue
 from slidemeter.results.record import ImageRecord
 from slidemeter.slides import Box, Grid, Scale, Slide
@@ -30,17 +30,20 @@ ARTEFACT_COLOURS = {
 class Pictures:
     """Reads an image's pixels for its report.
 
-    `opener` gives the slide. Without one, as for a bare mask, there are no layers.
+    `opener` gives the slide. Without one, as for a bare mask, there are no layers. A stored
+    result has only the map of its `tissue`, and no overview.
     """
 
     def __init__(
         self,
         image: ImageRecord,
         opener: Callable[[], Slide] | None,
-        tissue: Tissue | None,
+        tissue: Tissue | CoarseMap | None,
         artefacts: ClassMap | None = None,
     ) -> None:
-        self._image, self._opener, self._tissue = image, opener, tissue
+        self._image, self._opener = image, opener
+        self._tissue = tissue.map if isinstance(tissue, Tissue) else tissue
+        self._overview = tissue.overview if isinstance(tissue, Tissue) else None
         self._artefacts = artefacts
         self._slide: Slide | None = None
 
@@ -54,26 +57,24 @@ class Pictures:
 
     def thumbnail(self) -> list[Layer]:
         """The whole image, and a veil over what is not tissue."""
-        image, tissue = self._image, self._tissue
-        if tissue and max(tissue.overview.shape) >= SMALLEST_THUMBNAIL_PX:
-            reduction = math.ceil(max(tissue.overview.shape) / (1.5 * THUMBNAIL_PX))
-            rgb = np.asarray(Image.fromarray(tissue.overview).reduce(reduction))
-            layers = [self._placed(jpeg_address(rgb), rgb, tissue.map.cell_um * reduction)]
+        image, tissue, overview = self._image, self._tissue, self._overview
+        if tissue and overview is not None and max(overview.shape) >= SMALLEST_THUMBNAIL_PX:
+            reduction = math.ceil(max(overview.shape) / (1.5 * THUMBNAIL_PX))
+            rgb = np.asarray(Image.fromarray(overview).reduce(reduction))
+            layers = [self._placed(jpeg_address(rgb), rgb, tissue.cell_um * reduction)]
         else:
             halvings = math.ceil(math.log2(max(image.width_px, image.height_px) / THUMBNAIL_PX))
             layers = self.view(Window.whole(image), image.mpp * 2 ** max(halvings, 0))
-        if tissue and not tissue.map.cells.all():
-            glass = ~tissue.map.cells
+        if tissue and not tissue.cells.all():
+            glass = ~tissue.cells
             layers.append(
-                self._placed(
-                    overlay_address(glass.view(np.uint8), _VEIL), glass, tissue.map.cell_um
-                )
+                self._placed(overlay_address(glass.view(np.uint8), _VEIL), glass, tissue.cell_um)
             )
         if (flaws := self._artefacts) and tissue and flaws.cells.any():
             palette = [(0, 0, 0, 0), *((*ARTEFACT_COLOURS[name], 230) for name in flaws.classes)]
             y, x = np.ogrid[: len(flaws.cells), : flaws.cells.shape[1]]
             is_stripe = (x + y) // (max(flaws.cells.shape) // 100 + 1) % 2 == 0
-            shown = flaws.cells * (tissue.map.cells & is_stripe)
+            shown = flaws.cells * (tissue.cells & is_stripe)
             layers.append(self._placed(overlay_address(shown, palette), shown, flaws.cell_um))
         return layers
 

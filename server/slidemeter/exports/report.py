@@ -70,6 +70,9 @@ def write_report(
         fields=fields,
         drawn_styles={style for view in fields for style in view.paths},
         regions_path=areas_path([region.area for region in regions], tolerance_px),
+        left_paths={
+            crop: areas_path([area], tolerance_px) for crop, area in subject.areas_left.items()
+        },
         region_marks=[r.area.point_on_surface().coords[0] for r in regions[:REGIONS_NAMED]],
         **own.values,
     )

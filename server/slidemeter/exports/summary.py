@@ -15,7 +15,13 @@ from slidemeter.assays.statement import statement_of
 from slidemeter.errors import InputError, OutputError, UsageError
 from slidemeter.files import replace_file, writing_to
 from slidemeter.pages import render
-from slidemeter.results.folders import INDEX_FILE, REPORT_FILE, SUMMARY_FILE, read_record
+from slidemeter.results.folders import (
+    INDEX_FILE,
+    REPORT_FILE,
+    RESULT_FILE,
+    SUMMARY_FILE,
+    read_record,
+)
 from slidemeter.results.record import FAILED, Record, number_in
 from slidemeter.tables import csv_text, plain_text
 
@@ -57,6 +63,10 @@ class SummaryRow:
                 scores[column] = each.value
             if each.caveat and scores.get(column) is not None:
                 by_caveat[each.caveat].append(column)
+        notes = [note.text for note in record.notes]
+        if standing := record.standing:
+            notes.insert(0, standing.text)
+            scores = {} if standing.why_not else scores
         return cls(
             input=record.slide.name,
             assay=record.assay,
@@ -71,12 +81,21 @@ class SummaryRow:
             scores=scores,
             call=" ".join([*(each.sentence for each in statement.calls), *statement.bases]),
             caveats="; ".join(f"{text}: {', '.join(own)}" for text, own in by_caveat.items()),
-            notes=" ".join(note.text for note in record.notes),
+            notes=" ".join(notes),
         )
 
 
 def has_summary(out: Path) -> bool:
     return _is_ours(out / SUMMARY_FILE)
+
+
+def has_result_of(out: Path, name: str, assay: str) -> bool:
+    for file in out.glob(f"[!.]*/{RESULT_FILE}"):
+        with suppress(InputError):
+            record = read_record(file.parent)
+            if (record.slide.name, record.assay) == (name, assay):
+                return True
+    return False
 
 
 def check_summary_place(out: Path) -> None:

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -206,6 +206,11 @@ class Database:
         with self._write_lock, self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
             yield self._writer
+
+    def copy_to(self, path: Path) -> None:
+        """Write the store as it is at one moment. Writers go on meanwhile."""
+        with self._read_lock, closing(sqlite3.connect(path)) as copy:
+            self._reader.backup(copy)
 
     def close(self) -> None:
         with self._write_lock, self._read_lock:

@@ -181,10 +181,10 @@ class Intake:
         note = f"{by} corrected the identifiers, which were accession {wrong}, slide {job.slide}."
         return self._follow(request, Sequel(job, note, keeps_result=True))
 
-    def note_other_name(self, job: Job, name: str, accession: str, slide_id: str) -> Job | None:
+    def note_other_name(self, job: Job, name: str, accession: str, slide_id: str) -> Job:
         """Hear that a job's files now go by other identifiers, which only a reviewer may adopt.
 
-        Returns the job that has these files now, or None if every such job is withdrawn.
+        Returns the job that has these files now, or this one if every such job is withdrawn.
         """
         accession = checked_identifier("accession", accession).strip()
         slide_id = checked_identifier("slide_id", slide_id).strip()
@@ -195,7 +195,7 @@ class Intake:
             if accession and (accession, slide_id or each.slide) != own:
                 self._store.add_conflict(each, conflict)
                 _log.warning("job %s: conflict: its scan now has other identifiers", each.id)
-        return jobs[-1] if jobs else None
+        return jobs[-1] if jobs else job
 
     def score_again(
         self,
@@ -209,7 +209,7 @@ class Intake:
         request = job.request
         if assay and assay != request.assay:
             sent_as = request.sent_as or request.assay
-            request = replace(request, assay=assay, sent_as=sent_as, cutoffs="", reader="")
+            request = replace(request, assay=assay, sent_as=sent_as, cutoffs="", reader="", stain="")
         if mpp is not None:
             request = replace(request, mpp=mpp, mpp_is_fallback=False)
         if cutoffs is not None:
@@ -264,12 +264,13 @@ class Intake:
 def check_request(request: JobRequest, scoring: ScoringConfig, regions: str = "") -> JobRequest:
     """A request as it is stored, unless a worker would refuse it before reading the slide.
 
-    `regions` is GeoJSON. Raises `UsageError`.
+    `regions` is GeoJSON or XML. Raises `UsageError`.
     """
     for name in ("cutoffs", "case_name"):
         checked_text(name, getattr(request, name))
     for name in ("accession", "slide_id", "case_id"):
         checked_identifier(name, getattr(request, name))
+    checked_text("roi_classes", ", ".join(request.roi_classes))
     if request.priority not in PRIORITIES:
         raise UsageError(f"the priority must be one of: {', '.join(PRIORITIES)}")
     if request.trial and request.accession:
@@ -283,7 +284,7 @@ def check_request(request: JobRequest, scoring: ScoringConfig, regions: str = ""
     )
     scoring.settings(request).check_inputs(len(request.inputs) or 1, request.case_name or None)
     if regions:
-        _check_regions(regions)
+        _check_regions(regions, request.roi_classes)
     return request
 
 
@@ -307,12 +308,12 @@ def _fingerprint(sha256: Sequence[str], request: JobRequest, regions: str) -> st
     return hashlib.sha256(json.dumps([sha256, asked, regions], sort_keys=True).encode()).hexdigest()
 
 
-def _check_regions(geojson: str) -> None:
+def _check_regions(text: str, classes: Sequence[str]) -> None:
     with tempfile.NamedTemporaryFile() as file:
-        file.write(geojson.encode())
+        file.write(text.encode())
         file.flush()
         try:
-            read_regions(Path(file.name))
+            read_regions(Path(file.name), classes)
         except UsageError as error:
             raise UsageError(f"the regions: {error.__cause__}") from error
 

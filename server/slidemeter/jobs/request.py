@@ -40,10 +40,12 @@ class JobRequest:
     reader: str = ""
     patient_id: str = ""
     trial: bool = False
+    roi_classes: tuple[str, ...] = ()
     mpp_is_fallback: bool = False
     series: str = ""
     sent_as: str = ""
     overruled_patient_id: str = ""
+    stain: str = ""
 
     @property
     def option_files(self) -> dict[str, str]:
@@ -89,7 +91,10 @@ class ScoringConfig:
             assay=request.assay,
             device=self.device,
             mpp=request.mpp,
+            stain=request.stain or None,
+            mpp_is_fallback=request.mpp_is_fallback,
             roi=folder / ROI_FILE if request.has_regions else None,
+            roi_classes=tuple(request.roi_classes),
             cutoffs=str(cutoffs[request.cutoffs]) if request.cutoffs else None,
             options={**self.options.get(request.assay, {}), **files},
             models=self.models.get(request.assay, ()),

@@ -7,7 +7,7 @@ is signed. Then the newest is a rescan: it sends nothing until it is signed itse
 import sqlite3
 import time
 
-from slidemeter.jobs.outbox import CORRECTED, FINAL, PRELIMINARY, Outbox
+from slidemeter.jobs.outbox import CORRECTED, FINAL, PRELIMINARY, RESTORED, Outbox
 from slidemeter.results.record import Record
 
 SIGN_OFF = "sign_off"
@@ -66,6 +66,7 @@ class StandingRules:
 
     def withdraw(self, database: sqlite3.Connection, job_id: str, reason: str) -> None:
         """Stop a job, and take back what it has sent out. Its rescan no longer waits for it."""
+        everywhere = _has_unknown_messages(database, job_id)
         query = "UPDATE jobs SET withdrawn = ?, rescan_of = NULL WHERE id = ? AND withdrawn IS NULL"
         if not database.execute(query, [reason, job_id]).rowcount:
             return
@@ -76,15 +77,17 @@ class StandingRules:
         )
         database.execute("UPDATE jobs SET rescan_of = NULL WHERE rescan_of = ?", [job_id])
         database.execute("DELETE FROM conflicts WHERE job = ?", [job_id])
-        self._outbox.withdraw(database, job_id, reason)
+        self._outbox.withdraw(database, job_id, reason, everywhere)
 
     def issue_preliminary(
         self, database: sqlite3.Connection, job_id: str, record: Record | None, reason: str | None
     ) -> None:
-        """Send an unreviewed result, unless a destination has, or may have, a signed one."""
-        query = "SELECT 1 FROM jobs WHERE id = ? AND rescan_of IS NULL AND NOT is_restored"
-        if database.execute(query, [job_id]).fetchone():
-            self._outbox.add(database, job_id, PRELIMINARY, record, reason=reason)
+        """Send an unreviewed result, unless it is a rescan. It never follows a final one."""
+        if database.execute("SELECT rescan_of FROM jobs WHERE id = ?", [job_id]).fetchone()[0]:
+            return
+        if _has_unknown_messages(database, job_id):
+            self._outbox.withdraw(database, job_id, RESTORED, everywhere=True)
+        self._outbox.add(database, job_id, PRELIMINARY, record, reason=reason)
 
     def issue_signed(
         self, database: sqlite3.Connection, job_id: str, record: Record, number: int, reviewer: str
@@ -106,3 +109,12 @@ class StandingRules:
         query = "UPDATE revisions SET stage = ? WHERE job = ? AND number = ?"
         database.execute(query, [stage, job_id, number])
         self._outbox.add(database, job_id, stage, record, number, reviewer)
+
+
+def _has_unknown_messages(database: sqlite3.Connection, job_id: str) -> bool:
+    """Whether a restore may have lost messages of a job, and none has made up for them yet."""
+    query = (
+        "SELECT 1 FROM jobs WHERE id = ?1 AND is_restored AND rescan_of IS NULL "
+        "AND NOT EXISTS (SELECT 1 FROM deliveries WHERE job = ?1)"
+    )
+    return bool(database.execute(query, [job_id]).fetchone())

@@ -32,6 +32,9 @@ DELETING = "deleting"
 DONE = "done"
 FAILED = "failed"
 CANCELLED = "cancelled"
+JOBS_FOLDER = "jobs"
+# In a job's folder: what can be made again from the rest.
+MADE_FOLDER = "made"
 ENDED = (DONE, FAILED, CANCELLED)
 _OWES = f"EXISTS (SELECT 1 FROM deliveries WHERE job = jobs.id AND {IS_OWED})"
 _IS_NEEDED = f"({_OWES} OR EXISTS (SELECT 1 FROM jobs rescan WHERE rescan.rescan_of = jobs.id))"
@@ -115,7 +118,7 @@ class Store:
         routes: Sequence[Route] = (),
         only_ordered: bool = False,
     ) -> None:
-        self._database, self.root = database, folder / "jobs"
+        self._database, self.root = database, folder / JOBS_FOLDER
         self.outbox = Outbox(database, routes)
         self.orders = Orders(database, self.outbox, only_ordered)
         self.rules = StandingRules(self.outbox)
@@ -190,6 +193,10 @@ class Store:
     def rescan(self, job: Job) -> Job | None:
         """The job that will supersede this one when it is signed."""
         return next(iter(self._where("rescan_of = ? AND state != ?", job.id, DELETING)), None)
+
+    def superseded(self, job: Job) -> list[str]:
+        """The ids of the jobs in whose place this one stands."""
+        return [each.id for each in self._where("superseded_by = ? ORDER BY serial", job.id)]
 
     def of_scan(self, job: Job) -> list[Job]:
         """The jobs of the same files that are not withdrawn, oldest first."""
@@ -370,12 +377,21 @@ class Store:
 
     def recover(self) -> None:
         """Requeue what was running when the server last stopped. It has used up no try."""
+        self._finish_restore()
         for job in self._where("state = ?", RUNNING):
             shutil.rmtree(self.try_folder(job), ignore_errors=True)
         unended = "state IN (?, ?) AND (state = ? OR held_until)", QUEUED, RUNNING, RUNNING
         with self._database.transaction() as database:
             database.execute(*_update({"state": QUEUED, "held_until": 0}, *unended))
             self.orders.recover(database)
+
+    def _finish_restore(self) -> None:
+        """At the first start on a restored store, allow for the messages that it does not know."""
+        with self._database.transaction() as database:
+            query = "UPDATE restores SET restored = ? WHERE restored IS NULL"
+            if database.execute(query, [time.time()]).rowcount:
+                database.execute("UPDATE jobs SET is_restored = 1")
+                self.outbox.correct_after_restore(database)
 
     def _take_over(self, database: sqlite3.Connection, job: Job, sequel: Sequel) -> None:
         """Put a new job in the earlier one's place, or behind it if that is signed."""

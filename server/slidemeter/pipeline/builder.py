@@ -144,7 +144,9 @@ class ResultBuilder:
             if self._out:
                 with self.clock.stage("exports"):
                     self._write_files(record, objects, subject)
-        folders.write_record(structs.replace(record, timing=self.clock.reading()), self._folder)
+        files = folders.files_in(self._folder) if self._out else []
+        record = structs.replace(record, timing=self.clock.reading(), files=files)
+        folders.write_record(record, self._folder)
         result = Result(self._folder)
         result.folder = None
         if self._out:
@@ -214,6 +216,8 @@ def provenance_of(
         "roi": name_of(settings.roi),
         "cutoffs": name_of(settings.cutoffs),
     }
+    if settings.roi_classes:
+        given["roi_classes"] = printable(", ".join(settings.roi_classes))
     for option, value in settings.chosen_options.items() if models else ():
         given[option.name] = name_of(value) if option.read else value
     return Provenance(
@@ -223,6 +227,7 @@ def provenance_of(
         models=list(map(_model_record, models)),
         cutoffs=cutoffs,
         settings=given,
+        variants=settings.variants if any(model.cell_values for model in models) else (),
     )
 
 

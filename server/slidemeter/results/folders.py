@@ -12,6 +12,7 @@ RESULT_FILE = "result.json"
 OBJECTS_FILE = "objects.parquet"
 REGIONS_FILE = "regions.geojson"
 REPORT_FILE = "report.html"
+PDF_FILE = "report.pdf"
 MAPS_FOLDER = "maps"
 OPTIONS_FOLDER = "options"
 TISSUE_MAP = "tissue.png"
@@ -42,6 +43,12 @@ def read_result_file(folder: Path) -> tuple[dict[str, Any], Record]:
 def write_record(record: Record, folder: Path) -> None:
     text = json.dumps(record.as_json(), indent=1, allow_nan=False)
     (folder / RESULT_FILE).write_text(text + "\n", encoding="ascii")
+
+
+def files_in(folder: Path) -> list[str]:
+    """What a result that is being written lists as its own files."""
+    paths = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return sorted({RESULT_FILE, *paths})
 
 
 def crop_file(name: str, crop: int, is_case: bool) -> str:

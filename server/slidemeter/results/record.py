@@ -171,6 +171,7 @@ class StandingRecord(Struct, frozen=True, kw_only=True):
     signed_time: str | None
     why_not: str | None
     note: str = ""
+    supersedes: list[str] = []
 
     @property
     def text(self) -> str:

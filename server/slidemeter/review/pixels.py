@@ -23,7 +23,7 @@ class Source(NamedTuple):
 
 def read_box(source: Source, step_px: float, box: Box) -> Pixels:
     """A box of pixels that are `step_px` level-0 pixels wide. Beyond the image it is white."""
-    grid = Grid(_opened(source), _LEVEL_0_PIXELS, step_px)
+    grid = Grid(open_source(source), _LEVEL_0_PIXELS, step_px)
     inside = box.clipped(Box(0, 0, grid.height, grid.width))
     rgb = np.full((box.height, box.width, 3), 255, np.uint8)
     rgb[inside.within(box)] = grid.read(inside)
@@ -31,7 +31,7 @@ def read_box(source: Source, step_px: float, box: Box) -> Pixels:
 
 
 @lru_cache(6)
-def _opened(source: Source) -> Slide:
+def open_source(source: Source) -> Slide:
     if len(source.paths) == 1:
         return open_slide(source.paths[0])
     for path in source.paths:

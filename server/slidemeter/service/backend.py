@@ -8,6 +8,7 @@ from slidemeter.jobs.intake import Intake
 from slidemeter.jobs.metrics import Metrics
 from slidemeter.jobs.store import Store
 from slidemeter.jobs.tokens import Tokens
+from slidemeter.service.result_files import ResultFiles
 
 
 class Backend(NamedTuple):
@@ -17,3 +18,4 @@ class Backend(NamedTuple):
     intake: Intake
     dispatcher: Dispatcher
     metrics: Metrics
+    result_files: ResultFiles

@@ -28,9 +28,9 @@ from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.metrics import Metrics
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import JobRequest, ScoringConfig
+from slidemeter.jobs.revisions import Revisions
 from slidemeter.jobs.store import DELETING, ENDED, Store
 from slidemeter.jobs.tokens import FIRST_TOKEN_FILE, Tokens
-from slidemeter.jobs.uploads import Uploads
 from slidemeter.lis.sender import Sender
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.service.backend import Backend
@@ -38,6 +38,7 @@ from slidemeter.service.config import Config
 from slidemeter.service.faults import log_fault
 from slidemeter.service.grpc import grpc_listener
 from slidemeter.service.orders.listener import OrderListener
+from slidemeter.service.result_files import ResultFiles
 from slidemeter.service.web import web_listener
 
 TIDY_EVERY_S = 60.0
@@ -75,11 +76,12 @@ async def serve(config: Config) -> None:
             orders = OrderListener(config.orders, backend.store, backend.intake).listening(tls)
             listening.append(f"orders={await stack.enter_async_context(orders)}")
         for destination in config.destinations:
-            sender = Sender(destination, backend.store, backend.metrics, config.review_url)
+            pdf_of = backend.result_files.issued_pdf
+            sender = Sender(destination, backend.store, backend.metrics, config.review_url, pdf_of)
             sender.start()
             stack.push_async_callback(sender.stop)
         backend.dispatcher.start()
-        tidying = _keep_tidy(backend.store, backend.intake.uploads, config.limits)
+        tidying = _keep_tidy(backend, config.limits)
         stack.callback(asyncio.create_task(tidying).cancel)
         print(f"listening: {' '.join(listening)}", flush=True)
         _log.info("the first admin token is in %s", config.data / FIRST_TOKEN_FILE)
@@ -103,7 +105,8 @@ def _backend(config: Config, database: Database) -> Backend:
     loop = asyncio.get_running_loop()
     wake_workers = partial(loop.call_soon_threadsafe, dispatcher.announce, None)
     intake = Intake(store, config.scoring, config.limits, metrics, wake_workers)
-    return Backend(database, tokens, store, intake, dispatcher, metrics)
+    files = ResultFiles(store, Revisions(database, store.outbox))
+    return Backend(database, tokens, store, intake, dispatcher, metrics, files)
 
 
 def _silence_dicom_libraries() -> None:
@@ -139,15 +142,17 @@ def _check_runners(scoring: ScoringConfig) -> None:
             _log.warning("%s; jobs will wait for it", error)
 
 
-async def _keep_tidy(store: Store, uploads: Uploads, limits: Limits) -> None:
+async def _keep_tidy(backend: Backend, limits: Limits) -> None:
     """Expire abandoned uploads and old jobs, and finish deletions that a crash cut short."""
+    store, uploads = backend.store, backend.intake.uploads
 
     def tidy() -> None:
+        backend.result_files.tidy()
         if expired := uploads.expire():
             _log.info("%d abandoned uploads expired", expired)
         if unrouted := store.outbox.fail_unrouted():
             _log.warning("%d deliveries are for a destination that is not configured", unrouted)
-        due = store.unchanged_since(math.inf, DELETING)
+        due = store.unchanged_since(math.inf, DELETING) + store.removed()
         for state in ENDED if limits.retention_days else ():
             due += store.unchanged_since(time.time() - 86400 * (limits.retention_days or 0), state)
         if limits.retention_days:

@@ -7,7 +7,6 @@ import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from pathlib import Path
 
 from slidemeter.jobs.dispatcher import wait_for_event
 from slidemeter.jobs.refusal import RefusalError
@@ -31,6 +30,7 @@ class Scoring:
         self._store, self._intake = backend.store, backend.intake
         self._dispatcher, self._metrics = backend.dispatcher, backend.metrics
         self._revisions = Revisions(backend.database, backend.store.outbox)
+        self._files = backend.result_files
         self._catalogue = translation.catalogue(scoring)
 
     async def StartUpload(self, request: messages.StartUploadRequest, _: object) -> messages.Upload:
@@ -100,17 +100,26 @@ class Scoring:
         keyed = self._store.by_key(caller().id, request.idempotency_key)
         job = self._visible(request.job_id or (keyed.id if keyed else ""))
         other = request.name, request.accession, request.slide_id
-        if not (holder := await asyncio.to_thread(self._intake.note_other_name, job, *other)):
-            raise RefusalError("NOT_FOUND", "every job of this scan is withdrawn")
-        return self._message(holder)
+        return self._message(await asyncio.to_thread(self._intake.note_other_name, job, *other))
 
     async def GetResult(self, name: messages.JobName, _: object) -> messages.Result:
-        return await asyncio.to_thread(translation.result_message, self._result(name.job_id))
+        def result(job: Job) -> messages.Result:
+            revision = name.revision if name.HasField("revision") else None
+            if name.without_files:
+                return translation.result_message(self._files.document(job, revision))
+            return translation.folder_message(self._files.folder(job, revision))
+
+        return await asyncio.to_thread(result, self._visible(name.job_id))
 
     async def DownloadFile(
         self, request: messages.DownloadFileRequest, _: object
     ) -> AsyncIterator[messages.FilePiece]:
-        path = self._result(request.job_id).joinpath(*(parts := request.path.split("/")))
+        job = self._visible(request.job_id)
+        if request.edition:
+            folder = self._files.edition(job, request.edition)
+        else:
+            folder = await asyncio.to_thread(self._files.folder, job)
+        path = folder.joinpath(*(parts := request.path.split("/")))
         if ".." in parts or not os.path.isfile(path):
             raise RefusalError("NOT_FOUND", "the result has no such file")
         with path.open("rb") as file:
@@ -164,9 +173,6 @@ class Scoring:
 
     def _visible(self, job_id: str) -> Job:
         return self._store.visible(job_id, caller())
-
-    def _result(self, job_id: str) -> Path:
-        return self._store.result_folder(self._visible(job_id))
 
     def _message(self, job: Job) -> messages.Job:
         return translation.job_message(job, self._revisions, self._dispatcher.progress.get(job.id))

@@ -1,6 +1,9 @@
 """Between the .proto's messages and the server's own types."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from slidemeter.assays.cutoffs import load_cutoffs
 from slidemeter.assays.registry import ASSAYS
@@ -10,11 +13,11 @@ from slidemeter.jobs.messages import TileProgress
 from slidemeter.jobs.request import JobRequest, ScoringConfig
 from slidemeter.jobs.revisions import Revisions
 from slidemeter.jobs.store import DONE, ENDED, Job
-from slidemeter.results.folders import RESULT_FILE, read_record
-from slidemeter.results.record import number_in
+from slidemeter.results.folders import files_in, read_result_file
+from slidemeter.results.record import Record, number_in
 from slidemeter_client.v1 import scoring_pb2 as messages
 
-_TEXTS = ("cutoffs", "case_name", "accession", "slide_id", "case_id")
+_TEXTS = ("cutoffs", "stain", "case_name", "accession", "slide_id", "case_id")
 _PRIORITIES = {
     number: name.removeprefix("PRIORITY_").lower() for name, number in messages.Priority.items()
 }
@@ -28,6 +31,7 @@ def job_request(submitted: messages.SubmitJobRequest) -> JobRequest:
         inputs=tuple(submitted.inputs),
         mpp=options.mpp if options.HasField("mpp") else None,
         exports=tuple(options.exports),
+        roi_classes=tuple(options.roi_classes),
         reader=submitted.reader_points,
         priority=_PRIORITIES.get(options.priority, "unknown"),
         trial=options.trial,
@@ -56,6 +60,7 @@ def job_message(job: Job, revisions: Revisions, progress: TileProgress | None) -
             assay=request.assay,
             mpp=request.mpp,
             exports=request.exports,
+            roi_classes=request.roi_classes,
             trial=request.trial,
             mpp_is_fallback=request.mpp_is_fallback,
             priority=f"PRIORITY_{request.priority.upper()}",
@@ -77,16 +82,20 @@ def restores(times: list[tuple[float, float]]) -> list[messages.Restore]:
     return listed
 
 
-def _result_files(folder: Path) -> dict[str, Path]:
-    files = sorted(filter(Path.is_file, folder.rglob("*")))
-    return {file.relative_to(folder).as_posix(): file for file in files}
+def folder_message(folder: Path) -> messages.Result:
+    """A result with the list of its files."""
+    message = result_message(read_result_file(folder)[0])
+    message.edition = folder.name
+    for name in files_in(folder):
+        message.files.add(path=name, size_bytes=(folder / name).stat().st_size)
+    return message
 
 
-def result_message(folder: Path) -> messages.Result:
-    statement = statement_of(record := read_record(folder))
+def result_message(document: Mapping[str, Any]) -> messages.Result:
+    statement = statement_of(record := Record.from_json(document))
     numbers = {key: number_in(record.scores, key) for key in record.scores}
     return messages.Result(
-        json=(folder / RESULT_FILE).read_text("utf-8"),
+        json=json.dumps(document, indent=1) + "\n",
         scores={key: value for key, value in numbers.items() if value is not None},
         scope_text=statement.scope,
         findings=[
@@ -103,10 +112,7 @@ def result_message(folder: Path) -> messages.Result:
             for each in statement.findings
             if each.value is not None
         ],
-        files=[
-            messages.File(path=name, size_bytes=file.stat().st_size)
-            for name, file in _result_files(folder).items()
-        ],
+        standing_text=record.standing.text if record.standing else None,
     )
 
 

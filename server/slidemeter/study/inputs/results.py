@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -12,13 +13,14 @@ import numpy as np
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import InputError, UsageError
 from slidemeter.results.folders import RESULT_FILE, SUMMARY_FILE, read_record
-from slidemeter.results.record import FAILED, SCORED, Score, number_in
+from slidemeter.results.record import FAILED, SCORED, Record, Score, number_in
 from slidemeter.study.inputs.readings import Readings
 from slidemeter.study.inputs.table import label_key, read_table
 from slidemeter.study.values import Floats, listed
 from slidemeter.tables import plain_text
 
 _DESCRIBING = ("input", "folder", "assay", "status", "complete", "scope")
+_NOT_STANDING = "Left out, as they do not stand"
 _NOT_SCORES = {*_DESCRIBING, "reason", "call", "caveats", "notes"}
 
 
@@ -40,7 +42,10 @@ class ScoringMethod(NamedTuple):
 
 @dataclass(frozen=True)
 class CaseResult:
-    """One result. If incomplete or not evaluable, it has no `scores`. `images` are hashes."""
+    """One result. If incomplete, not evaluable or withdrawn, it has no `scores`.
+
+    `images` are hashes. `remark` is what a study says of the cases that have such a result.
+    """
 
     name: str
     folder: str
@@ -48,6 +53,8 @@ class CaseResult:
     scores: Mapping[str, Score]
     regions: Sequence[Mapping[str, Score]] = ()
     images: Sequence[str] = ()
+    stands: bool = True
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,7 @@ class Results:
             for name in {label_key(PurePath(result.name).stem), label_key(result.folder)}:
                 by_stem[name].append(result)
         found = [by_name[label_key(case)] or by_stem[label_key(case)] for case in cases]
+        found = [[each for each in own if each.stands] or own for own in found]
         claimed: dict[int, str] = {}
         for case, own in zip(cases, found, strict=True):
             if len(own) > 1:
@@ -109,8 +117,13 @@ class Results:
             "Cases with no result": [case for case in cases if case not in scores],
             "Not evaluable, incomplete, or failed since": [c for c in scores if not scores[c]],
             f"Warning: used, but with under {least} {objects}, too few for a call": few,
-            "Results of no case": [r.name for r in self.results if id(r) not in claimed],
+            "Results of no case": [
+                r.name for r in self.results if r.stands and id(r) not in claimed
+            ],
         }
+        for case, used in zip(cases, results, strict=True):
+            if used and used.remark:
+                gaps.setdefault(used.remark, []).append(case)
         notes = [f"{kind}: {listed(names)}." for kind, names in gaps.items() if names]
         return MatchedResults(results, method, notes)
 
@@ -133,28 +146,34 @@ class Results:
 def read_results(*paths: str | os.PathLike[str]) -> Results:
     """Read Slidemeter's scores from `paths`: result folders, folders of them, or `summary.csv`."""
     results: list[CaseResult] = []
+    failures = cache(_failures)
     for path in dict.fromkeys(map(Path, paths)):
         if (path / RESULT_FILE).exists():
-            results.append(_from_folder(path))
+            beside = path.resolve().parent / SUMMARY_FILE
+            results += _unless_failed([_from_folder(path)], failures(beside))
         elif files := sorted(path.glob(f"[!.]*/{RESULT_FILE}")):
             found = [_from_folder(file.parent) for file in files]
-            results += _unless_failed(found, path / SUMMARY_FILE)
+            results += _unless_failed(found, failures(path / SUMMARY_FILE))
         elif path.is_dir() and not (path / SUMMARY_FILE).exists():
             raise InputError(f"{path} holds no result folder and no {SUMMARY_FILE}")
         else:
             summary = path / SUMMARY_FILE if path.is_dir() else path
-            results += _unless_failed([*_from_summary(summary)], summary)
+            results += _unless_failed([*_from_summary(summary)], failures(summary))
     return Results(results)
 
 
-def _unless_failed(results: list[CaseResult], summary: Path) -> list[CaseResult]:
-    """Drop the scores that a failed rerun left behind, as they may be what it was to correct."""
+def _failures(summary: Path) -> set[tuple[str, str]]:
+    """The name and assay of each input whose last run failed."""
     try:
         table = read_table(summary, "input", "assay", "status")
     except (InputError, UsageError):  # there is none, or it is the user's own table
-        return results
+        return set()
     table = table.with_rows(np.array([status == FAILED for status in table.cells("status")]))
-    failed = {*zip(map(plain_text, table.cells("input")), table.cells("assay"), strict=True)}
+    return {*zip(map(plain_text, table.cells("input")), table.cells("assay"), strict=True)}
+
+
+def _unless_failed(results: list[CaseResult], failed: set[tuple[str, str]]) -> list[CaseResult]:
+    """Drop the scores that a failed rerun left behind, as they may be what it was to correct."""
     return [
         replace(each, scores={}, regions=()) if (each.name, each.method.assay) in failed else each
         for each in results
@@ -165,10 +184,25 @@ def _from_folder(folder: Path) -> CaseResult:
     record = read_record(folder)
     name, images = record.slide.name, [image.sha256 for image in record.images]
     method = ScoringMethod(record.assay, record.scope, record.provenance.model_hashes)
-    if record.shortfall:
-        return CaseResult(name, folder.name, method, {}, (), images)
+    stands, remark = not (record.standing and record.standing.why_not), _remark(record)
+    if record.shortfall or remark == _NOT_STANDING:
+        return CaseResult(name, folder.name, method, {}, (), images, stands, remark)
     regions = [part.scores for part in record.regions if part.status == SCORED]
-    return CaseResult(name, folder.name, method, record.scores, regions, images)
+    return CaseResult(name, folder.name, method, record.scores, regions, images, stands, remark)
+
+
+def _remark(record: Record) -> str:
+    if not (standing := record.standing):
+        return ""
+    if standing.revision != standing.latest_revision:
+        return "Warning: an earlier revision was fetched, which no longer stands"
+    if standing.why_not:
+        return _NOT_STANDING
+    if record.own_values:
+        return "Warning: with a pathologist's own value in place of the model's"
+    if standing.signed_by:
+        return "As a pathologist signed them"
+    return "As changed in review, and not signed" if standing.revision else ""
 
 
 def _from_summary(path: Path) -> Iterator[CaseResult]:

@@ -1,0 +1,136 @@
+"""Copying a data folder while its server runs, and making a data folder of such a copy."""
+
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from slidemeter.errors import InputError, UsageError
+from slidemeter.files import staging_in, sync, sync_tree
+from slidemeter.jobs.database import BACKUP_FILE, DATABASE_FILE, Database, existing_database
+from slidemeter.jobs.store import JOBS_FOLDER, MADE_FOLDER
+from slidemeter.jobs.tokens import FIRST_TOKEN_FILE
+
+# A job's time is taken a moment before it is in the store.
+MARGIN_S = 60
+COPY_TRIES = 3
+# A sender goes on with its own upload, but a DICOM level has been acknowledged.
+_NOT_KEPT = "state = 'deleting' OR state = 'uploading' AND request IS NULL"
+
+
+def back_up(data: Path, backup: Path) -> int:
+    """Write a backup, whole or not at all. Returns how many jobs it has."""
+    if backup.resolve().is_relative_to(data.resolve()):
+        raise UsageError("the backup must lie outside the data folder")
+    with closing(existing_database(data)) as live, _new_folder(backup) as folder:
+        began = time.time() - MARGIN_S
+        live.copy_to(folder / DATABASE_FILE)
+        with closing(Database(folder)) as copy:
+            copy.change(f"DELETE FROM jobs WHERE {_NOT_KEPT}")
+            copier = _Copier()
+            for job_id, result in copy.read("SELECT id, result FROM jobs"):
+                if not _copy_job(live, job_id, result, data, folder, copier):
+                    copy.change("DELETE FROM jobs WHERE id = ?", [job_id])
+            copy.change("INSERT INTO restores (backed_up) VALUES (?)", [began])
+            ((count,),) = copy.read("SELECT count(*) FROM jobs")
+        if (data / FIRST_TOKEN_FILE).exists():
+            shutil.copy(data / FIRST_TOKEN_FILE, folder)
+        # Under another name, so that no server takes the backup for its data folder.
+        (folder / DATABASE_FILE).rename(folder / BACKUP_FILE)
+    return int(count)
+
+
+def restore(backup: Path, data: Path) -> float:
+    """Make a data folder of a backup. Returns the time up to which it has everything."""
+    if not (backup / BACKUP_FILE).is_file():
+        raise UsageError(f"{backup} is not a folder that `slidemeter backup` wrote")
+    if data.resolve().is_relative_to(backup.resolve()):
+        raise UsageError("the data folder must lie outside the backup")
+    with _new_folder(data) as folder:
+        shutil.copytree(backup, folder, copy_function=_Copier(), dirs_exist_ok=True)
+        (folder / BACKUP_FILE).rename(folder / DATABASE_FILE)
+        with closing(Database(folder)) as database:
+            _check_whole(database, folder, backup)
+            ((backed_up,),) = database.read("SELECT max(backed_up) FROM restores")
+    return float(backed_up) + MARGIN_S
+
+
+class _Copier:
+    """Copies files. Those that jobs share by hard links are copied once, and shared again."""
+
+    def __init__(self) -> None:
+        self._copies: dict[tuple[int, int], str] = {}
+
+    def __call__(self, source: str, target: str) -> None:
+        status = os.stat(source)
+        if status.st_nlink > 1 and (first := self._copies.get((status.st_ino, status.st_mtime_ns))):
+            with suppress(OSError):  # not every file system has links
+                os.link(first, target)
+                return
+        shutil.copy(source, target)
+        self._copies[status.st_ino, status.st_mtime_ns] = target
+
+
+def _copy_job(
+    live: Database, job_id: str, result: str | None, data: Path, backup: Path, copier: _Copier
+) -> bool:
+    """Copy a job's files, but for unfinished tries. False if it has been deleted meanwhile."""
+    source, target = data / JOBS_FOLDER / job_id, backup / JOBS_FOLDER / job_id
+    kept_try = result and result.partition("/")[0]
+
+    def left_out(folder: str, names: list[str]) -> list[str]:
+        passing = (n for n in names if n == MADE_FOLDER or (n.startswith("try-") and n != kept_try))
+        return list(passing) if folder == str(source) else []
+
+    for tries_left in reversed(range(COPY_TRIES)):
+        fault = None
+        try:
+            shutil.copytree(source, target, ignore=left_out, copy_function=copier)
+        except OSError as error:  # a DICOM series' folder is renamed as it is queued
+            fault = error
+        is_there = live.read("SELECT 1 FROM jobs WHERE id = ? AND state != 'deleting'", [job_id])
+        if is_there and not fault:
+            return True
+        shutil.rmtree(target, ignore_errors=True)
+        if is_there and not tries_left:
+            raise InputError(f"the files of job {job_id} cannot be copied: {fault}")
+    return False
+
+
+def _check_whole(database: Database, folder: Path, backup: Path) -> None:
+    try:
+        is_sound = database.read("PRAGMA integrity_check")[0][0] == "ok"
+    except sqlite3.Error:
+        is_sound = False
+    if not is_sound:
+        raise InputError(f"{backup / BACKUP_FILE} is damaged; restore another backup")
+    declared = "SELECT job, 'input/' || path, size_bytes FROM files"
+    results = "SELECT id, result || '/result.json', NULL FROM jobs WHERE result NOTNULL"
+    for job_id, name, size_bytes in database.read(f"{declared} UNION ALL {results}"):
+        path = folder / JOBS_FOLDER / job_id / name
+        if not path.is_file() or size_bytes not in (None, path.stat().st_size):
+            raise InputError(f"{backup} is incomplete: a file of job {job_id} is missing or cut")
+
+
+@contextmanager
+def _new_folder(path: Path) -> Iterator[Path]:
+    """A private folder that becomes `path` when it is whole. It replaces nothing."""
+    path = path.resolve()
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise UsageError(f"{path} is not empty; name a new folder, or move this one aside")
+    if not path.exists():
+        with staging_in(path.parent) as staging:
+            yield staging.folder
+            staging.folder.chmod(0o700)
+            staging.publish(path.name)
+        return
+    # An empty folder may be a mount point, which cannot be replaced. The job store goes in last.
+    with staging_in(path) as staging:
+        yield staging.folder
+        sync_tree(staging.folder)
+        for entry in sorted(staging.folder.iterdir(), key=lambda each: each.suffix == ".sqlite"):
+            entry.rename(path / entry.name)
+        sync(path)
