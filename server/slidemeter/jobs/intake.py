@@ -209,7 +209,9 @@ class Intake:
         request = job.request
         if assay and assay != request.assay:
             sent_as = request.sent_as or request.assay
-            request = replace(request, assay=assay, sent_as=sent_as, cutoffs="", reader="", stain="")
+            request = replace(
+                request, assay=assay, sent_as=sent_as, cutoffs="", reader="", stain=""
+            )
         if mpp is not None:
             request = replace(request, mpp=mpp, mpp_is_fallback=False)
         if cutoffs is not None:
