@@ -98,6 +98,32 @@ def observations(message):
     return rows
 
 
+def ledger(lis):
+    """What an LIS is left with: by accession and slide, whether it is signed, and its count.
+
+    It files messages under OBR-3 and drops repeats. No final may be followed by another, or by a
+    preliminary, unless it has been withdrawn.
+    """
+    latest = {}
+    for message in {each["MSH.F10"]: each for each in lis.messages}.values():
+        earlier = latest.get(key := message["OBR.F3"])
+        if earlier and earlier["OBR.F25"] in "FC":
+            assert message["OBR.F25"] in "CX", str(message)
+        latest[key] = message
+    held = {}
+    for message in latest.values():
+        if message["OBR.F25"] != "X":
+            slide = message["OBR.F18"] or message["OBR.F2"], message["SPM.F2"]
+            assert slide not in held
+            (count,) = (
+                int(value)
+                for code, (value, _, status) in observations(message).items()
+                if code.endswith(".count") and code.count(".") == 2 and status in "PFC"
+            )
+            held[slide] = message["OBR.F25"] != "P", count
+    return held
+
+
 def notes(message):
     return " ".join(message.unescape(str(segment[3])) for segment in message.segments("NTE"))
 

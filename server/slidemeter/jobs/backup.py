@@ -1,5 +1,6 @@
 """Copying a data folder while its server runs, and making a data folder of such a copy."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -17,6 +18,7 @@ from slidemeter.jobs.tokens import FIRST_TOKEN_FILE
 # A job's time is taken a moment before it is in the store.
 MARGIN_S = 60
 COPY_TRIES = 3
+LISTING_FILE = "files.json"
 # A sender goes on with its own upload, but a DICOM level has been acknowledged.
 _NOT_KEPT = "state = 'deleting' OR state = 'uploading' AND request IS NULL"
 
@@ -38,6 +40,7 @@ def back_up(data: Path, backup: Path) -> int:
             ((count,),) = copy.read("SELECT count(*) FROM jobs")
         if (data / FIRST_TOKEN_FILE).exists():
             shutil.copy(data / FIRST_TOKEN_FILE, folder)
+        (folder / LISTING_FILE).write_text(json.dumps(_sizes(folder), indent=0))
         # Under another name, so that no server takes the backup for its data folder.
         (folder / DATABASE_FILE).rename(folder / BACKUP_FILE)
     return int(count)
@@ -49,11 +52,13 @@ def restore(backup: Path, data: Path) -> float:
         raise UsageError(f"{backup} is not a folder that `slidemeter backup` wrote")
     if data.resolve().is_relative_to(backup.resolve()):
         raise UsageError("the data folder must lie outside the backup")
+    _check_listed(backup)
     with _new_folder(data) as folder:
         shutil.copytree(backup, folder, copy_function=_Copier(), dirs_exist_ok=True)
+        (folder / LISTING_FILE).unlink()
         (folder / BACKUP_FILE).rename(folder / DATABASE_FILE)
         with closing(Database(folder)) as database:
-            _check_whole(database, folder, backup)
+            _check_sound(database, backup)
             ((backed_up,),) = database.read("SELECT max(backed_up) FROM restores")
     return float(backed_up) + MARGIN_S
 
@@ -100,19 +105,29 @@ def _copy_job(
     return False
 
 
-def _check_whole(database: Database, folder: Path, backup: Path) -> None:
+def _check_sound(database: Database, backup: Path) -> None:
     try:
         is_sound = database.read("PRAGMA integrity_check")[0][0] == "ok"
     except sqlite3.Error:
         is_sound = False
     if not is_sound:
         raise InputError(f"{backup / BACKUP_FILE} is damaged; restore another backup")
-    declared = "SELECT job, 'input/' || path, size_bytes FROM files"
-    results = "SELECT id, result || '/result.json', NULL FROM jobs WHERE result NOTNULL"
-    for job_id, name, size_bytes in database.read(f"{declared} UNION ALL {results}"):
-        path = folder / JOBS_FOLDER / job_id / name
-        if not path.is_file() or size_bytes not in (None, path.stat().st_size):
-            raise InputError(f"{backup} is incomplete: a file of job {job_id} is missing or cut")
+
+
+def _check_listed(backup: Path) -> None:
+    try:
+        listed = json.loads((backup / LISTING_FILE).read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{backup / LISTING_FILE} cannot be read: {error}") from error
+    found = _sizes(backup)
+    for name, size_bytes in listed.items():
+        if found.get(name) != size_bytes:
+            raise InputError(f"{backup} is incomplete: {name} is missing or cut short")
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    files = filter(Path.is_file, (folder / JOBS_FOLDER).rglob("*"))
+    return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
 
 
 @contextmanager
