@@ -54,9 +54,11 @@ def restore(backup: Path, data: Path) -> float:
         raise UsageError("the data folder must lie outside the backup")
     _check_listed(backup)
     with _new_folder(data) as folder:
-        shutil.copytree(backup, folder, copy_function=_Copier(), dirs_exist_ok=True)
-        (folder / LISTING_FILE).unlink()
-        (folder / BACKUP_FILE).rename(folder / DATABASE_FILE)
+        if (backup / JOBS_FOLDER).exists():
+            shutil.copytree(backup / JOBS_FOLDER, folder / JOBS_FOLDER, copy_function=_Copier())
+        if (backup / FIRST_TOKEN_FILE).exists():
+            shutil.copy(backup / FIRST_TOKEN_FILE, folder)
+        shutil.copy(backup / BACKUP_FILE, folder / DATABASE_FILE)
         with closing(Database(folder)) as database:
             _check_sound(database, backup)
             ((backed_up,),) = database.read("SELECT max(backed_up) FROM restores")
