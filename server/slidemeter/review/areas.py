@@ -11,7 +11,7 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 import slidemeter_kernels as kernels
-from slidemeter.annotations.geojson import polygonal
+from slidemeter.annotations.geometry import polygonal
 from slidemeter.annotations.outlines import filled, rasterised
 from slidemeter.annotations.regions import Region, holds, united
 from slidemeter.errors import UsageError
@@ -180,7 +180,7 @@ def _measured(stored: StoredResult, crop: int, left: Any) -> ImageRecord:
     """An image's record for the area that is left. The limit on artefacts holds here too."""
     image, tissue, flaws = stored.images[crop], stored.tissue(crop), stored.artefacts(crop)
     size_um = image.width_px * image.mpp_x, image.height_px * image.mpp_y
-    is_any_left = left.intersection(shapely.box(0, 0, image.width_px, image.height_px)).area > 0
+    is_any_left = shapely.clip_by_rect(left, 0, 0, image.width_px, image.height_px).area > 0
     covered = replace(tissue, cells=tissue.cells & _cells_in(left, tissue, image) & is_any_left)
     clean = replace(covered, cells=covered.cells & (flaws.cells == 0)) if flaws else covered
     clean_mm2, fault = clean.area_mm2(*size_um), None

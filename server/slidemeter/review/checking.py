@@ -4,10 +4,11 @@ import numpy as np
 import shapely
 from msgspec import structs
 
+from slidemeter.annotations import geometry
 from slidemeter.annotations.regions import holds
 from slidemeter.assays.assay import HIDDEN
 from slidemeter.drawing.views import Window
-from slidemeter.errors import UsageError
+from slidemeter.errors import InputError, UsageError
 from slidemeter.review import changes
 from slidemeter.review.areas import painted
 from slidemeter.review.changes import Change
@@ -162,6 +163,10 @@ def _points(points: Corners, crop: int, now: Revised) -> Corners:
 
 
 def _area(points: Corners, crop: int, now: Revised) -> shapely.Geometry:
+    try:
+        geometry.enclosed(points)  # refuses a scribble
+    except (InputError, ValueError) as error:
+        raise UsageError(f"the outline cannot be used: {error}") from error
     area = enclosed(points, now.stored.images[crop])
     _require(area.area >= 1, "the outline encloses no part of the image")
     return area

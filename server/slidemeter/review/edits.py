@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import shapely
 
-from slidemeter.annotations.geojson import polygonal
+from slidemeter.annotations.geometry import polygonal
 from slidemeter.drawing.paths import areas_path
 from slidemeter.results.record import ImageRecord
 

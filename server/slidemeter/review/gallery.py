@@ -5,27 +5,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slidemeter.assays.assay import Assay
 from slidemeter.errors import UsageError
 from slidemeter.review.rescoring import REJECTED, Revised
+from slidemeter.review.stored import StoredResult
 
 PAGE = 48
 
 
-def gallery_titles(assay: Assay) -> dict[str, str]:
-    """The assay's galleries by key, and then that of the rejected cells."""
-    titles = {each.key: each.title for each in assay.objects.galleries} if assay.objects else {}
+def gallery_titles(stored: StoredResult) -> dict[str, str]:
+    """The galleries whose columns the result has, by key, and then that of the rejected cells."""
+    galleries = stored.assay.objects.galleries if stored.assay.objects else ()
+    titles = {each.key: each.title for each in galleries if each.column in stored.names}
     return titles | {REJECTED: "Rejected"} if titles else {}
 
 
 def gallery_page(revised: Revised, key: str, offset: int) -> dict[str, object]:
     """A page of a gallery. A rejected cell keeps its place, so that the others do not move."""
-    kind, known = revised.stored.assay.objects, gallery_titles(revised.stored.assay)
+    kind, known = revised.stored.assay.objects, gallery_titles(revised.stored)
     if not kind or key not in known:
         raise UsageError(f"this result's galleries are: {', '.join(known) or 'none'}")
     gallery = next((each for each in kind.galleries if each.key == key), kind.galleries[0])
-    style = [each.key for each in kind.styles].index(gallery.style)
-    rows = np.flatnonzero(revised.rejected if key == REJECTED else revised.styles == style)
+    styles = [place for place, each in enumerate(kind.styles) if each.key in gallery.styles]
+    rows = np.flatnonzero(revised.rejected if key == REJECTED else np.isin(revised.styles, styles))
     columns = revised.all_objects.columns(("crop", "x", "y", gallery.column))
     values = columns[gallery.column]
     order = -values[rows] if gallery.highest_first else values[rows]

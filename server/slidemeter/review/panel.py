@@ -5,7 +5,7 @@ from slidemeter.assays.registry import assay_named
 from slidemeter.assays.statement import statement_of
 from slidemeter.drawing.charts import heat_of
 from slidemeter.results.notes import UNMARKED
-from slidemeter.results.record import Record
+from slidemeter.results.record import Record, number_in
 from slidemeter.review.gallery import gallery_titles
 from slidemeter.review.stored import StoredResult
 from slidemeter.tables import number
@@ -26,7 +26,7 @@ def declaration(stored: StoredResult) -> dict[str, object]:
         "can_refit": stored.can_refit,
         "paints": stored.paints,
         "own_values": {each.key: assay.quantity(each.key).label for each in assay.own_values},
-        "galleries": gallery_titles(assay),
+        "galleries": gallery_titles(stored),
     }
 
 
@@ -35,6 +35,8 @@ def main_score(record: Record) -> dict[str, object]:
     statement = statement_of(record)
     first = next(iter(statement.main), None)
     return {
+        "code": first.code if first else None,
+        "number": first.value if first else None,
         "label": first.caption if first else None,
         "value": first.text if first else None,
         "scope": statement.scope,
@@ -46,6 +48,7 @@ def panel(record: Record, original: Record) -> dict[str, object]:
     """What stands beside the slide. A row is a label, the value now, and the original value."""
     statement = statement_of(record)
     before = {each.code: each.text for each in statement_of(original).findings}
+    first = statement.assay.main_quantities[0]
     own = {each.key: each.value for each in record.own_values}
 
     def row(finding: Finding) -> tuple[str, str, str]:
@@ -63,7 +66,10 @@ def panel(record: Record, original: Record) -> dict[str, object]:
         "own_values": own,
         "calls": [each.sentence for each in statement.calls],
         "bases": statement.bases,
-        "regions": [(part.name, part.reason or part.findings[0].text) for part in statement.parts],
+        "regions": [
+            (part.name, part.reason or first.finding(number_in(part.scores, first.key)).text)
+            for part in record.regions
+        ],
         "regions_label": statement.part_headings[0],
         "notes": [note.text + _ADVICE.get(note.code, "") for note in record.notes],
         "limits": record.limits,

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from slidemeter.assays.assay import HIDDEN, UNCOUNTED, Assay
 from slidemeter.assays.assembly import assemble
 from slidemeter.assays.subject import Subject
+from slidemeter.learning.cells import refit
 from slidemeter.results.notes import OF_INPUT, Note
 from slidemeter.results.objects import BATCH_ROWS, Columns, ObjectWriter, rows_of_crop
 from slidemeter.results.record import NOT_EVALUABLE, Record, plain
@@ -140,7 +141,10 @@ class Revised:
 
     def _refit(self) -> Columns:
         """The stored objects' classes, by a classifier that is fitted to the reviewers'."""
-        return {}
+        if (given := self.edits.refit.get(0)) is None:
+            return {}
+        own = {id - 1: name for id, name in given.items() if id <= self.stored.count}
+        return refit(self.stored, np.array([*own], np.intp), [*own.values()])
 
     def _changed(self) -> Columns:
         table, edits, changed = self.table, self.edits, {}

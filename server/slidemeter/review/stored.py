@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from slidemeter.annotations.regions import Region, placed, read_regions
+from slidemeter.annotations.regions import Region, placed, read_written_regions
 from slidemeter.assays.registry import assay_named
 from slidemeter.assays.subject import Subject
 from slidemeter.preparation.artefacts import judged_regions
@@ -31,9 +31,12 @@ class StoredResult:
         self.subject = self._subject(slide_files)
         # What a reviewer may give here. An earlier version's result, or another model's, has less.
         kind, maps = self.assay.objects, self.subject.mapped_images()
-        self.classes = kind.classes if kind and "class" in self.names else ()
+        self.classes = tuple(kind.classes) if kind and "class" in self.names else ()
+        for option in self.assay.options:
+            if option.classes_objects and (classifier := self.subject.options.get(option.name)):
+                self.classes = tuple(dict.fromkeys([*self.classes[:1], *classifier.classes]))
         self.paints = [name for name in self.assay.paints if maps and name in maps[0][2].classes]
-        self.can_refit = False
+        self.can_refit = bool(self.classes) and "embedding" in self.names
 
     def opened(self) -> StoredObjects:
         return StoredObjects(self.folder / folders.OBJECTS_FILE)
@@ -66,7 +69,8 @@ class StoredResult:
         frame = first.qupath_origin_px, first.width_px, first.height_px
         regions: Sequence[Region] = ()
         if record.scope == "regions":
-            regions = placed(read_regions(self.folder / folders.REGIONS_FILE), *frame).regions
+            written = read_written_regions(self.folder / folders.REGIONS_FILE)
+            regions = placed(written, *frame).regions
         options: dict[str, Any] = {}
         for option in self.assay.options:
             if not isinstance(given := record.provenance.settings.get(option.name), str):
@@ -85,6 +89,7 @@ class StoredResult:
             class_maps=[self._class_map(folders.CLASS_MAP, i) for i in range(len(self.images))],
             constants=record.provenance.constants,
             options=options,
+            unedited=self,
         )
 
     def _class_map(self, name: str, crop: int) -> ClassMap | None:

@@ -2,15 +2,25 @@
 
 from pathlib import Path
 
-from slidemeter.assays.assay import Assay, Gallery, HeatMap, ObjectKind, Style
+from slidemeter.assays.assay import Assay, Enterable, Gallery, HeatMap, ObjectKind, Style
 from slidemeter.assays.findings import Quantity
 from slidemeter.assays.hemosiderin import report, scoring
 from slidemeter.assays.hemosiderin.findings import THS_UNIT, further_findings
 from slidemeter.assays.squares import SIDE_UM
 from slidemeter.preparation.stain import IRON
 from slidemeter.results.objects import point_schema
+from slidemeter.results.record import Score
 
 _GRADE_COLOURS = ("#7a8494", "#12a150", "#d9a300", "#f06400", "#c0118c")
+
+
+def _after_own_ths(ths: float) -> dict[str, Score]:
+    """An own value has a call, but neither an interval nor the model's error."""
+    low, high = scoring.READERS_DISAGREE
+    gone = "ths_lower_95", "ths_upper_95", "ths_model_error", "borderline", "no_call_reason"
+    call = f"{'at or above' if ths >= scoring.CUTOFF else 'below'} {scoring.CUTOFF}"
+    return dict.fromkeys(gone) | {"call": call, "readers_disagree": low <= ths <= high}
+
 
 ASSAY = Assay(
     name="hemosiderin",
@@ -31,7 +41,7 @@ ASSAY = Assay(
         picture_um=report.CELL_VIEW_UM,
         shown_up_to_mpp=4.0,
         galleries=tuple(
-            Gallery(f"grade-{g}", f"Grade {g}", f"grade-{g}", "grade_continuous", "{:.2f}")
+            Gallery(f"grade-{g}", f"Grade {g}", f"grade-{g}", "grade_continuous", "model: {:.2f}")
             for g in reversed(range(scoring.GRADES))
         ),
         grades=range(scoring.GRADES),
@@ -55,6 +65,7 @@ ASSAY = Assay(
     },
     details=scoring.HemosiderinDetails,
     further_findings=further_findings,
+    own_values=(Enterable("ths", 400, _after_own_ths),),
     heat_map=HeatMap(
         key="ths",
         size_um=(SIDE_UM, SIDE_UM),

@@ -69,6 +69,15 @@ ASSAY = Assay(
         galleries=(
             _largest("largest", "Largest nuclei", classes.MEASURED),
             _largest("left_out", "Largest left out as not tumour", classes.LEFT_OUT),
+            Gallery(
+                key="doubtful",
+                title="Least sure of the class",
+                style=classes.MEASURED[0].key,
+                further_styles=tuple(s.key for s in (*classes.MEASURED[1:], *classes.LEFT_OUT)),
+                column="class_probability",
+                caption="{:.0%} likely",
+                highest_first=False,
+            ),
         ),
         classes=classes.CLASSES,
         class_name="Nucleus",

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from slidemeter.annotations.regions import Region
-from slidemeter.assays.assay import Assay
+from slidemeter.assays.assay import Assay, Enterable
 from slidemeter.assays.class_maps import TUMOUR_REACH_UM, region_cells
 from slidemeter.assays.findings import NOT_VALIDATED, Finding, Quantity, measured
 from slidemeter.assays.regions import scoring
@@ -77,6 +77,8 @@ ASSAY = Assay(
         "case": "the slides of one case, pooled",
     },
     further_findings=_findings_by_class,
+    paints=("tumour", "stroma", "necrosis", "other"),
+    own_values=(Enterable("tsr_stroma_percent", 100),),
     colour_classes=_coloured,
     write_files=write_class_outlines,
 )

@@ -17,6 +17,9 @@ from slidemeter.review.sessions import ReviewSessions
 from slidemeter.service.backend import Backend
 from slidemeter.service.config import Config
 from slidemeter.service.web.access import METRICS_PATH, Access, add_headers
+from slidemeter.service.web.deliveries import Deliveries
+from slidemeter.service.web.files import Files
+from slidemeter.service.web.handling import Handling
 from slidemeter.service.web.reviewing import Reviewing
 from slidemeter.service.web.uploading import Uploading
 from slidemeter.service.web.worklist import Worklist
@@ -66,6 +69,7 @@ def _application(config: Config, backend: Backend) -> web.Application:
     decoders = Decoders(min(usable_cores(), MOST_DECODERS))
     store, access = backend.store, Access(config, backend.tokens)
     reviews = ReviewSessions(store, Revisions(backend.database, store.outbox), decoders)
+    worklist = Worklist(backend, reviews)
     application = web.Application(middlewares=[access.guard], client_max_size=MAX_BODY_BYTES)
     application.on_response_prepare.append(add_headers)
     application.cleanup_ctx.append(tidying)
@@ -75,7 +79,10 @@ def _application(config: Config, backend: Backend) -> web.Application:
             web.static("/static", STATIC),
             web.get(METRICS_PATH, show_metrics),
             *access.routes(),
-            *Worklist(store, backend.dispatcher, reviews).routes(),
+            *worklist.routes(),
+            *Handling(backend, worklist.row).routes(),
+            *Deliveries(store).routes(),
+            *Files(backend, reviews).routes(),
             *Uploading(backend.intake).routes(),
             *Reviewing(store, reviews).routes(),
         ]

@@ -2,13 +2,17 @@
 
 import math
 from contextlib import suppress
+from typing import TypeVar
 
+import msgspec
 from aiohttp import web
 
 from slidemeter.errors import UsageError
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.tokens import SCANNER, Token
+from slidemeter.typed_input import convert
 
+Body = TypeVar("Body")
 TOKEN = web.RequestKey("token", Token)
 
 
@@ -24,6 +28,14 @@ async def json_body(request: web.Request) -> dict[str, object]:
         if isinstance(body := await request.json(), dict):
             return body
     raise UsageError("the body must be a JSON object")
+
+
+async def typed_body(request: web.Request, kind: type[Body]) -> Body:
+    try:
+        parsed = msgspec.json.decode(await request.read())
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise UsageError("the body must be a JSON object") from error
+    return convert(parsed, kind, "the body")
 
 
 def whole_number(

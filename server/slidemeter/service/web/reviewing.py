@@ -14,9 +14,9 @@ from slidemeter.drawing.views import Window
 from slidemeter.exports.pictures import ARTEFACT_COLOURS
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.store import Job, Store
-from slidemeter.results.folders import REPORT_FILE
 from slidemeter.results.record import plain
 from slidemeter.review.gallery import gallery_page
+from slidemeter.review.labels import labelled_kinds
 from slidemeter.review.objects import NO_ROW
 from slidemeter.review.overlay import overlay
 from slidemeter.review.panel import declaration, heat_map, panel
@@ -25,7 +25,6 @@ from slidemeter.review.sessions import OpenJob, ReviewSessions
 from slidemeter.service.web.requests import TOKEN, finite_number, json_body, reviewer, whole_number
 
 HISTORY_PAGE = 20
-_REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sandbox"
 _log = logging.getLogger("slidemeter")
 
 
@@ -42,8 +41,6 @@ class Reviewing:
             web.post(f"{job}/revisions", self._change),
             web.get(f"{job}/history", self._history),
             web.get(f"{job}/signing", self._signing),
-            web.get(f"{job}/result", self._result),
-            web.get(f"{job}/report", self._report),
             web.get(f"{job}/overlay", self._overlay),
             web.get(f"{job}/gallery/{{group}}", self._gallery),
             web.get(f"{job}/cells/{{cell}}.jpg", self._cell),
@@ -74,18 +71,6 @@ class Reviewing:
             return {"revision": held.revision, "panel": panel(record, held.stored.record)}
 
         return await self._json(self._job(request), signed)
-
-    async def _result(self, request: web.Request) -> web.Response:
-        job = self._job(request)
-        if job.superseded_by and "revision" not in request.query:
-            raise RefusalError("FAILED_PRECONDITION", f"job {job.superseded_by} supersedes it")
-        latest = self._reviews.revisions.latest(job)
-        revision = whole_number(request, "revision", latest.number if latest else 0)
-        return web.json_response(await asyncio.to_thread(self._reviews.as_written, job, revision))
-
-    async def _report(self, request: web.Request) -> web.FileResponse:
-        path = self._store.result_folder(self._job(request)) / REPORT_FILE
-        return web.FileResponse(path, headers={"Content-Security-Policy": _REPORT_POLICY})
 
     async def _overlay(self, request: web.Request) -> web.Response:
         def drawn(held: OpenJob) -> dict[str, object]:
@@ -163,6 +148,7 @@ class Reviewing:
             "submitted_path": areas_path([region.area for region in stored.subject.regions], 1),
             "areas": [each.shown for _, each in sorted(revised.edits.areas.items())],
             "classed_count": len(revised.edits.classes),
+            "labelled": labelled_kinds(revised),
             "assay": declaration(stored),
             "class_colours": dict(classes.legend) if classes else {},
             "artefact_colours": ARTEFACT_COLOURS,

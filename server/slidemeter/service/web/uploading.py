@@ -1,19 +1,16 @@
-"""The way in from the page. Its three calls are those of scoring.proto, as JSON."""
+"""The way in from the page. Its calls are those of scoring.proto, as JSON."""
 
 import asyncio
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 from aiohttp import web
 
-from slidemeter.errors import UsageError
 from slidemeter.jobs.intake import Intake
 from slidemeter.jobs.request import JobRequest
 from slidemeter.jobs.store import DeclaredFile
-from slidemeter.service.web.requests import TOKEN, whole_number
-from slidemeter.typed_input import Section, convert
-
-Body = TypeVar("Body")
+from slidemeter.service.web.requests import TOKEN, typed_body, whole_number
+from slidemeter.typed_input import Section
 
 
 class _File(Section, frozen=True):
@@ -29,6 +26,7 @@ class _Declaration(Section, frozen=True):
 class _Options(Section, frozen=True):
     assay: str = ""
     mpp: float | None = None
+    mpp_is_fallback: bool = False
     cutoffs: str = ""
     exports: tuple[str, ...] = ()
     case_name: str = ""
@@ -57,13 +55,21 @@ class Uploading:
 
     def routes(self) -> list[web.RouteDef]:
         return [
+            web.post("/api/headers", self._check_header),
             web.post("/api/uploads", self._start),
             web.put("/api/uploads/{key}/{file}", self._add_chunk),
             web.post("/api/jobs", self._submit),
         ]
 
+    async def _check_header(self, request: web.Request) -> web.Response:
+        """Check an accession number against the first bytes of its slide, before the upload."""
+        asked = JobRequest("", (), accession=request.query.get("accession", ""))
+        await asyncio.to_thread(self._intake.check, asked, "")
+        await asyncio.to_thread(self._intake.check_header, asked, await request.read())
+        return web.json_response({})
+
     async def _start(self, request: web.Request) -> web.Response:
-        body = await _typed_body(request, _Declaration)
+        body = await typed_body(request, _Declaration)
         files = [DeclaredFile(file.path, file.size_bytes) for file in body.files]
         key = body.idempotency_key
         received = await asyncio.to_thread(self._intake.start_upload, request[TOKEN], key, files)
@@ -76,7 +82,7 @@ class Uploading:
         return web.json_response({})
 
     async def _submit(self, request: web.Request) -> web.Response:
-        body = await _typed_body(request, _Submission)
+        body = await typed_body(request, _Submission)
         options = msgspec.structs.asdict(body.options)
         asked = JobRequest(inputs=body.inputs, reader=body.reader_points, **options)
         if body.validate_only:
@@ -85,11 +91,3 @@ class Uploading:
         submission = request[TOKEN], body.idempotency_key, asked, body.regions_geojson, body.sha256
         job = await asyncio.to_thread(self._intake.submit_upload, *submission)
         return web.json_response({"id": job.id})
-
-
-async def _typed_body(request: web.Request, kind: type[Body]) -> Body:
-    try:
-        parsed = msgspec.json.decode(await request.read())
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise UsageError("the body must be a JSON object") from error
-    return convert(parsed, kind, "the body")

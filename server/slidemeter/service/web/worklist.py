@@ -1,115 +1,129 @@
-"""Jobs as the page lists them, and their results' way to the LIS."""
+"""Jobs as the page lists them, and as a table."""
 
 import asyncio
-import logging
+from collections.abc import Iterator
 from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
 
 from aiohttp import web
 
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import InputError, UsageError
-from slidemeter.jobs.dispatcher import Dispatcher
-from slidemeter.jobs.intake import give_accession
-from slidemeter.jobs.refusal import RefusalError
-from slidemeter.jobs.store import Job, Store
-from slidemeter.jobs.tokens import ADMIN, SCANNER
+from slidemeter.jobs.store import DONE, Job
+from slidemeter.jobs.tokens import SCANNER
 from slidemeter.review.sessions import ReviewSessions
-from slidemeter.service.web.requests import TOKEN, json_body, reviewer, whole_number
+from slidemeter.service.backend import Backend
+from slidemeter.service.web.listing import NO_LIMIT, Listing
+from slidemeter.service.web.requests import TOKEN, whole_number
+from slidemeter.tables import csv_text
 
-PAGE = 50
-_log = logging.getLogger("slidemeter")
+_OF_JOB = (
+    *("id", "serial", "name", "state", "submitted", "reason", "note"),
+    *("withdrawn", "superseded_by", "rescan_of"),
+)
+_OF_REQUEST = "accession", "slide_id", "assay", "priority", "mpp", "cutoffs"
+_COLUMNS = (
+    *("job", "accession", "slide", "assay", "submitted", "state", "stage", "stands", "revision"),
+    *("signed_by", "signed", "score", "value", "label", "scope", "reason", "messages_owed"),
+)
 
 
 class Worklist:
-    def __init__(self, store: Store, dispatcher: Dispatcher, reviews: ReviewSessions) -> None:
-        self._store, self._dispatcher, self._reviews = store, dispatcher, reviews
+    def __init__(self, backend: Backend, reviews: ReviewSessions) -> None:
+        self._backend, self._store, self._reviews = backend, backend.store, reviews
 
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get("/api/jobs", self._list),
+            web.get("/api/jobs.csv", self._table),
             web.get("/api/jobs/{job}", self._show),
-            web.post("/api/jobs/{job}/accession", self._set_accession),
-            web.get("/api/deliveries", self._list_troubled),
-            web.post("/api/deliveries/{delivery}/resend", self._resend),
-            web.post("/api/deliveries/{delivery}/dismiss", self._dismiss),
         ]
 
-    def _job(self, request: web.Request) -> Job:
-        return self._store.visible(request.match_info["job"], request[TOKEN])
-
-    def _row(self, job: Job) -> dict[str, object]:
-        """A job as the page shows it. `score` is its latest; a superseded job has none."""
-        latest, request, score = self._reviews.revisions.latest(job), job.request, None
-        if job.result and not job.superseded_by:
-            try:
-                score = self._reviews.main_score(job, latest.number if latest else 0)
-            except (InputError, UsageError):
-                score = {"value": None, "reason": "its result cannot be read"}
-        done, total = self._dispatcher.progress.get(job.id) or (0, 0)
+    def row(self, job: Job) -> dict[str, object]:
+        """A job as the page shows it. `score` is its latest; a withdrawn job has none."""
+        store, request, latest = self._store, job.request, self._reviews.revisions.latest(job)
+        done, total = self._backend.dispatcher.progress.get(job.id) or (0, 0)
+        rescan, answer = store.rescan(job), store.orders.of(job.id)
         return {
-            **{key: getattr(job, key) for key in ("id", "serial", "name", "state", "submitted")},
-            **{
-                key: getattr(request, key) for key in ("accession", "slide_id", "assay", "priority")
-            },
+            **{key: getattr(job, key) for key in _OF_JOB},
+            **{key: getattr(request, key) for key in _OF_REQUEST},
+            **(answer.as_json() if answer else {"order": None, "obstacle": ""}),
             "title": ASSAYS[request.assay].title if request.assay in ASSAYS else request.assay,
-            "reason": job.reason,
             "tiles_done": done,
             "tiles_total": total,
-            "superseded_by": job.superseded_by,
+            "is_removed": bool(job.is_removed),
+            "rescan": rescan.id if rescan else None,
+            "conflicts": [each._asdict() for each in store.conflicts(job)],
             "revision": latest.number if latest else 0,
             "signed_by": latest.reviewer if latest and latest.is_signed else None,
-            "score": score,
-            "deliveries": list(map(asdict, self._store.outbox.deliveries(job.id))),
+            "was_signed": store.is_signed(job),
+            "score": self._score(job, latest.number if latest else 0),
+            "deliveries": list(map(asdict, store.outbox.deliveries(job.id))),
         }
 
-    async def _list(self, request: web.Request) -> web.Response:
-        token, before = request[TOKEN], whole_number(request, "before", 10**18 - 1)
+    def _score(self, job: Job, revision: int) -> dict[str, object] | None:
+        if job.withdrawn or not job.result:
+            return None
+        try:
+            return self._reviews.main_score(job, revision)
+        except (InputError, UsageError):
+            return {"value": None, "reason": "its result cannot be read"}
+
+    def _listing(self, request: web.Request) -> Listing:
+        token, search = request[TOKEN], request.query.get("search", "").strip()
         own = token.id if token.role == SCANNER else None
-        search, unsigned_only = request.query.get("search", "").strip(), "unsigned" in request.query
+        return Listing(self._backend.database, own, search, "unsigned" in request.query)
+
+    async def _list(self, request: web.Request) -> web.Response:
+        before = whole_number(request, "before", NO_LIMIT)
 
         def page() -> dict[str, object]:
-            ids = self._reviews.revisions.worklist(PAGE + 1, before, own, search, unsigned_only)
-            rows = [self._row(job) for job in map(self._store.get, ids[:PAGE]) if job]
-            return {"jobs": rows, "next": rows[-1]["serial"] if rows and ids[PAGE:] else None}
+            ids, following = self._listing(request).page(before, "grouped" in request.query)
+            rows = [self.row(job) for job in map(self._store.get, ids) if job]
+            return {"jobs": rows, "next": following}
 
         return web.json_response(await asyncio.to_thread(page))
 
     async def _show(self, request: web.Request) -> web.Response:
-        return web.json_response(await asyncio.to_thread(self._row, self._job(request)))
+        job = self._store.visible(request.match_info["job"], request[TOKEN])
+        return web.json_response(await asyncio.to_thread(self.row, job))
 
-    async def _set_accession(self, request: web.Request) -> web.Response:
-        token, job = reviewer(request), self._job(request)
-        accession = (await json_body(request)).get("accession")
-        text = accession if isinstance(accession, str) else ""
-        await asyncio.to_thread(give_accession, self._store, job, text)
-        _log.info("job %s was given an accession number with token %r", job.id, token.name)
-        return await self._show(request)
+    async def _table(self, request: web.Request) -> web.Response:
+        text = await asyncio.to_thread(csv_text, _COLUMNS, self._lines(self._listing(request)))
+        headers = {"Content-Disposition": 'attachment; filename="worklist.csv"'}
+        # Excel takes a file for UTF-8 only by its byte-order mark.
+        return web.Response(text=f"\ufeff{text}", content_type="text/csv", headers=headers)
 
-    async def _list_troubled(self, request: web.Request) -> web.Response:
-        def troubled() -> list[dict[str, object]]:
-            deliveries = self._store.outbox.deliveries(troubled_only=True)
-            return [
-                asdict(each) | {"name": job.name, "accession": job.request.accession}
-                for each in deliveries
-                if (job := self._store.get(each.job))
-            ]
+    def _lines(self, listing: Listing) -> Iterator[dict[str, Any]]:
+        before: int | None = NO_LIMIT
+        while before:
+            ids, before = listing.page(before, is_grouped=True)
+            yield from (self._line(job) for job in map(self._store.get, ids) if job)
 
-        reviewer(request)
-        return web.json_response({"deliveries": await asyncio.to_thread(troubled)})
+    def _line(self, job: Job) -> dict[str, Any]:
+        standing = self._reviews.revisions.standing(job)
+        score, signature = self._score(job, standing.revision) or {}, standing.signature
+        return {
+            "job": job.id,
+            "accession": job.request.accession,
+            "slide": job.slide,
+            "assay": job.request.assay,
+            "submitted": _moment(job.submitted),
+            "state": job.state,
+            "stage": standing.stage if job.state == DONE else None,
+            "stands": "yes" if job.state == DONE and not standing.why_not else "no",
+            "revision": standing.revision,
+            "signed_by": signature and signature.reviewer,
+            "signed": signature and _moment(signature.created),
+            "score": score.get("code"),
+            "value": score.get("number"),
+            "label": score.get("label"),
+            "scope": score.get("scope"),
+            "reason": standing.why_not or (score.get("reason") if score else job.reason),
+            "messages_owed": sum(each.is_owed for each in self._store.outbox.deliveries(job.id)),
+        }
 
-    async def _resend(self, request: web.Request) -> web.Response:
-        token, delivery = reviewer(request), whole_number(request, "delivery")
-        if not await asyncio.to_thread(self._store.outbox.resend, delivery):
-            message = "that message is held, dismissed or replaced by a later one"
-            raise RefusalError("FAILED_PRECONDITION", message)
-        _log.info("delivery %d is resent with token %r", delivery, token.name)
-        return web.json_response({})
 
-    async def _dismiss(self, request: web.Request) -> web.Response:
-        if (token := request[TOKEN]).role != ADMIN:
-            raise RefusalError("PERMISSION_DENIED", "only an admin may give up on a message")
-        delivery = whole_number(request, "delivery")
-        if not await asyncio.to_thread(self._store.outbox.dismiss, delivery):
-            raise RefusalError("FAILED_PRECONDITION", "that message is not waiting to be sent")
-        _log.info("delivery %d was dismissed with token %r", delivery, token.name)
-        return web.json_response({})
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
