@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 import slidemeter
 from slidemeter.evaluation.marked import read_graded_fields
 from slidemeter.slides.drawn import draw_cytospin
-from support.inputs import write_tiff
+from support.inputs import run, write_tiff
+from support.photos import LIGHTS, tinted
 
 
 def reason(path, assay, mpp=None):
@@ -39,3 +41,28 @@ def test_other_stains_give_no_hemosiderin_score(data):
 def test_iron_fields_pass_with_or_without_blue(data, name):
     fields = read_graded_fields(data / "hemosiderin" / name)
     assert [f.path.name for f in fields if "stain" in reason(f.path, "hemosiderin", f.mpp)] == []
+
+
+@pytest.mark.parametrize("assay", ["morphometry", "stils"])
+def test_romanowsky_smears_get_no_score(data, tmp_path, assay):
+    for path in (data / "hemosiderin/balf_other_stain/images").iterdir():
+        rgb = np.asarray(Image.open(path).convert("RGB"))
+        larger = np.pad(np.rot90(rgb), [(0, 900), (0, 900), (0, 0)], "symmetric")
+        photo = write_tiff(tmp_path / "a.tif", tinted(larger, LIGHTS["filament"]))
+        for each in (path, photo):
+            assert "Romanowsky" in reason(each, assay, 0.25), path
+
+
+def test_a_stated_stain_overrules_the_check_and_is_recorded(data):
+    path = data / "slides/ome/OS-2-ki67-40x.ome.tif"
+    document = slidemeter.score(path, stain="he").document
+    assert "stain" not in (document["reason"] or "")
+    assert document["provenance"]["settings"]["stain"] == "he"
+    note = document["notes"][document["note_codes"].index("input.stain_stated")]
+    assert "stated to be H&E, though 'OS-2-ki67-40x.ome.tif' looks like neither" in note
+
+
+@pytest.mark.parametrize(("stain", "cause"), [("iron", "needs H&E"), ("giemsa", "he")])
+def test_a_stated_stain_must_suit_the_assay(crop, capsys, stain, cause):
+    assert run("score", crop(), "--stain", stain, "--out", crop().parent / "out") == 2
+    assert cause in capsys.readouterr().err

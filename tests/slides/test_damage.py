@@ -88,6 +88,31 @@ def test_a_header_past_the_limits(tmp_path, tags):
         open_slide(path)
 
 
+@pytest.mark.parametrize("side", [16, 80])
+def test_jpeg_tiles_of_another_size_than_the_header_says(tmp_path, drawn, side):
+    path = write_tiff(tmp_path / "a.tif", drawn.rgb[:16, :32], tile=(32, 32), compression="jpeg")
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        for tag in ("TileLength", "ImageLength"):
+            tiff.pages[0].tags[tag].overwrite(side)
+    with pytest.raises(InputError, match="its size is not that in the header"):
+        slidemeter.score(path)
+
+
+def test_too_few_bits_a_channel(tmp_path):
+    path = write_tiff(tmp_path / "a.tif", np.ones((64, 64, 3), np.uint8), compression="zstd")
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages[0].tags["BitsPerSample"].overwrite((3, 3, 3))
+    with pytest.raises(InputError, match="3 bits a channel"):
+        open_slide(path)
+
+
+def test_a_png_whose_header_fails_its_checksum(tmp_path, drawn):
+    Image.fromarray(drawn.rgb[:400, :400]).save(path := tmp_path / "a.png", dpi=(72, 72))
+    zero(path, path.read_bytes().index(b"pHYs") + 4, 4)
+    with pytest.raises(InputError, match="damaged"):
+        slidemeter.score(path, mpp=0.25, colour="icc")
+
+
 def test_greyscale_is_refused(tmp_path, drawn):
     with pytest.raises(InputError, match="RGB"):
         open_slide(write_tiff(tmp_path / "a.tif", drawn.rgb[:64, :64, 0]))

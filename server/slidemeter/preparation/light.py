@@ -40,7 +40,10 @@ CLEAN_GAP_DARKEST = 200
 # Between a warm lamp's red and its blue, green lies about here, on a logarithmic scale.
 GREEN_FROM_RED = 0.35
 DARKEST_BRIGHTFIELD = 64
+DARKEST_LAMP = 70
+UNDEREXPOSED_LEAST_SHARE = 0.4
 LEAST_LAMP_BALANCE = 0.25
+MOST_SCATTERED_CELLS = 200
 MOST_SAMPLED = 20_000
 
 
@@ -82,7 +85,7 @@ class Light:
 
     def _cleared(self, rgb: Pixels, y_um: NDArray[np.float64], x_um: NDArray[np.float64]) -> Pixels:
         assert self.surround
-        if (is_dark := self.surround.pixels_in(rgb, y_um, x_um)).any():
+        if (is_dark := self.surround.pixels_in(rgb, y_um, x_um)) is not None:
             rgb = rgb.copy()
             rgb[is_dark] = self.glass
         return rgb
@@ -118,11 +121,16 @@ def find_light(
 
 def _is_brightfield(cells: Pixels, surround: Surround | None) -> bool:
     """Fluorescence is dim, or of one pure colour, or scattered over its dark background."""
-    if not len(cells) or np.median(extremes(cells)[1]) < DARKEST_BRIGHTFIELD:
+    if not len(cells):
         return False
-    is_scattered = surround and np.count_nonzero(surround.rim) > (~surround.dark.cells).sum() / 2
-    top = _brightest(cells, 3)
-    return not is_scattered and top.min() >= LEAST_LAMP_BALANCE * top.max() * bool(surround)
+    typical, top = np.median(extremes(cells)[1]), _brightest(cells, 3)
+    if typical < DARKEST_BRIGHTFIELD:  # which an underexposed photo is too, but evenly so
+        is_even = min(typical, top.min()) >= UNDEREXPOSED_LEAST_SHARE * top.max()
+        return bool(is_even and top.max() >= DARKEST_LAMP)
+    if not surround:
+        return True
+    rim, lit = int(surround.rim.sum()), int(surround.is_lit.sum())
+    return rim < max(lit, MOST_SCATTERED_CELLS) and _is_possible(top)
 
 
 def _white(cells: Pixels, gaps: Callable[[], Pixels]) -> tuple[Colour, bool]:
@@ -132,12 +140,16 @@ def _white(cells: Pixels, gaps: Callable[[], Pixels]) -> tuple[Colour, bool]:
     usual = np.full(3, 255.0 if has_pure_white else TRAINED_GLASS)
     if len(own) < 0.02 * len(cells):
         return usual, True
-    if _is_white(top := _brightest(own, 3)):
-        return (usual if has_pure_white and not _share_near(own, top) else top), True
-    pinkness, share = min(top[0], top[2]) - top[1], _share_near(own, top)
-    is_even = pinkness <= GLASS_MOST_PINK and _share_near(own, top, 2) >= PINK_GLASS_SHARE
-    if _is_possible(top) and (is_even or (share and pinkness <= LAMP_MOST_PINK)):
-        return top, False
+    top = _brightest(own, 3)
+    near = _near(own, top, GLASS_SPREAD)
+    is_glass, pinkness = len(near) >= GLASS_SHARE * len(own), min(top[0], top[2]) - top[1]
+    glass = np.percentile(near, 60, axis=0) if is_glass else top
+    if _is_white(top):
+        return (usual if has_pure_white and not is_glass else glass), True
+    is_even = len(_near(near, glass, 2)) >= PINK_GLASS_SHARE * len(own)
+    most_pink = GLASS_MOST_PINK if is_even else LAMP_MOST_PINK
+    if is_glass and pinkness <= most_pink and _is_possible(glass):
+        return glass, False
     if has_pure_white and pinkness > LAMP_MOST_PINK:
         return usual, True
     return _white_of_gaps(gaps(), usual)
@@ -168,10 +180,8 @@ def _brightest(pixels: Pixels, percent: float) -> Colour:
     return np.asarray(np.median(pixels[sums >= np.percentile(sums, 100 - percent)], axis=0))
 
 
-def _share_near(cells: Pixels, colour: Colour, spread: int = GLASS_SPREAD) -> float:
-    """The share of the cells that have about that colour, or 0 if they are too few for glass."""
-    share = float((np.abs(cells - colour) <= spread).all(axis=1).mean())
-    return share if share >= GLASS_SHARE else 0
+def _near(cells: Pixels, colour: Colour, spread: int) -> Pixels:
+    return cells[extremes(np.abs(cells - colour).astype(np.uint8))[1] <= spread]
 
 
 def _is_white(colour: Colour) -> bool:
@@ -179,4 +189,4 @@ def _is_white(colour: Colour) -> bool:
 
 
 def _is_possible(lamp: Colour) -> bool:
-    return bool(lamp.min() >= LEAST_LAMP_BALANCE * max(lamp.max(), DARKEST_BRIGHTFIELD * 2))
+    return bool(lamp.min() >= LEAST_LAMP_BALANCE * max(lamp.max(), DARKEST_LAMP))

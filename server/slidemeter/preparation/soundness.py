@@ -1,11 +1,13 @@
 """Damage that decodes without an error: tiles of zeros, and levels that disagree."""
 
+import math
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 import slidemeter_kernels as kernels
@@ -20,14 +22,13 @@ LEAST_ZERO_CELLS = 4
 # A scanner leaves glass around what it skips. Damage cuts through tissue on most of its edge.
 TISSUE_DARKEST_BELOW = 215
 LEAST_CUT_SHARE = 0.6
-# Where zeros fill three of these steps each way, no overview's cell can be this bright.
-ZERO_STEP_PX = 16
 BRIGHT = 128
 PROBES = 3
 PROBE_CELLS = 12
-MOST_CANDIDATES = 64
-LEAST_CONTRAST = 8
-LEAST_CORRELATION = 0.6
+MOST_CANDIDATES = 128
+LEAST_CONTRAST = 5
+MOST_DIFFERENCE = 8
+LEAST_CORRELATION = 0.45
 
 
 def check_for_zeros(stored: Pixels, balanced: Pixels, cell_um: float, scale: Scale) -> None:
@@ -56,7 +57,8 @@ def watching_for_zeros(
     """The slide, which raises `InputError` on reading zeros where its overview is bright."""
 
     def watch(rgb: Pixels, y_um: NDArray[np.float64], x_um: NDArray[np.float64]) -> Pixels:
-        some = np.s_[::ZERO_STEP_PX]
+        # Three by three of these samples span a whole cell, which then cannot be bright.
+        some = np.s_[:: math.ceil(cell_um / (np.abs(np.diff(x_um[:3])).max(initial=0) or cell_um))]
         if not rgb[some, some, 0].all():
             is_zero = np.pad(~rgb[some, some].any(axis=2), 1)
             rows, columns = np.nonzero(~dilated(~is_zero, 1)[1:-1, 1:-1])
@@ -81,16 +83,22 @@ def check_levels(
     if not used or not (probes := _probes(stored, tissue.cells)):
         return
 
-    def read(level: Level, box: Box) -> NDArray[np.float64] | None:
+    def read(level: Level, box: Box) -> Pixels | None:
         grid = Grid(replace(slide, levels=[finest, level]), scale, tissue.cell_um)
         with suppress(InputError):  # a damaged tile counts only if the score needs it
-            return np.asarray(grid.read(box)[..., 1].ravel(), float)
+            return grid.read(box)
         return None
+
+    def agrees(level: Level, box: Box, expected: Pixels | None) -> bool | None:
+        if expected is None or not expected.any() or (found := read(level, box)) is None:
+            return None
+        reduction, cell_px = slide.downsample(level)[0], tissue.cell_um / scale.x
+        return _agree(expected, found) or _is_subsampled(finest, level, reduction, box, cell_px)
 
     expected = list(pool.map(partial(read, finest), probes))
     for level in used:
-        pairs = zip(expected, pool.map(partial(read, level), probes), strict=True)
-        agreed = [_agree(a, b) for a, b in pairs if a is not None and b is not None and a.any()]
+        answers = pool.map(partial(agrees, level), probes, expected)
+        agreed = [answer for answer in answers if answer is not None]
         if 2 * sum(agreed) < len(agreed):
             raise InputError(
                 f"the {level.width} px wide level does not show the same tissue as the finest, so "
@@ -101,8 +109,7 @@ def check_levels(
 def _probes(overview: Pixels, tissue: Mask) -> list[Box]:
     """Squares of tissue with much contrast, far from the origin, where a wrong reduction shows."""
     side, half = PROBE_CELLS, PROBE_CELLS // 2
-    rows, columns = (size // side for size in tissue.shape)
-    places = np.argwhere(tissue[half::side, half::side][:rows, :columns]) * side
+    places = np.argwhere(tissue[half:-half:half, half:-half:half]) * half
     places = places[:: len(places) // MOST_CANDIDATES + 1]
     contrasts = np.array([overview[y : y + side, x : x + side, 1].std() for y, x in places])
     best = np.argsort(-contrasts * (np.hypot(*places.T) + side))[:PROBES]
@@ -110,10 +117,27 @@ def _probes(overview: Pixels, tissue: Mask) -> list[Box]:
     return [Box(y, x, y + side, x + side) for y, x in corners]
 
 
-def _agree(one: NDArray[np.float64], other: NDArray[np.float64]) -> bool:
-    if min(one.std(), other.std()) < LEAST_CONTRAST / 2:
-        return bool(np.abs(one - other).mean() < LEAST_CONTRAST)
-    return bool(np.corrcoef(one, other)[0, 1] >= LEAST_CORRELATION)
+def _is_subsampled(finest: Level, level: Level, reduction: float, box: Box, cell_px: float) -> bool:
+    """Whether a level keeps one pixel of each square, which can be far from the square's mean."""
+    step = round(reduction)
+    own = Box(*(int(side * cell_px / step) for side in box))
+    own = own.clipped(Box(0, 0, finest.height // step, finest.width // step))
+    if own.clipped(Box(0, 0, level.height, level.width)) != own or min(own.height, own.width) < 4:
+        return False
+    found, whole = level.read(own), finest.read(Box(*(side * step for side in own)))
+    return any(_agree(whole[at::step, at::step], found) for at in (0, step // 2))
+
+
+def _agree(expected: Pixels, found: Pixels) -> bool:
+    """Whether two pictures are alike. One may be off by a pixel, as writers round differently."""
+    inner = expected[1:-1, 1:-1, 1].astype(float)
+    for shifted in sliding_window_view(found[..., 1], inner.shape).reshape(-1, inner.size):
+        if min(inner.std(), shifted.std()) < LEAST_CONTRAST / 2:
+            if np.abs(inner.ravel() - shifted).mean() < MOST_DIFFERENCE:
+                return True
+        elif np.corrcoef(inner.ravel(), shifted)[0, 1] >= LEAST_CORRELATION:
+            return True
+    return False
 
 
 def _is_blocky(part: Mask) -> bool:

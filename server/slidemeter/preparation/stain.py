@@ -37,13 +37,17 @@ LEAST_STAINED_PX = 100
 DARK = 1.2
 SMEAR_LEAST_DARK = 0.27
 SMEAR_MOST_EOSIN = 0.5
-SMEAR_MOST_SOLID = 0.3
+SMEAR_MOST_SOLID = 0.45
+# Where they are azure, which haematoxylin seldom is, they may lie closer.
+AZURE_MOST_REDNESS = -0.15
+AZURE_LEAST_DARK = 0.45
+AZURE_MOST_SOLID = 0.85
 SOLID_PX = 10
 SOLID_MOST_GAPS = 0.2
 
 
 class Colours(NamedTuple):
-    """Shares of the stained pixels, apart from `redness`."""
+    """Shares of the stained pixels, apart from the last two."""
 
     pink: float  # green is absorbed most: eosin, haematoxylin or a red counterstain
     strong_pink: float
@@ -53,6 +57,7 @@ class Colours(NamedTuple):
     dark: float
     eosin: float  # blue is absorbed more than red
     sheet: float  # in squares of 48 µm with no gap, as in a section
+    cover: float  # the share of all pixels that are stained
     redness: float  # of the strongest pink, which is the nuclei: blue's share less red's
 
 
@@ -127,7 +132,8 @@ def judged(colours: Colours) -> set[str]:
         return {IRON}
     if colours.purple > 0.08 or (colours.strong_pink > 0.35 and colours.cyan < 0.01):
         return {H_AND_E}
-    return {IRON} if colours.redness > 0.15 and colours.sheet < 0.15 else {H_AND_E, IRON}
+    is_sparse = colours.sheet < 0.15 and colours.cover < 0.35
+    return {IRON} if colours.redness > 0.15 and is_sparse else {H_AND_E, IRON}
 
 
 def _is_smear(colours: Colours, patches: list[Pixels], lamp: NDArray[np.float64]) -> bool:
@@ -140,7 +146,8 @@ def _is_smear(colours: Colours, patches: list[Pixels], lamp: NDArray[np.float64]
         is_solid = dilated(np.asarray(gaps) < 255 * SOLID_MOST_GAPS, SOLID_PX)
         is_stained &= patch.any(axis=2)
         in_solid, in_all = in_solid + (is_solid & is_stained).sum(), in_all + is_stained.sum()
-    return in_solid < SMEAR_MOST_SOLID * in_all
+    is_azure = colours.redness < AZURE_MOST_REDNESS and colours.dark > AZURE_LEAST_DARK
+    return in_solid < (AZURE_MOST_SOLID if is_azure else SMEAR_MOST_SOLID) * in_all
 
 
 def colours_of(patches: list[Pixels], lamp: NDArray[np.float64]) -> Colours | None:
@@ -169,6 +176,7 @@ def colours_of(patches: list[Pixels], lamp: NDArray[np.float64]) -> Colours | No
         dark=(total > DARK).sum() / max((total > CLEAR).sum(), 1),
         eosin=((total > CLEAR) & (blue > red)).sum() / max((total > CLEAR).sum(), 1),
         sheet=in_sheets / max(in_squares, 1),
+        cover=len(red) / max(sum(np.count_nonzero(patch[..., 0]) for patch in patches), 1),
         redness=float(np.median((blue - red)[nuclei] / total[nuclei])),
     )
 

@@ -16,8 +16,9 @@ SURROUND_BRIGHTEST = 80
 MOST_TINT = 20
 MOST_STEP = 3
 LEAST_SHARE = 0.01
-# A stop is out of focus. The surround grows while its edge is this much darker than further in.
-EDGE_DIMMING = 0.92
+# A stop is out of focus. The surround starts to grow, and goes on, while a ring of cells is this
+# much darker than the next.
+EDGE_DIMMING = (0.92, 0.98)
 MOST_EDGE_CELLS = 12
 # How far compression and noise lift a pixel of the surround, and how far its edge is smeared.
 NOISE = 20
@@ -39,12 +40,15 @@ class Surround:
     def is_lit(self) -> Mask:
         return np.asarray(~self.dark.cells & ~self.rim)
 
-    def pixels_in(self, rgb: Pixels, y_um: NDArray[np.float64], x_um: NDArray[np.float64]) -> Mask:
-        """Which pixels are surround, given where their rows and columns lie."""
+    def pixels_in(
+        self, rgb: Pixels, y_um: NDArray[np.float64], x_um: NDArray[np.float64]
+    ) -> Mask | None:
+        """Which pixels are surround, given where their rows and columns lie, if any can be."""
         rows, columns = self.dark.cell_at(x_um, y_um)
+        under = np.s_[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+        if not (self.dark.cells[under].any() or self.rim[under].any()):
+            return None
         dark, rim = (each[rows].take(columns, axis=1) for each in (self.dark.cells, self.rim))
-        if not rim.any():
-            return np.asarray(dark)
         darkest, brightest = extremes(rgb[rim])
         dark[rim] = (brightest <= self.brightest) & (brightest - darkest <= MOST_TINT + NOISE)
         mpp = np.abs(np.diff(x_um[:3])).max()
@@ -109,11 +113,24 @@ def _reaching_the_edge(mask: Mask, least_cells: float) -> Mask:
 
 
 def _with_soft_edge(dark: Mask, brightest: Pixels) -> Mask:
-    grown = [dark, dilated(dark, 1), dilated(dark, 2)]
-    for _ in range(MOST_EDGE_CELLS):
-        grown.append(dilated(grown[-1], 1))
-        second, third = (brightest[grown[i] & ~grown[i - 1]] for i in (-2, -1))
-        if not len(third) or second.mean() >= EDGE_DIMMING * third.mean():
+    """The surround, and the rings of cells beside it that are dimmed throughout."""
+    once = dilated(dark, 1)
+    outer, inner = once, _grown(once, 1)
+    for step in range(2, MOST_EDGE_CELLS):
+        further = _grown(inner, step)
+        ring, following = brightest[inner & ~outer], brightest[further & ~inner]
+        is_soft = outer is not once
+        if not len(following) or ring.mean() >= EDGE_DIMMING[is_soft] * following.mean():
             break
-    # A soft edge has no pixel at which the field begins, so its last ring goes whole too.
-    return dark if len(grown) == 4 else grown[-3]
+        outer, inner = inner, further
+    return dark if outer is once else inner
+
+
+def _grown(mask: Mask, step: int) -> Mask:
+    """By a cell. Every other step leaves out the corners, so that together they are near round."""
+    if step % 2 == 0:
+        return dilated(mask, 1)
+    around = np.pad(mask, 1)
+    return np.asarray(
+        mask | around[2:, 1:-1] | around[:-2, 1:-1] | around[1:-1, 2:] | around[1:-1, :-2]
+    )

@@ -48,7 +48,7 @@ def open_within_limits(path: Path, format: str) -> VipsImage:
 
 
 def _open_with_pillow(path: Path, format: str) -> Slide:
-    with _pillow_image(path, format) as header:
+    with pillow_image(PILLOW_READERS[format], path) as header:
         limits.check_size(f"the {format} image", *header.size, limits.MAX_ONE_PIECE_PX)
         if Image.getmodebase(header.mode) == "L":
             raise InputError(GREYSCALE)
@@ -59,7 +59,7 @@ def _open_with_pillow(path: Path, format: str) -> Slide:
 
     @cache
     def decoded() -> Pixels:
-        with _pillow_image(path, format) as image:
+        with pillow_image(PILLOW_READERS[format], path) as image:
             return on_glass(np.asarray(image.convert("RGBA" if "A" in image.mode else "RGB")))
 
     def read(box: Box) -> Pixels:
@@ -71,11 +71,12 @@ def _open_with_pillow(path: Path, format: str) -> Slide:
 
 
 @contextmanager
-def _pillow_image(path: Path, format: str) -> Iterator[Image.Image]:
+def pillow_image(reader: Callable[[Path], Image.Image], path: Path) -> Iterator[Image.Image]:
+    """A file as one of Pillow's readers opens it. Raises `InputError` for damage."""
     try:
-        with PILLOW_READERS[format](path) as image:
+        with reader(path) as image:
             yield image
     except InputError:
         raise
     except Exception as error:  # a broken file surfaces as almost any type
-        raise InputError(f"the {format} image is damaged or truncated ({error})") from error
+        raise InputError(f"the image is damaged or truncated ({error})") from error

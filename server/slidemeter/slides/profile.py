@@ -4,7 +4,7 @@ from PIL import JpegImagePlugin, PngImagePlugin
 
 from slidemeter.slides import tiff_header
 from slidemeter.slides.opening import sniff
-from slidemeter.slides.plain import PILLOW_READERS
+from slidemeter.slides.plain import PILLOW_READERS, pillow_image
 from slidemeter.slides.slide import Slide, reading
 
 _PLAIN = {
@@ -27,6 +27,6 @@ def icc_profile(slide: Slide) -> bytes | None:
         paths = pydicom.dcmread(first, stop_before_pixels=True).get("OpticalPathSequence", [])
         profile = next((path.get("ICCProfile") for path in paths), None)
     elif format in _PLAIN:
-        with _PLAIN[format](first) as image:
+        with pillow_image(_PLAIN[format], first) as image:
             profile = image.info.get("icc_profile")
     return bytes(profile) if profile else None

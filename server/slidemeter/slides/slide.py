@@ -1,5 +1,6 @@
 """What every reader gives."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -112,9 +113,10 @@ class Slide:
 
 def reduction_by_size(finest: tuple[int, int], level: tuple[int, int]) -> tuple[float, float]:
     """The (x, y) reduction that two (width, height) sizes imply. Writers round a level's size."""
-    whole = max(round(max(finest) / max(level)), 1)
-    if all(abs(side / whole - own) < 1.5 for side, own in zip(finest, level, strict=True)):
-        return whole, whole
+    ratio = max(max(finest) / max(level), 1)
+    for whole, slack in ((2 ** round(math.log2(ratio)), 1), (round(ratio), 1.5)):
+        if all(abs(side / whole - own) < slack for side, own in zip(finest, level, strict=True)):
+            return whole, whole
     return finest[0] / level[0], finest[1] / level[1]
 
 

@@ -111,6 +111,13 @@ class _TileStore:
             data = os.pread(file.fileno(), page.databytecounts[index], page.dataoffsets[index])
         return jpeg.with_tables(data, page.jpegtables) if data and self.is_jpeg else data
 
+    def fits(self, row: int, column: int, height: int, width: int) -> bool:
+        """Whether a chunk may have that size. One at the image's edge need not be whole."""
+        rows, columns = self.chunk
+        below = self.page.imagelength - row * rows
+        beside = self.page.imagewidth - column * columns
+        return min(below, rows) <= height <= rows and min(beside, columns) <= width <= columns
+
     def damage(self, row: int, column: int, error: Exception | str) -> InputError:
         x, y = column * self.chunk[1], row * self.chunk[0]
         return damaged_tile(x, y, self.page.imagewidth, error)
@@ -188,6 +195,8 @@ def _chunk_reader(store: _TileStore) -> ReadChunk:
         and page.compression in _VIPS_COMPRESSIONS - {COMPRESSION.JPEG}
     ):
         raise InputError(f"{page.photometric.name} colour is not supported in this TIFF layout")
+    if page.bitspersample < 8:
+        raise InputError(f"the image has {page.bitspersample} bits a channel; 8 or 16 are needed")
     # Aperio's code for YCbCr JPEG 2000 is also Bio-Formats' code for RGB, told apart by the tag.
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression in _APERIO_JPEG_2000:
         raise InputError("YCbCr JPEG 2000 is supported only in Aperio SVS files")
@@ -212,6 +221,8 @@ def _chunk_reader(store: _TileStore) -> ReadChunk:
         try:
             planes = [samples(index + i * store.per_plane) for i in range(store.planes)]
             pixels = planes[0] if len(planes) == 1 else np.dstack(planes)
+            if not store.fits(row, column, *pixels.shape[:2]):
+                raise ValueError("its size is not that in the header")
         except (ValueError, RuntimeError, IndexError) as error:
             raise store.damage(row, column, error) from error
         if alpha == EXTRASAMPLE.UNSPECIFIED:

@@ -19,6 +19,9 @@ VERSION: str = openslide.__library_version__
 CHUNK_PX = 256
 CACHE_BYTES = 64 * 2**20
 _FORMATS = {"dicom": "DICOM", "mirax": "3DHistech MRXS", "zeiss": "Zeiss CZI"}
+_UNCONCATENATE = (
+    "; if no file is missing, convert it again without concatenations (in Orthanc, --max-size 0)"
+)
 _PLANE_COUNTS = ("hamamatsu.NoLayers", *(f"zeiss.Information.Image.Size{axis}" for axis in "ZCT"))
 
 
@@ -33,7 +36,8 @@ def open_vendor(path: Path, files: Sequence[Path] = ()) -> Slide:
         slide = openslide.OpenSlide(path)
     except openslide.OpenSlideError as error:
         cause = "is incomplete, damaged or of a kind that is not supported"
-        raise InputError(f"this {format} file {cause} ({error})") from error
+        remedy = _UNCONCATENATE if "concatenation" in str(error) else ""
+        raise InputError(f"this {format} file {cause} ({error}){remedy}") from error
     slide.set_cache(openslide.OpenSlideCache(CACHE_BYTES))
     properties = slide.properties
     _check_one_image(path, vendor, properties)
