@@ -14,7 +14,7 @@ from slidemeter.annotations.outlines import EDGE_CLASS
 from slidemeter.annotations.point_files import from_features
 from slidemeter.annotations.reader_points import read_marks
 from slidemeter.errors import InputError, UsageError
-from slidemeter.learning.cells import Examples, cross_validate, fit, split
+from slidemeter.learning.cells import LEAST_LABELS, Examples, cross_validate, fit, split
 from slidemeter.learning.classifier import CellClassifier
 from slidemeter.results import folders
 from slidemeter.results.objects import TUMOUR, Columns, StoredObjects, rows_of_crop
@@ -27,6 +27,8 @@ REACH_RADII = 1.5
 # Labels that differ from the stored classes more often than this can only be corrections.
 CORRECTED_SHARE = 2 / 3
 _COLUMNS = ("x", "y", "crop", "area_um2", "embedding", "class", "class_probability")
+_PLACED = "on a nucleus"
+_MISSED = "on no nucleus that was found"
 _USUAL_NAMES = {"lymphocytes": "lymphocyte", "stroma": "stromal"}
 
 
@@ -67,12 +69,7 @@ def teach(
     models = {source.record.provenance.models[0].sha256 for source in sources}
     if len(models) > 1:
         raise InputError("the results come from different models; score them all with one")
-    notes: list[str] = []
-    for file in _label_files(labels):
-        try:
-            notes += _add_labels(file, sources, tumour, is_alone=labels == [file])
-        except InputError as error:
-            raise InputError(f"{file}: {error}") from error
+    notes = list(_add_files(labels, sources, tumour))
     if not labels:
         if not all(source.record.review for source in sources):
             raise UsageError("give --labels, or results in which a reviewer has classed nuclei")
@@ -110,6 +107,28 @@ def _result_folders(paths: Sequence[Path]) -> list[Path]:
     return list({folder.resolve(): folder for folder in found}.values())
 
 
+def _add_files(
+    paths: Sequence[Path], sources: Sequence[_Source], tumour: Sequence[str]
+) -> Iterator[str]:
+    """Label the nuclei that these files mark, and say what was left out."""
+    fates = Counter[str]()
+    for file in _label_files(paths):
+        try:
+            own = _add_labels(file, sources, tumour, is_alone=paths == [file])
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from error
+        if own[_MISSED] > max(own[_PLACED], LEAST_LABELS):
+            yield f"Most labels of {file.name} lie on no nucleus. Are they of the same image?"
+        fates += own
+    if fates[_MISSED] > (placed := fates.pop(_PLACED, 0)):
+        raise InputError(
+            f"only {placed:,} of {placed + fates[_MISSED]:,} labels lie on a nucleus; they were "
+            "made on another image, or outside what was scored"
+        )
+    if fates:
+        yield f"Labels left out: {', '.join(f'{n:,} {fate}' for fate, n in fates.items())}."
+
+
 def _label_files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         yield from sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]
@@ -117,9 +136,9 @@ def _label_files(paths: Sequence[Path]) -> Iterator[Path]:
 
 def _add_labels(
     path: Path, sources: Sequence[_Source], tumour: Sequence[str], is_alone: bool
-) -> Iterator[str]:
-    """Give a file's classes to the nuclei that it marks, and say what was left out."""
-    file, lost = read_marks(path), Counter[str]()
+) -> Counter[str]:
+    """Give a file's classes to the nuclei that it marks, and count what became of its labels."""
+    file, fates = read_marks(path), Counter[str]()
     images = [(each, crop, i) for each in sources for crop, i in enumerate(each.record.images)]
     stated = dict.fromkeys(mark.image for mark in file.marks)
     for name in stated:
@@ -130,7 +149,7 @@ def _add_labels(
             raise InputError(f"{len(found)} results are of '{found[0][2].name}'; give one")
         marks = [mark for mark in file.marks if mark.image == name]
         if not found:
-            lost["on an image with no result"] += len(marks)
+            fates["on an image with no result"] += len(marks)
             continue
         source, crop, image = found[0]
         regions = {*from_features(f for f in file.features if _is_region(f.area, image))}
@@ -139,17 +158,11 @@ def _add_labels(
         left, top = image.qupath_origin_px if file.is_from_qupath else (0, 0)
         places = [(mark.x + left, mark.y + top) for mark, _ in classed]
         placed = source.add(crop, places, [kind for _, kind in classed])
-        if 2 * placed < len(places):
-            raise InputError(
-                f"only {placed:,} of its {len(places):,} labels lie on a nucleus of "
-                f"'{image.name}'; they were made on another image, or outside what was scored"
-            )
-        lost["larger than a cell"] += len(marks) - len(cells)
-        lost["without a class"] += len(cells) - len(classed)
-        lost["on no nucleus that was found"] += len(places) - placed
-    if lost := +lost:
-        causes = ", ".join(f"{count:,} {cause}" for cause, count in lost.items())
-        yield f"Left out of {path.name}: {causes}."
+        fates[_PLACED] += placed
+        fates[_MISSED] += len(places) - placed
+        fates["larger than a cell"] += len(marks) - len(cells)
+        fates["without a class"] += len(cells) - len(classed)
+    return fates
 
 
 def _is_region(area: shapely.Geometry, image: ImageRecord) -> bool:
