@@ -207,3 +207,34 @@ def test_cross_validation_finds_nothing_in_noise():
     assert sum(accuracy.right.values()) < 120
     interval = binomtest(27, 30).proportion_ci(method="wilson")
     assert cells.wilson_percent(27, 30) == pytest.approx(np.multiply(interval, 100), abs=0.01)
+
+
+def test_exported_nuclei_teach_once_some_are_reclassed_in_qupath(lab, tmp_path):
+    folder = lab.score("a", out=tmp_path, export="geojson").folder
+    features = json.loads((folder / "objects.geojson").read_text())["features"]
+    ids = slidemeter.load_result(folder).objects.sort_values(["y", "x"]).id
+    for id, kind in zip(ids, lab.nuclei["a"].kind, strict=True):
+        feature = features[id - 1]
+        named = feature["properties"]["classification"]
+        assert named["name"] == f"Nucleus: {kind.replace('mast', 'lymphocyte')}"
+        named["name"] = "Tumor" if kind == "mast" else named["name"]
+    labels = write_features(tmp_path / "a.geojson", *features)
+    assert lab.learn("a", labels, tmp_path / "cells.json") == 0
+    counts = lab.score("c", cell_classifier=tmp_path / "cells.json").document["class_counts"]
+    assert counts == {"tumour": 110, "lymphocyte": 40, "stromal": 19}
+
+
+def test_a_labs_cutoffs_hold_only_for_the_nuclei_that_gave_them(lab, tmp_path):
+    taught = {"cell_classifier": shutil.copy(lab.classifier, tmp_path / "renamed.json")}
+    models = lab.score("a", cell_classifier=lab.classifier).record.provenance.model_hashes
+    (cutoffs := tmp_path / "ours.toml").write_text(
+        'source = "us"\nspecies = "dog"\ntumour = "any"\nscore = "area_sd_um2"\n'
+        'model = { method = "ours", thresholds = [{ value = 3 }] }\n[derived]\ncases = 9\n'
+        f'events = 3\nassay = "morphometry"\nscope = "regions"\nmodels = {json.dumps(models)}\n'
+    )
+    reasons = [
+        lab.score("c", cutoffs=cutoffs, **options).document["cutoffs"]["no_call_reason"]
+        for options in (taught, taught | {"nuclei": "all"}, {"nuclei": "all"})
+    ]
+    assert reasons[0] is None
+    assert all("another choice of the cells" in reason for reason in reasons[1:])
