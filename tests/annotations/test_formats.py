@@ -83,7 +83,7 @@ def drawing(tmp_path):
 def test_the_tumours_class_is_scored_unless_others_are_chosen(drawing):
     path = drawing("Stroma", "Tumor", "Necrosis", "Tumour: Positive", None)
     assert areas(path) == [("Tumor", 20), ("Tumour: Positive", 40)]
-    assert "and not 1 'Stroma', 1 'Necrosis', 1 'unclassified'" in read_regions(path, ()).notes[0]
+    assert "and not 1 'Stroma', 1 'Necrosis', 1 'unclassified'" in read_regions(path).notes[0]
     assert areas(path, "stroma", "unclassified") == [("Stroma", 10), (None, 50)]
     assert areas(path, "tumor:positive") == [("Tumour: Positive", 40)]
     with pytest.raises(UsageError, match="no region has the class 'Fat'"):
@@ -132,7 +132,7 @@ def test_qupaths_frame_cuts_nothing_that_it_surrounds(tmp_path):
 
 def test_another_class_within_the_tumour_gets_a_note(tmp_path):
     path = write_features(tmp_path / "a", classed("Tumor", 0, 0, 9, 9), classed("Fat", 1, 1, 3, 3))
-    assert "Areas classed Fat lie in the regions" in read_regions(path, ()).notes[1]
+    assert "Areas classed Fat lie in the regions" in read_regions(path).notes[1]
 
 
 def test_packed_files(drawing, tmp_path):
@@ -363,10 +363,10 @@ def test_reported_faults(data):
         "class-as-text": ["text.geojson"],
         "packed-geojson": ["region.zip", "region.geojson.gz"],
     }.items():
-        plain = read_regions(faults / folder / "plain.geojson", ())
-        assert all(read_regions(faults / folder / name, ()) == plain for name in names)
+        plain = read_regions(faults / folder / "plain.geojson")
+        assert all(read_regions(faults / folder / name) == plain for name in names)
     with pytest.raises(UsageError, match="crosses itself"):
-        read_regions(faults / "crossing-outline/outline.geojson", ())
+        read_regions(faults / "crossing-outline/outline.geojson")
     for name, classes, sd in [
         ("cells-without-nuclei/mixed.geojson", (), 20.2),
         ("multipolygon/together.geojson", (), 21.3),

@@ -17,7 +17,6 @@ from slidemeter.annotations.exact import from_exact_record
 from slidemeter.annotations.features import CELL_WITHOUT_NUCLEUS, faults_of, text_of
 from slidemeter.annotations.features import Feature as Feature
 from slidemeter.annotations.geometry import MAX_COORDINATE_PX, corners_of, enclosed, joined
-from slidemeter.annotations.geometry import polygonal as polygonal
 from slidemeter.errors import InputError
 from slidemeter_client.packed import annotation_bytes
 

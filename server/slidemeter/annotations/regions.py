@@ -42,10 +42,10 @@ class Marking(NamedTuple):
     is_from_qupath: bool = True
 
 
-def read_regions(path: Path, classes: Sequence[str] | None = None) -> Marking:
+def read_regions(path: Path, classes: Sequence[str] = ()) -> Marking:
     """Each annotation with an area is one region. Areas of ignored classes are cut out of them.
 
-    `classes` are chosen as `choose_classes` says. With None, every class is taken.
+    `classes` are chosen as `choose_classes` says.
     """
     try:
         file = read_annotation_file(path)
@@ -129,11 +129,11 @@ def _classed_by_name(features: list[Feature]) -> list[Feature]:
     return [replace(each, classification=name) for each, name in zip(features, names, strict=True)]
 
 
-def _chosen(areas: list[Feature], classes: Sequence[str] | None) -> tuple[list[Region], list[str]]:
+def _chosen(areas: list[Feature], classes: Sequence[str]) -> tuple[list[Region], list[str]]:
     ignored: list[Feature] = []
     offered: list[Feature] = []
     for each in areas:
-        (ignored if each.is_left_out(classes or ()) else offered).append(each)
+        (ignored if each.is_left_out(classes) else offered).append(each)
     if not areas:
         raise InputError("it holds no annotation with an area; draw closed outlines")
     if not offered:
@@ -142,8 +142,6 @@ def _chosen(areas: list[Feature], classes: Sequence[str] | None) -> tuple[list[R
             "with --roi-classes"
         )
     names = [each.classification for each in offered]
-    if classes is None:
-        classes = [name or UNCLASSIFIED for name in dict.fromkeys(names)]
     choice = choose_classes(names, classes, "--roi-classes", "region")
     chosen = [each for each in offered if each.classification in choice.classes]
     if (count := len(chosen) + len(ignored)) > MAX_REGIONS:
