@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image
@@ -107,6 +108,26 @@ def test_reported_cream_glass(data):
     result = slidemeter.score(data / "faults/tinted-glass/cream.jpg", "regions", 1.3)
     assert result.document["quality"]["analysed_area_mm2"] == pytest.approx(0.45, abs=0.01)
     assert "input.light_corrected" in result.document["note_codes"]
+
+
+def test_a_profile_takes_the_place_of_the_correction(section, tmp_path):
+    photo = Image.fromarray(tinted(section, LIGHTS["filament"]))
+    photo.save(path := tmp_path / "a.png", icc_profile=imagecodecs.cms_profile("srgb"))
+    for colour, is_corrected in (((), True), ("icc", False)):
+        codes = slidemeter.score(path, mpp=0.5, colour=colour).document["note_codes"]
+        assert ("input.light_corrected" in codes) == is_corrected
+
+
+def test_glass_that_a_scanner_left_black(data, tmp_path):
+    path = data / "slides/scanner/CMU-1-Small-Region.svs"
+    rgb = whole(as_seen(path, 0.499)[1])
+    expected = as_seen(write_tiff(tmp_path / "a.tif", rgb), 0.499)[0].map.cells.sum()
+    for top, left in np.ndindex(12, 9):
+        tile = rgb[256 * top :, 256 * left :][:256, :256]
+        tile *= tile.mean() < 235
+    tissue, _ = as_seen(write_tiff(tmp_path / "b.tif", rgb, tile=(256, 256)), 0.499)
+    assert tissue.light.surround.dark.cells.mean() > 0.3
+    assert tissue.map.cells.sum() == pytest.approx(expected, rel=0.05)
 
 
 def test_a_scanners_pixels_reach_the_networks_unchanged(data):

@@ -140,6 +140,7 @@ def _check_filled(level: Level, store: _TileStore) -> None:
         np.flatnonzero(level.read(Box(0, x, level.height, x + 1))[..., 2])
         for x in (0, level.width - 1)
     )
+    # Black at the top as well is a surround, and one black pixel may be chance.
     if not (len(left) and len(right)) or left[0] or right[0] or right[-1] == level.height - 2:
         return
     is_at_a_tile = page.is_tiled and left[-1] == right[-1] and (left[-1] + 1) % rows == 0
