@@ -1,5 +1,9 @@
 """What can go wrong. A message is one line: the cause and, where there is one, the remedy."""
 
+import struct
+
+_PYTHONS_OWN = ArithmeticError, AttributeError, LookupError, TypeError, struct.error
+
 
 class SlidemeterError(Exception):
     """The base of every error that Slidemeter raises on purpose."""
@@ -34,3 +38,13 @@ class RunnerError(SlidemeterError):
 
 class DeviceError(UsageError):
     """No GPU works, or it has too little memory. The input is not at fault."""
+
+
+def in_own_words(error: SlidemeterError) -> str:
+    """An error's message for a result or an LIS, without what it quotes of Python's own errors."""
+    text, cause = str(error), error.__cause__
+    while cause:
+        if isinstance(cause, _PYTHONS_OWN) and (quoted := " ".join(str(cause).split())):
+            text = text.replace(f" ({quoted})", "").replace(f": {quoted}", "")
+        cause = cause.__cause__
+    return text

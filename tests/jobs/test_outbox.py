@@ -112,3 +112,31 @@ def test_the_command_lists_releases_resends_and_dismisses(lab, document, capsys)
     assert run("outbox", "dismiss", 1, 99, *data) == 2
     assert "cannot dismiss 99" in capsys.readouterr().err
     assert lab.states() == [("preliminary", "dismissed")]
+
+
+def test_what_is_owed_is_counted_beyond_a_page(lab):
+    for number in range(205):
+        lab.scored(None, f"A-{number}" if number % 100 == 0 else "", "broken")
+    assert (len(lab.outbox.owed()), lab.outbox.counts()) == (200, (205, 202, 0))
+
+
+@pytest.mark.parametrize(("accession", "state"), [("A-1", "waiting"), ("", "held")])
+def test_what_was_given_up_is_marked_and_can_be_sent_after_all(
+    lab, document, capsys, accession, state
+):
+    lab.scored(document, accession)
+    assert lab.outbox.dismiss(1, "dr-a")
+    (marked,) = lab.outbox.given_up()
+    assert (marked.given_up_by, marked.can_resend, marked.is_owed) == ("dr-a", True, False)
+    run("outbox", "list", "--data", lab.folder)
+    assert "given up by dr-a" in capsys.readouterr().out
+    assert run("outbox", "resend", 1, "--data", lab.folder) == 0
+    assert (lab.states(), lab.outbox.given_up()) == ([("preliminary", state)], [])
+
+
+def test_what_was_given_up_is_not_sent_once_it_is_superseded(lab, document):
+    lab.scored(document)
+    lab.outbox.dismiss(1)
+    lab.scored(document)
+    assert not lab.outbox.resend(1)
+    assert lab.outbox.given_up() == []

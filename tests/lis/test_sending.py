@@ -5,13 +5,20 @@ import hashlib
 import hmac
 import json
 import logging
+import socketserver
 import ssl
-from contextlib import asynccontextmanager
+import threading
+import time
+from contextlib import asynccontextmanager, contextmanager
+from email.utils import formatdate
 from urllib.parse import parse_qs
 
 import hl7
 import pytest
+from fhir.resources.R4B.bundle import Bundle
 
+from slidemeter.jobs.order import Order
+from slidemeter.jobs.orders import Instruction
 from slidemeter.lis.destinations import AnyDestination
 from slidemeter.lis.sender import Sender
 from slidemeter.typed_input import convert
@@ -110,6 +117,126 @@ def test_only_its_own_acknowledgement_counts(sending, lis, document, answers, ca
         sent = reached(lab, job, "sent")
     assert len(lis.messages) > 1
     assert {*lis.seen("MSH.F10")} == {(sent.control_id,)}
+
+
+@pytest.mark.parametrize("code", ["AR", "CE"])
+def test_not_now_is_tried_again_but_not_for_ever(sending, lis, document, code):
+    lis.answer = lambda m: [ack("AA" if len(lis.messages) == 5 else code, m["MSH.F10"], "busy")]
+    with sending(lis.destination | {"tries": 3}) as lab:
+        failed = reached(lab, job := lab.scored(document), "failed")
+        assert failed.error == f"after 3 tries, the LIS answered {code}: busy"
+        assert len(lis.messages) == 3
+        assert lab.outbox.resend(failed.id)
+        assert reached(lab, job, "sent").attempts == 5
+
+
+@contextmanager
+def careless_lis(form, hangs_up):
+    """It answers in `form`, where ACK stands for a true acknowledgement."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            message = b""
+            while not message.endswith(b"\x1c\r"):
+                message += self.request.recv(2**16)
+            answer = str(hl7.parse(message[1:-2].decode()).create_ack()).rstrip("\r")
+            self.request.sendall(form.replace(b"ACK", answer.encode()))
+            hangs_up or self.request.recv(1)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield {"kind": "hl7", "address": f"127.0.0.1:{server.server_address[1]}", "tries": 2}
+        server.shutdown()
+
+
+@pytest.mark.parametrize("hangs_up", [True, False])
+@pytest.mark.parametrize(
+    ("form", "state", "is_framed"),
+    [
+        (b"\x0b\xef\xbb\xbfACK\r\x1c\r", "sent", True),
+        (b"\xef\xbb\xbf\x0bACK\r\x1c\r", "sent", True),
+        (b"\x0bACK\x1c\r", "sent", True),
+        (b"\x0bACK\r\x1c", "sent", True),
+        (b"ACK\r", "sent", False),
+        (b"HTTP/1.1 400 Bad Request\r\n\r\n", "failed", False),
+    ],
+)
+def test_a_careless_answer_ends_the_sending(
+    sending, document, monkeypatch, form, state, is_framed, hangs_up
+):
+    monkeypatch.setattr("slidemeter.lis.mllp.UNFRAMED_QUIET_S", 0.1)
+    with careless_lis(form, hangs_up) as table, sending(table | {"timeout_s": 200}) as lab:
+        ended = reached(lab, lab.scored(document), state)
+    assert ended.attempts == (1 if state == "sent" else 2)
+    assert ("MLLP frame" not in ended.error) == is_framed
+
+
+@pytest.mark.parametrize(("status", "is_date"), [(429, False), (503, True)])
+def test_retry_after_stops_all_posts_even_across_a_restart(sending, document, status, is_date):
+    header = {"Retry-After": formatdate(time.time() + 600, usegmt=True) if is_date else "600"}
+    with web_server(lambda _: (200, b"", {}) if web.requests[1:] else (status, b"", header)) as web:
+        with sending(hook(web)) as lab:
+            first = reached(lab, lab.scored(document), "waiting")
+            assert "Retry-After" in first.error
+        with sending(hook(web)) as lab:
+            other = lab.scored(document, "A-2")
+            assert lab.outbox.claim("webhook") is None
+            ((paused_until,),) = lab.database.read("SELECT until FROM pauses")
+            assert paused_until == pytest.approx(first.changed + 600, abs=60)
+            assert len(web.requests) == 1
+            assert lab.outbox.resend(first.id)
+            reached(lab, other, "sent")
+
+
+def test_the_wait_grows_for_the_destination_and_not_for_each_message(sending, document):
+    with web_server(lambda _: (500, b"", {})) as web, sending(hook(web, retry_max_s=60)) as lab:
+        jobs = [lab.scored(document, f"A-{number}") for number in range(5)]
+        second = reached(lab, jobs[1], "waiting")
+        ((paused_until,),) = lab.database.read("SELECT until FROM pauses")
+        assert (second.attempts, round(paused_until - second.changed)) == (1, 2)
+
+
+def test_what_the_lis_rejected_for_want_of_an_order_is_not_withdrawn(sending, lis, document):
+    lis.answer = lambda m: [ack("AA" if m["OBR.F2"] == "O-1" else "AE", m["MSH.F10"])]
+    echo = {"ORC": {2: "O-1"}}
+    order = Order(placer="O-1", code="N", accession="A-1", assay="morphometry", echo=echo)
+    with sending(lis.destination) as lab:
+        reached(lab, job := lab.scored(document), "failed")
+        lab.store.orders.take([Instruction("new", order)])
+        reached(lab, job, "sent")
+        assert lab.outbox.counts().owed == 0
+    assert lis.seen("OBR.F2", "OBR.F25") == [("A-1", "P"), ("O-1", "P")]
+
+
+def test_an_unsigned_stils_value_from_before_an_upgrade_stays_here(sending, lis, document):
+    with sending(lis.destination) as lab:
+        job = lab.scored(document, accession="")
+        lab.database.write("UPDATE jobs SET request = json_set(request, '$.assay', 'stils')")
+        lab.store.set_accession(job, "A-1")
+        assert "sign-off" in reached(lab, job, "dismissed").error
+    assert not lis.messages
+
+
+def test_many_regions_go_in_bundles_under_500_entries(sending, document):
+    part = {key: document[key] for key in ("status", "reason", "scores")}
+    part |= {"area_mm2": 0.1, "classification": None}
+    document["regions"] = [part | {"name": f"region {number}"} for number in range(200)]
+    stored = {}
+
+    def transact(body):
+        entries = Bundle.model_validate_json(body).entry
+        known = {*stored, *(entry.fullUrl for entry in entries)}
+        results = (r.reference for e in entries for r in getattr(e.resource, "result", ()))
+        if len(entries) >= 500 or not known.issuperset(results):
+            return 400, b"", {}
+        stored.update({entry.request.url: entry.resource for entry in entries})
+        return 200, b'{"type": "transaction-response"}', {}
+
+    with web_server(transact) as web, sending({"kind": "fhir", "url": web.url}) as lab:
+        reached(lab, lab.scored(document), "sent")
+    (report,) = (each for url, each in stored.items() if url.startswith("DiagnosticReport"))
+    assert len(web.requests) == 3
+    assert len({each.reference for each in report.result}) == len(stored) - 3 > 1000
 
 
 def test_a_destination_that_is_down_delays_no_other(sending, document):

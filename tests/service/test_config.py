@@ -112,15 +112,16 @@ def test_the_command_line_overrules_the_file(tmp_path, monkeypatch):
         assert config.scoring.models["morphometry"] == (tmp_path / folder,)
 
 
-@pytest.mark.parametrize("page", ["lis.md", "server.md"])
+@pytest.mark.parametrize("page", ["lis.md", "orders.md", "dicom.md", "server.md"])
 def test_the_manuals_examples_load(tmp_path, page):
     manual = (Path(__file__).parents[2] / "docs" / page).read_text()
+    (tmp_path / "tuned-tissue").symlink_to(REPOSITORY / "breast_tissue")
     (tmp_path / "fhir.token").write_text("token")
     (tmp_path / "webhook.secret").write_text("A" * 44)
     for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):
         (tmp_path / "config.toml").write_text(example)
         config = load_config(tmp_path, tmp_path / "config.toml", {})
-        assert config.destinations or config.dicom or config.limits.retention_days
+        assert config.destinations or config.dicom or config.orders or config.limits.retention_days
 
 
 def test_the_command_starts_without_the_dicom_libraries():

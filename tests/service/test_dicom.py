@@ -7,10 +7,13 @@ import ssl
 import tempfile
 from contextlib import contextmanager, suppress
 
+import imagecodecs
 import pytest
-from pydicom import dcmread, uid
-from pynetdicom import evt
+from pydicom import dcmread, encaps, uid
+from pynetdicom import AE, evt
 
+from slidemeter.errors import InputError
+from slidemeter.jobs.dicom_header import read_instance
 from slidemeter.jobs.intake import Intake
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.refusal import RefusalError
@@ -23,6 +26,7 @@ from slidemeter.lis.oru import oru_message
 from slidemeter.results.record import Record
 from slidemeter.service.dicom.receiver import Receiver
 from slidemeter.service.dicom.settings import DicomSettings
+from slidemeter.slides import open_slide
 from support.laboratory import associate, in_background, observations, pyramid, store, validated
 from support.servers import until, write_certificates
 
@@ -317,3 +321,62 @@ def test_limits_refuse_and_leave_nothing_behind(receiving, lab, levels, drawn):
         assert store(port, levels[1], levels[0]) == [STORED, FULL]
         assert jobs(lab, 1)[0].state == "failed"
         until(lambda: not [*(lab.folder / "incoming").iterdir()], 30)
+
+
+def test_only_a_transfer_syntax_that_is_read_is_negotiated(receiving, caplog):
+    def agreed(port, *offered):
+        scanner = AE("SCANNER")
+        scanner.add_requested_context(uid.VLWholeSlideMicroscopyImageStorage, offered)
+        association = scanner.associate("127.0.0.1", port, ae_title="SLIDEMETER")
+        association.release()
+        return [each.transfer_syntax[0] for each in association.accepted_contexts]
+
+    jpeg_xl = "1.2.840.10008.1.2.4.112"
+    unread = uid.JPEGLSLossless, uid.HTJ2K, jpeg_xl, uid.RLELossless, uid.ImplicitVRLittleEndian
+    with receiving() as port:
+        assert agreed(port, *unread, uid.JPEGBaseline8Bit, uid.JPEG2000) == [uid.JPEGBaseline8Bit]
+        assert agreed(port, *unread) == []
+    assert "nothing readable: 'JPEG-LS" in caplog.text
+
+
+def test_a_header_is_accepted_exactly_if_the_readers_take_it(drawn, tmp_path):
+    rgb, file = drawn.rgb[:128, :128].copy(), tmp_path / "level.dcm"
+    jpeg_2000 = imagecodecs.jpeg2k_encode(rgb, codecformat="j2k")
+    streams = {
+        uid.ExplicitVRLittleEndian: None,
+        uid.JPEGBaseline8Bit: imagecodecs.jpeg8_encode(rgb),
+        uid.JPEG2000Lossless: jpeg_2000,
+        uid.JPEG2000: jpeg_2000,
+        uid.JPEGLSLossless: imagecodecs.jpegls_encode(rgb),
+    }
+    spaces = "RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT"
+    variants = [{"PhotometricInterpretation": space} for space in spaces]
+    variants += [{"TotalPixelMatrixFocalPlanes": count} for count in (1, 2)]
+    variants += [{"NumberOfOpticalPaths": 2}, {"PlanarConfiguration": 1}, {"BitsStored": 7}]
+    for syntax, stream in streams.items():
+        for tags in variants:
+            (level,) = pyramid(rgb, [1], **tags)
+            level.file_meta.TransferSyntaxUID = syntax
+            if syntax == uid.JPEGBaseline8Bit and level.PhotometricInterpretation == "RGB":
+                as_rgb = imagecodecs.jpeg8_encode(rgb, colorspace="RGB", outcolorspace="RGB")
+                level.PixelData = encaps.encapsulate([as_rgb])
+            elif stream:
+                level.PixelData = encaps.encapsulate([stream])
+            level.save_as(file, enforce_file_format=True)
+            is_read = False
+            with suppress(InputError):
+                is_read = bool(open_slide(file).levels)
+            assert (read_instance(file).fault is None) == is_read, (syntax.name, tags)
+
+
+def test_several_focal_planes_are_refused(receiving, lab, levels, drawn):
+    stack = changed(levels[0], TotalPixelMatrixFocalPlanes=2, PixelData=levels[0].PixelData * 2)
+    (plane,) = pyramid(drawn.rgb[:256, :256], [1], AccessionNumber="S27-2")
+    other_plane = changed(plane, SOPInstanceUID="1.2.3", PixelData=plane.PixelData[::-1])
+    with receiving() as port:
+        answer = (association := associate(port)).send_c_store(stack)
+        association.release()
+        assert (answer.Status, "focal planes" in answer.ErrorComment) == (BAD, True)
+        assert store(port, levels[1], plane, other_plane) == [STORED, STORED, BAD]
+        coarse, single = jobs(lab, 2)
+    assert (coarse.state, widths(lab, single)) == ("failed", [256])

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import re
 import threading
 import uuid
 from contextlib import closing, contextmanager, suppress
@@ -81,7 +82,9 @@ class Lis:
 def validated(text):
     """Checked by hl7apy against v2.5.1, then parsed by python-hl7."""
     text = text.decode() if isinstance(text, bytes) else str(text)
-    strict = parse_message(text, validation_level=VALIDATION_LEVEL.STRICT)
+    # hl7apy takes each part of OBX-5 for a short string, whatever OBX-2 says.
+    shortened = re.sub(r"(\^Base64\^)[A-Za-z0-9+/=]+", r"\1AAAA", text)
+    strict = parse_message(shortened, validation_level=VALIDATION_LEVEL.STRICT)
     assert strict.validate()
     assert (strict.name, strict.version) == ("ORU_R01", "2.5.1")
     return hl7.parse(text)

@@ -34,7 +34,8 @@ class Match(NamedTuple):
 def matches(orders: Sequence[Order], jobs: Sequence[Candidate]) -> Iterator[Match]:
     """Give each open order one slide. Both lists are oldest first."""
     taken = set[tuple[str, str]]()
-    for order in sorted(orders, key=lambda order: not order.slide_id):
+    answered = {job.order_id for job in jobs if job.stands and not job.is_lost}
+    for order in sorted(orders, key=lambda order: (not order.slide_id, order.id not in answered)):
         slides: dict[str, list[Candidate]] = {}
         for job in jobs:
             if order.covers(job.slide) and (job.slide, order.assay) not in taken:
@@ -56,7 +57,7 @@ def _match(order: Order, scans: Sequence[Candidate]) -> Match:
     newest, latest = lenders[-1] if lenders else None, {job.assay: job.scan for job in lenders}
     outdated = {job.scan for job in scans if latest.get(job.assay, job.scan) != job.scan}
     is_served = newest is None or any(
-        job.order_id == order.id or (job.stands and order.cutoffs in ("", job.cutoffs))
+        (job.stands or job.order_id == order.id) and order.cutoffs in ("", job.cutoffs)
         for job in own
         if job.scan == newest.scan or job.scan not in outdated
     )

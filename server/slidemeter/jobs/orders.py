@@ -140,9 +140,10 @@ class Orders:
         rows = self._database.read(query)
         return (Order.from_stored(rows[0]["stated"]), rows[0]["source"]) if rows else None
 
-    def pass_over(self, order: Order) -> None:
+    def pass_over(self, order: Order, source: str) -> None:
         """Stop trying to make a job for an order, until its accession has news."""
-        self._database.change("UPDATE orders SET source = NULL WHERE id = ?", [order.id])
+        query = "UPDATE orders SET source = NULL WHERE id = ? AND source = ?"
+        self._database.change(query, [order.id, source])
 
     def expire_jobs(self, before: float) -> int:
         """Cancel the jobs that have waited for an order since then. Returns how many."""

@@ -26,6 +26,7 @@ from slidemeter.jobs.tokens import Tokens
 
 LATE_FOLDER = "late"
 SUPERSEDED = "more of the slide arrived after it was queued, so it is scored again as another job"
+OTHER_PIXELS = "this level came before with other pixels, or another focal plane"
 INCOMPLETE = "the slide's finest level did not arrive whole; send the slide again"
 
 
@@ -68,9 +69,9 @@ class SeriesAssembler:
             is_repeat = any(each["sha256"] == sha256 for each in held)
             if not is_repeat:
                 self._check_fit(level, size_bytes, held, may_replace=is_abandoned)
-                is_queued = job is not None and job.state != UPLOADING and not is_abandoned
-                if is_queued and level.width_px == held[0]["width_px"] and not level.part:
-                    raise RefusalError("ALREADY_EXISTS", "this level came before with other pixels")
+                is_twin = not level.part and any(e["width_px"] == level.width_px for e in held)
+                if is_twin and not is_abandoned:
+                    raise RefusalError("ALREADY_EXISTS", OTHER_PIXELS)
             if job is None:
                 job = self._open(Tokens(self._database).of_device(caller))
             elif is_abandoned or (

@@ -6,7 +6,6 @@ import os
 import pickle
 import signal
 import socket
-import struct
 import sys
 import tempfile
 import threading
@@ -18,7 +17,14 @@ from pathlib import Path
 
 import numpy as np
 
-from slidemeter.errors import DeviceError, InputError, ModelError, SlidemeterError, UsageError
+from slidemeter.errors import (
+    DeviceError,
+    InputError,
+    ModelError,
+    SlidemeterError,
+    UsageError,
+    in_own_words,
+)
 from slidemeter.jobs.messages import (
     LENGTH,
     RESULT_NAME,
@@ -35,7 +41,6 @@ from slidemeter.slides.vips import write_pyramid
 from slidemeter.tables import printable
 
 _PR_SET_PDEATHSIG = 1
-_PYTHONS_OWN = ArithmeticError, AttributeError, LookupError, TypeError, struct.error
 
 
 def main(descriptor: int, server_pid: int, device: str) -> None:
@@ -69,7 +74,7 @@ def _attempt(assignment: Assignment, progress: Callable[[int, int], None]) -> Tr
             result = scorer.score(paths, request.case_name or None, destination, progress)
     except SlidemeterError as error:
         kind = type(error).__name__
-        cause = printable(_in_own_words(error).replace(f"{assignment.folder}{os.sep}", ""))
+        cause = printable(in_own_words(error).replace(f"{assignment.folder}{os.sep}", ""))
         # The slide may be what breaks the network, so that uses up a try.
         if isinstance(error, ModelError) and is_loaded and not assignment.scoring.triton:
             return TryOutcome("crashed", "could not run the model", _trace(error), is_unsound=True)
@@ -80,16 +85,6 @@ def _attempt(assignment: Assignment, progress: Callable[[int, int], None]) -> Tr
     except Exception as error:
         return TryOutcome("crashed", "met an internal error", _trace(error), is_unsound=True)
     return TryOutcome("done", result.record.shortfall, timing=result.record.timing)
-
-
-def _in_own_words(error: SlidemeterError) -> str:
-    """An error's message, without what it quotes of Python's own errors. It may go to an LIS."""
-    text, cause = str(error), error.__cause__
-    while cause:
-        if isinstance(cause, _PYTHONS_OWN) and (quoted := " ".join(str(cause).split())):
-            text = text.replace(f" ({quoted})", "").replace(f": {quoted}", "")
-        cause = cause.__cause__
-    return text
 
 
 def _trace(error: Exception) -> str:

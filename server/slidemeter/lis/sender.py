@@ -98,12 +98,13 @@ class Sender:
                 state = WAITING
         cause, wait_s = printable(cause)[:MAX_ERROR], self._wait_s(delivery.attempts)
         outbox.settle(delivery, state, cause, wait_s, error.may_have_arrived, is_deferral)
-        # The destination's own words can name a patient.
-        self._tell(delivery, state, cause if type(error) is UndeliveredError else "")
+        # After a colon come the destination's own words, which can name a patient.
+        for_log = cause if type(error) is UndeliveredError else cause.partition(":")[0]
+        self._tell(delivery, state, for_log, is_news=state != WAITING or cause != delivery.error)
 
-    def _tell(self, delivery: Delivery, state: str, cause: str) -> None:
+    def _tell(self, delivery: Delivery, state: str, cause: str, is_news: bool = True) -> None:
         self._metrics.delivery_attempts.labels(self._name, state).inc()
-        if state != WAITING or cause != delivery.error:
+        if is_news:
             level = logging.INFO if state == SENT and not cause else logging.WARNING
             facts = delivery.id, delivery.job, self._name, state, cause
             _log.log(level, "delivery %d of job %s to %s: %s. %s", *facts)

@@ -20,7 +20,7 @@ from slidemeter.assays.assembly import assemble
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.assays.subject import Subject, Tally
 from slidemeter.clock import Clock
-from slidemeter.errors import InputError, UsageError
+from slidemeter.errors import InputError, UsageError, in_own_words
 from slidemeter.exports import EXPORTS
 from slidemeter.exports.pictures import Pictures
 from slidemeter.exports.report import write_report
@@ -107,7 +107,7 @@ class ResultBuilder:
             with ObjectWriter(scratch, self._assay.schema) as writer:
                 yield writer
         except InputError as error:
-            self._failed.append((printable(path.name), printable(str(error))))
+            self._failed.append((printable(path.name), printable(in_own_words(error))))
         else:
             with StoredObjects(scratch) as objects:
                 self._writer.add_stored(objects)

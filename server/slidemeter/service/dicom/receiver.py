@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any, cast
 
 from pydicom import Dataset, uid
-from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, _config, build_context, evt
+from pynetdicom import AE, _config, build_context, evt
 from pynetdicom.association import Association
 
 from slidemeter.errors import UsageError
-from slidemeter.jobs.dicom_header import read_instance
+from slidemeter.jobs.dicom_header import READABLE, read_instance, unwrap_lone_part
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.metrics import Metrics
 from slidemeter.jobs.refusal import RefusalError
@@ -191,6 +191,11 @@ class Receiver:
         connection.series = level.series
         if self._is_disk_full():
             raise RefusalError("RESOURCE_EXHAUSTED", "the server's disk is too full")
+        if level.fault:
+            raise RefusalError("INVALID_ARGUMENT", level.fault)
+        if level.is_lone_part:
+            unwrap_lone_part(file, level)
+            return self._take(file, connection)
         size_bytes = file.stat().st_size
         is_new = self._assembler.add(file, level, connection.caller, connection.request)
         self._metrics.uploaded.inc(size_bytes)
@@ -268,19 +273,17 @@ def _socket_of(association: Association) -> socket.socket | None:
 
 
 def _syntaxes(request: Any) -> list[str]:
-    """The transfer syntaxes to accept, in the caller's order so that it need not convert.
-
-    Deflate is left out, because such a file is read whole.
-    """
+    """The transfer syntaxes that can be read, in the caller's order so that it need not convert."""
     offered = dict.fromkeys(
         syntax
         for context in request.presentation_context_definition_list
         if context.abstract_syntax == SLIDE_IMAGE
         for syntax in context.transfer_syntax
     )
-    known = [s for s in offered if s in ALL_TRANSFER_SYNTAXES and not s.is_deflated]
-    # OpenSlide does not read implicit VR.
-    return sorted(known, key=lambda s: s.is_implicit_VR) or [uid.ExplicitVRLittleEndian]
+    if offered and offered.keys().isdisjoint(READABLE):
+        names = ", ".join(uid.UID(each).name for each in offered)
+        _log.warning("DICOM: %r offers nothing readable: %r", request.calling_ae_title, names)
+    return [each for each in offered if each in READABLE] or [uid.ExplicitVRLittleEndian]
 
 
 def _stream_to(spool: Path) -> None:

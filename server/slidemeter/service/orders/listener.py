@@ -28,6 +28,8 @@ POLL_S = 0.2
 RETRY_S = 5.0
 EXPIRE_EVERY_S = 60.0
 _BETWEEN_FRAMES = b"\r\n\0 " + BOM_UTF8
+# A full queue, or a server that is stopping.
+_PASSING = ("RESOURCE_EXHAUSTED", "UNAVAILABLE")
 _log = logging.getLogger("slidemeter")
 
 
@@ -86,7 +88,7 @@ class OrderListener:
                     ):
                         _log.info("orders: %d jobs that no order came for were cancelled", count)
             except Exception as error:
-                if not isinstance(error, RefusalError):  # such as a full queue
+                if not isinstance(error, RefusalError):
                     log_fault(error)
                 await asyncio.sleep(RETRY_S)
             await asyncio.sleep(POLL_S)
@@ -97,10 +99,10 @@ class OrderListener:
             try:
                 self._intake.score_as_ordered(source, order)
             except (UsageError, RefusalError, FileNotFoundError) as error:
-                if isinstance(error, RefusalError) and error.is_temporary:
+                if isinstance(error, RefusalError) and error.code in _PASSING:
                     raise
                 _log.warning("orders: job %s cannot be scored for %s", source, order.assay)
-                self._store.orders.pass_over(order)
+                self._store.orders.pass_over(order, source)
 
 
 async def _next_message(reader: asyncio.StreamReader) -> bytes | None:
