@@ -115,7 +115,8 @@ def test_the_command_line_overrules_the_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", ["lis.md", "orders.md", "dicom.md", "server.md"])
 def test_the_manuals_examples_load(tmp_path, page):
     manual = (Path(__file__).parents[2] / "docs" / page).read_text()
-    (tmp_path / "tuned-tissue").symlink_to(REPOSITORY / "breast_tissue")
+    for model in ("tuned-tissue", "our-classifier"):
+        (tmp_path / model).symlink_to(REPOSITORY / "breast_tissue")
     (tmp_path / "fhir.token").write_text("token")
     (tmp_path / "webhook.secret").write_text("A" * 44)
     for example in re.findall(r"```toml\n(.*?)```", manual, re.DOTALL):

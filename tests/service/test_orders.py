@@ -234,6 +234,20 @@ def test_another_patient_than_the_headers_is_not_answered(site, drawn, accession
     assert {each["PID.F3.R1.C1"] for each in sent} == {"P-2"}
 
 
+def test_a_late_level_finds_the_job_that_its_order_redirected(site, drawn, accession):
+    order(site, accession, "A1", "IRON")
+    base, coarse = pyramid(
+        drawn.rgb[:512, :512], AccessionNumber=accession, ContainerIdentifier="A1"
+    )
+    store(site.dicom, coarse)
+    received(site, accession, 1)
+    store(site.dicom, base)
+    assert {placer for placer, _ in summary(received(site, accession, 3))} == {f"O-{accession}"}
+    first, last = sorted(site.client.jobs(accession=accession), key=lambda j: not j.superseded_by)
+    assert (first.superseded_by, last.options.assay) == (last.job_id, "hemosiderin")
+    assert len([*(site.server.data / "jobs" / last.job_id).rglob("*.dcm")]) == 2
+
+
 def test_a_corrected_accession_moves_the_result_to_the_other_order(site, drawn, accession):
     right = f"R{accession[1:]}"
     order(site, accession, "A1"), order(site, right, "A1", patient="P-9")

@@ -1,0 +1,114 @@
+"""Seeded histories of orders, scans and reviews, against what a plain LIS is left holding."""
+
+import random
+import uuid
+from contextlib import suppress
+
+import pytest
+
+from slidemeter.errors import UsageError
+from slidemeter.jobs.intake import Intake
+from slidemeter.jobs.limits import Limits
+from slidemeter.jobs.order import Order
+from slidemeter.jobs.orders import Instruction
+from slidemeter.jobs.outbox import Route
+from slidemeter.jobs.refusal import RefusalError
+from slidemeter.jobs.request import JobRequest, ScoringConfig
+from slidemeter.jobs.revisions import Revision, Revisions
+from slidemeter.jobs.store import Store
+from slidemeter.results.record import Record
+from support.laboratory import Lab
+
+
+class History:
+    """A real store and intake. `lis` has the last message under each result's id."""
+
+    def __init__(self, folder, seed, document):
+        self.chance, self.lis = random.Random(seed), {}
+        self.record, lab = Record.from_json(document), Lab(folder)
+        self.store = Store(lab.database, folder, [Route("hl7")], only_ordered=seed % 3 == 0)
+        self.revisions = Revisions(lab.database, self.store.outbox)
+        self.intake = Intake(self.store, ScoringConfig(), Limits(), lab.metrics, lambda: None)
+
+    def pick(self, *choices):
+        return self.chance.choice(choices)
+
+    def jobs(self):
+        return self.store.page(999, 999)
+
+    def order(self):
+        assay = self.pick("morphometry", "morphometry", "regions")
+        order = Order(
+            placer=self.pick(*"123"),
+            code=assay,
+            assay=assay,
+            accession=self.pick(*"SST"),
+            slide_id=self.pick("A", "A", "B", ""),
+            patient_ids=(self.pick(*"PPPQ"),),
+        )
+        self.store.orders.take([Instruction(self.pick("new", "new", "change", "cancel"), order)])
+
+    def scan(self):
+        upload = self.store.open_upload(1, uuid.uuid4().hex, [], 99)
+        (self.store.folder(upload) / "input").mkdir(parents=True)
+        whose = {"accession": self.pick(*"SSST", ""), "patient_id": self.pick("", "", "P")}
+        request = JobRequest(self.pick(*["morphometry"] * 3, "regions"), ("a",), **whose)
+        self.intake.admit(upload, request, self.pick(*"AAB"), "here")
+
+    def serve(self):
+        for _ in range(10):
+            if not (due := self.store.orders.next_to_score()):
+                return
+            self.intake.score_as_ordered(due[1], due[0])
+        pytest.fail("jobs are made without end")
+
+    def work(self):
+        if job := self.store.claim(None):
+            if self.chance.random() < 0.2:
+                return self.store.settle(job, "failed", reason="the wrong stain")
+            return self.store.settle(job, "done", self.record, scored=True)
+        return None
+
+    def sign(self):
+        for job in self.chance.sample(self.jobs(), len(self.jobs()))[:1]:
+            revision = Revision(len(self.revisions.listed(job)) + 1, "dr", 0, "sign_off", "")
+            self.revisions.add(job, revision, {}, self.record)
+
+    def name(self):
+        for job in [job for job in self.jobs() if not job.request.accession][:1]:
+            self.intake.correct_accession(job, self.pick(*"ST"), "dr")
+
+    def send(self, is_reliable=False):
+        if not (delivery := self.store.outbox.claim("hl7")):
+            return False
+        fate = "sent" if is_reliable else self.pick("sent", "sent", "answer lost", "refused")
+        if fate != "refused":
+            order = self.store.outbox.contents(delivery)[-1].order
+            header = self.store.get(delivery.job).request.patient_id
+            assert not (order and header) or header == order.patient_id
+            self.lis[delivery.result_id] = delivery
+        state = "sent" if fate == "sent" else "waiting"
+        self.store.outbox.settle(delivery, state, may_have_arrived=fate != "refused")
+        return True
+
+    def standing(self):
+        for job in self.jobs():
+            order, obstacle, _ = self.store.orders.of(job.id) or (None, "", False)
+            if job.request.accession and not (job.withdrawn or job.rescan_of or obstacle):
+                yield order.result_id if order else job.id, job.id, self.store.is_signed(job)
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(n, marks=pytest.mark.long) for n in range(12, 400))]
+)
+def test_the_lis_is_left_with_exactly_the_standing_results(tmp_path, document, seed):
+    history = History(tmp_path, seed, document)
+    steps = ["order"] * 3 + ["scan", "serve", "work", "send"] * 2 + ["sign", "name"]
+    for _ in range(80):
+        with suppress(RefusalError, UsageError):
+            getattr(history, history.pick(*steps))()
+    while history.serve() or history.work() or history.send(is_reliable=True):
+        pass
+    held = [(key, d.job, d.stage) for key, d in history.lis.items() if d.stage != "withdrawn"]
+    found = [(key, job, stage != "preliminary") for key, job, stage in held]
+    assert sorted(found) == sorted(history.standing())
