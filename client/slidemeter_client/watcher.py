@@ -198,7 +198,10 @@ class Watcher:
 
 
 def _scoring_digest(options: Mapping[str, Any]) -> str:
-    return digest_of(options.get("assay"), options.get("mpp"))[:16]
+    """Of the options that can give a score to a slide that had none."""
+    overrules = options.get("mpp") and options.get("mpp_is_fallback") is False
+    further = filter(None, [options.get("stain"), overrules])
+    return digest_of(options.get("assay"), options.get("mpp"), *further)[:16]
 
 
 def _sha256(path: Path) -> str:

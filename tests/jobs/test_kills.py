@@ -9,11 +9,13 @@ from http.client import HTTPException
 import pytest
 
 from slidemeter_client import RefusedError
+from support.forked_servers import ForkedServer
 from support.laboratory import Lis, in_background, ledger
 from support.ordering import order_message, order_table, send_order
 from support.review_api import Api, Reviewed, corners
-from support.servers import Server, until
+from support.servers import until
 
+CHECKED_EVERY = 20
 SLIDES = ("A1", "A2")
 # How a call ends if the server dies under it.
 CUT_OFF = (OSError, HTTPException, AssertionError, RefusedError)
@@ -90,50 +92,60 @@ class Day:
         return self.chance.choice(jobs[:8]) if jobs else None
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(200, marks=pytest.mark.long)])
+def check(day, client, lis):
+    """Let the work end, and compare the LIS with the server."""
+    until(lambda: not [*client.jobs("queued"), *client.jobs("running")], 600)
+    for job in client.jobs("done"):
+        if job.revision and job.stage == "preliminary":  # its review was cut off
+            review = Reviewed(day.api, job.job_id)
+            assert day.sign(review) or day.sign(review, is_scored=False)
+    until(lambda: not [*client.jobs("queued"), *client.jobs("running")], 600)
+    until(lambda: not day.server.metric("slidemeter_deliveries"), 600)
+
+    jobs = list(client.jobs())
+    assert day.acknowledged <= {job.job_id for job in jobs}
+    assert not [job.reason for job in client.jobs("failed")]
+    for job_id, revision in day.signatures:
+        assert client.result(job_id, revision)["standing"]["signed_by"]
+    standing = {}
+    for job in jobs:
+        if job.stage != "withdrawn" and not job.rescan_of:
+            slide = job.options.accession, job.options.slide_id
+            assert slide not in standing
+            count = client.result(job.job_id)["scores"]["count"]
+            standing[slide] = (bool(job.signed_by), count) if job.scored else None
+    assert ledger(lis) == {slide: result for slide, result in standing.items() if result}
+    assert "ERROR" not in day.server.log.read_text()
+    rescans = sum(bool(job.superseded_by or job.rescan_of) for job in jobs)
+    print(f"{dict(day.done)}, {len(jobs)} jobs, {rescans} replaced or waiting,", end=" ")
+    print(f"{len(standing)} slides, {len(lis.messages)} messages", flush=True)
+
+
+@pytest.mark.parametrize(
+    "kills", [2, pytest.param(200, marks=[pytest.mark.long, pytest.mark.timeout(7200)])]
+)
 def test_the_lis_ends_with_exactly_the_standing_results(tmp_path, crop, kills):
     orders, chance = order_table(), random.Random(kills)
     with (
         in_background(Lis()) as lis,
-        Server(tmp_path / "s", destinations=[lis.destination], orders=orders, tries=1) as server,
+        ForkedServer(
+            tmp_path / "s", destinations=[lis.destination], orders=orders, tries=1
+        ) as server,
     ):
         day = Day(server, orders, crop, kills)
         for kill in range(kills):
             with server.client(patience_s=0) as client:
-                if kill % 8 == 0:  # else no worker would live to end a job
+                if kill % 10 == 0:  # else no worker would live to end a job
                     day.scan(client)
-                    until(lambda: not [*client.jobs("queued")])
+                    until(lambda: not [*client.jobs("queued")], 600)
                 killer = threading.Timer(chance.uniform(0, 0.6), server.kill)
                 killer.start()
                 while killer.is_alive():
                     with suppress(*CUT_OFF):
                         day.act(client)
             server.start()
-
-        client = server.client()
-        until(lambda: not [*client.jobs("queued"), *client.jobs("running")], 600)
-        for job in client.jobs("done"):
-            if job.revision and job.stage == "preliminary":  # its review was cut off
-                review = Reviewed(day.api, job.job_id)
-                assert day.sign(review) or day.sign(review, is_scored=False)
-        until(lambda: not [*client.jobs("queued"), *client.jobs("running")], 600)
-        until(lambda: not server.metric("slidemeter_deliveries"), 600)
-
-        jobs = list(client.jobs())
-        assert day.acknowledged <= {job.job_id for job in jobs}
-        assert not [job.reason for job in client.jobs("failed")]
-        for job_id, revision in day.signatures:
-            assert client.result(job_id, revision)["standing"]["signed_by"]
-        standing = {}
-        for job in jobs:
-            if job.stage != "withdrawn" and not job.rescan_of:
-                slide = job.options.accession, job.options.slide_id
-                assert slide not in standing
-                count = client.result(job.job_id)["scores"]["count"]
-                standing[slide] = (bool(job.signed_by), count) if job.scored else None
-        assert ledger(lis) == {slide: result for slide, result in standing.items() if result}
-        assert "ERROR" not in server.log.read_text()
-        rescans = sum(bool(job.superseded_by or job.rescan_of) for job in jobs)
-        print(f"{dict(day.done)}, {len(jobs)} jobs, {rescans} replaced or waiting,", end=" ")
-        print(f"{len(standing)} slides, {len(lis.messages)} messages")
+            if kill + 1 == kills or (kill + 1) % CHECKED_EVERY == 0:
+                print(f"after {kill + 1} kills:", end=" ")
+                with server.client() as client:
+                    check(day, client, lis)
         assert kills < 200 or min(day.done[act] for act in ("scan", "order", "review", "move")) > 5

@@ -122,7 +122,8 @@ def test_scores_follow_from_the_stored_objects(scored):
             input_notes=[],
             oversized_count=0,
         )
-    assert json.loads(json.dumps(again.as_json())) == stored.document | {"timing": {}}
+    written = json.loads(json.dumps(again.as_json())) | {"files": stored.record.files}
+    assert written == stored.document | {"timing": {}}
 
 
 def test_glass_is_skipped_and_no_nucleus_with_it(tmp_path):

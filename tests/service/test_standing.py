@@ -130,6 +130,17 @@ def test_a_signed_revision_is_what_every_way_out_gives(hospital, crop, tmp_path,
     assert (folder / "my notes.txt").read_text() == "mine"
 
 
+def test_a_pathologists_own_value_is_marked_everywhere(hospital, cytospin, tmp_path, capsys):
+    job, out = hospital.scored(cytospin[0], assay="hemosiderin"), tmp_path / "out"
+    job.change("override", key="ths", value=333, reason="counted by eye")
+    job.change("sign_off")
+    assert hospital.run("fetch", job.id, "--out", out) == 0
+    html, pages = (out / "balf/report.html").read_text(), pages_of(out / "balf")
+    for text in (capsys.readouterr().out, html, pages[0], in_study(out, "balf")[1]):
+        assert "own value" in text
+    assert "333" in pages[0]
+
+
 def test_names_print_in_any_script_and_stay_text(hospital, crop, tmp_path):
     markup = '<b>#panic("x")</b> $x$'
     job = hospital.scored(crop(), " ".join(SCRIPTS), slide_id=markup)
@@ -200,6 +211,44 @@ def test_a_finest_level_that_the_watcher_sees_late(hospital, drawn, tmp_path, ac
     assert names_in(tmp_path / "out") == ["series"]
     result = stored(tmp_path / "out/series")
     assert (result["slide"]["mpp"], len(result["standing"]["supersedes"])) == (0.25, 1)
+
+
+def test_the_watcher_follows_a_review_a_rename_and_its_correction(hospital, crop, tmp_path, caplog):
+    path, out = crop("in/H27-200.tif", side=450), tmp_path / "out"
+    assert hospital.watch(path.parent) == 0
+    job = Reviewed(hospital.api, stored(out / "H27-200")["standing"]["job_id"])
+    signed = job.change("sign_off")
+    assert hospital.watch(path.parent) == 0
+    assert stored(out / "H27-200")["standing"]["signed_by"] == "Dr Lindqvist"
+
+    path.rename(path.with_stem("H27-201"))
+    hospital.watch(path.parent)
+    assert "conflict: this scan was sent as H27-200" in caplog.text
+    assert f"job {job.id}: conflict" in hospital.server.log.read_text()
+    assert "H27-201" in json.dumps(hospital.sent(job).get(""))
+
+    asked = {"accession": "H27-201", "slide_id": "H27-201"}
+    corrected = hospital.api.must("POST", f"jobs/{job.id}/accession", asked)["id"]
+    assert hospital.told("H27-200") == [job.id + each for each in "PFX"]
+    assert hospital.told("H27-201") == [corrected + "F"]
+    assert hospital.watch(path.parent) == 0
+    (folder,) = (each for each in out.iterdir() if not stored(each)["standing"]["why_not"])
+    assert stored(folder)["scores"] == signed["scores"]
+    assert all("H27-201" in page and "FINAL" in page for page in pages_of(folder))
+    assert "Dr Lindqvist corrected the identifiers" in pages_of(folder)[0]
+
+
+def test_a_rescan_stands_once_the_signed_job_has_moved_away(hospital, crop):
+    mislabelled = hospital.scored(crop(), "H27-400")
+    mislabelled.change("sign_off")
+    rescan = hospital.scored(crop(index=1), "H27-400")
+    signed = hospital.scored(crop(index=2), "H27-402")
+    signed.change("sign_off")
+    path = f"/api/jobs/{mislabelled.id}/accession"
+    assert b"has a signed result" in hospital.api.call("POST", path, {"accession": "H27-402"}).body
+    assert hospital.api.call("POST", path, {"accession": "H27-401"}).status == 200
+    assert hospital.client.job(rescan.id).scored
+    assert hospital.told("H27-400")[2:] == [mislabelled.id + "X", rescan.id + "P"]
 
 
 def test_a_renamed_scan_whose_job_is_superseded_is_scored(hospital, crop, tmp_path):

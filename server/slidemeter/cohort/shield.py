@@ -19,6 +19,11 @@ from slidemeter.results.result import load_result
 from slidemeter.slides import open_slide
 
 STOP_WAIT_S = 10
+# The first process hears an interrupt too, and decides.
+_START = (
+    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    f"from {__name__} import serve; serve()"
+)
 
 
 class _CrashError(Exception):
@@ -75,12 +80,14 @@ class Shield:
 
     def _ask(self, request: object) -> Iterator[Any]:
         if not self._process:
-            self._pipe, theirs = Pipe()
-            with theirs:
+            (self._pipe, theirs), (self._lifeline, watched) = Pipe(), Pipe()
+            with theirs, watched:
                 # Other descriptors stay open too, since an option may name a pipe.
-                os.set_inheritable(theirs.fileno(), True)
-                command = [sys.executable, "-P", "-c", _START, str(theirs.fileno())]
-                self._process = subprocess.Popen(command, stdin=subprocess.PIPE, close_fds=False)
+                descriptors = theirs.fileno(), watched.fileno()
+                for descriptor in descriptors:
+                    os.set_inheritable(descriptor, True)
+                command = [sys.executable, "-P", "-c", _START, *map(str, descriptors)]
+                self._process = subprocess.Popen(command, close_fds=False)
         try:
             self._pipe.send(request)
             while not isinstance(answer := self._pipe.recv(), StopIteration):
@@ -97,8 +104,9 @@ class Shield:
         if not process:
             return 0
         self._pipe.close()
+        self._lifeline.close()
         try:
-            process.communicate(timeout=STOP_WAIT_S)
+            process.wait(timeout=STOP_WAIT_S)
         finally:
             process.kill()
         return process.wait()
@@ -111,11 +119,8 @@ class Shield:
             self._stop()
 
 
-_START = f"from {__name__} import serve; serve()"
-
-
 def serve() -> None:
-    """The second process. It stops when its standard input closes, as when the first one dies."""
+    """The second process. It stops when its lifeline closes, as when the first one dies."""
     from slidemeter.cohort.machine import Machine
 
     def interrupt(*unused: object) -> None:
@@ -123,10 +128,9 @@ def serve() -> None:
         raise KeyboardInterrupt
 
     def watch() -> None:
-        os.read(0, 1)
+        os.read(int(sys.argv[2]), 1)
         os.kill(os.getpid(), signal.SIGUSR1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process hears it too, and decides
     signal.signal(signal.SIGUSR1, interrupt)
     pipe = Connection(int(sys.argv[1]))
     with suppress(KeyboardInterrupt, EOFError, ConnectionError), ExitStack() as stack:

@@ -42,10 +42,19 @@ _LEGEND_MARK = re.compile(r'<span style="color: ([^"]+)">■</span>')
 
 
 def issued_html(page: str, standing: StandingRecord, changes: Changes) -> str:
-    """A result's `report.html`, with its standing at the top."""
-    values = {"colour": _COLOURS[standing.stage], "facts": _facts(standing), "changes": changes}
-    top = render("standing.html", standing=standing, **values)
-    return page.replace("<body>", f"<body>\n{top}", 1)
+    """A result's `report.html`, with its standing at the top and its changes at the end."""
+    heading = " · ".join(
+        filter(None, [standing.stage.upper(), standing.accession, standing.slide_id])
+    )
+    top = render(
+        "standing.html",
+        standing=standing,
+        colour=_COLOURS[standing.stage],
+        facts=_facts(standing),
+        heading="".join(f"\\{ord(character):06x}" for character in heading),  # escaped for CSS
+    )
+    end = render("changes.html", changes=changes)
+    return page.replace("<body>", f"<body>\n{top}", 1).replace("</body>", f"{end}</body>", 1)
 
 
 def issued_pdf(page: str, record: Record, standing: StandingRecord, changes: Changes) -> bytes:

@@ -38,7 +38,9 @@ def write_report(
     heat = heat_of(record.fields, heat_map.key, heat_map.span) if heat_map else None
     overlays = [assay.class_overlay(subject, crop) for crop in range(len(images))]
     own, fields = ReportPart({}), []
-    if record.is_scored and assay.report:
+    # An assay's own part explains the model's values, which a pathologist may have overruled.
+    is_the_models = record.is_scored and not record.own_values
+    if is_the_models and assay.report:
         own = assay.report(record, objects, subject)
     if record.is_scored and assay.objects:
         fields = _fields(assay.objects, heat_map, heat, objects, subject)
@@ -55,7 +57,7 @@ def write_report(
 
     template, tolerance_px = assay.folder / REPORT_FILE, max(Window.whole(images[0])) / 2000
     page = render(
-        template if record.is_scored and template.exists() else REPORT_FILE,
+        template if is_the_models and template.exists() else REPORT_FILE,
         result=record,
         statement=statement,
         assay=assay,

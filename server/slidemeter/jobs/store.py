@@ -341,8 +341,9 @@ class Store:
         self.rules.withdraw(database, job.id, reason)
 
     def cancel(self, job: Job) -> None:
+        changes = {"state": CANCELLED, "reason": None, "rescan_of": None}
         unended = "id = ? AND state IN (?, ?)", job.id, QUEUED, RUNNING
-        self._database.change(*_update({"state": CANCELLED, "reason": None}, *unended))
+        self._database.change(*_update(changes, *unended))
 
     def remove(self, job: Job, by: str) -> None:
         """Withdraw a job that should not be there. It is deleted once nothing is owed."""
@@ -407,13 +408,16 @@ class Store:
         )
         if sequel.is_beside:
             return
+        waiting = self.rescan(earlier)
         if sequel.keeps_result:
             self._copy_result(database, sequel.earlier, job)
             self.supersede(database, earlier, job, "the slide belongs under other identifiers")
+            if waiting and waiting.state in (DONE, FAILED):  # it stands now
+                self._issue(database, waiting)
         elif earlier.withdrawn or not self.is_signed(earlier):
             self.supersede(database, earlier, job, "the slide is scored again, as another job")
         elif earlier.request.assay == job.request.assay:
-            if waiting := self.rescan(earlier):
+            if waiting:
                 self.supersede(database, waiting, job, "the slide is scored again, as another job")
             self.rules.make_rescan(database, job.id, earlier.id)
 
