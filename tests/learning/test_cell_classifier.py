@@ -238,3 +238,10 @@ def test_a_labs_cutoffs_hold_only_for_the_nuclei_that_gave_them(lab, tmp_path):
     ]
     assert reasons[0] is None
     assert all("another choice of the cells" in reason for reason in reasons[1:])
+
+
+def test_a_damaged_result_is_named(lab, tmp_path, capsys):
+    folder = shutil.copytree(lab.folder / "results/a", tmp_path / "a")
+    (folder / "objects.parquet").write_bytes(b"PAR1")
+    assert lab.learn(folder, lab.folder / "labels", tmp_path / "cells.json") == 1
+    assert "objects.parquet is damaged" in capsys.readouterr().err

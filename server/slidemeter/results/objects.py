@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from slidemeter.errors import InputError
 from slidemeter_kernels import Shapes
 
 Columns = dict[str, NDArray[Any]]
@@ -127,7 +128,15 @@ class StoredObjects:
     """An open `objects.parquet`. Not for several threads at once."""
 
     def __init__(self, path: Path) -> None:
-        self._file = pq.ParquetFile(pa.PythonFile(path.open("rb"), "r"), pre_buffer=False)
+        try:
+            file = path.open("rb")
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}") from error
+        try:
+            self._file = pq.ParquetFile(pa.PythonFile(file, "r"), pre_buffer=False)
+        except (OSError, pa.ArrowInvalid) as error:
+            file.close()
+            raise InputError(f"{path} is damaged: {error}") from error
 
     def columns(self, names: Sequence[str]) -> Columns:
         columns = self._empty(names, len(self))

@@ -21,7 +21,7 @@ MEASURED = (
 LEFT_OUT = (
     Style("left_out_lymphocyte", "lymphocyte, left out", "#9fd8ff", "out"),
     Style("left_out_stromal", "stromal, left out", "#d9d2a0", "out"),
-    Style("left_out_other", "other class, left out", "#ffffff", "out"),
+    Style("left_out_other", "other class, left out", "#b8bec8", "out"),
 )
 _TUMOUR_SCOPES = ("regions", "case")
 
