@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidemeter.annotations.regions import Region
-from slidemeter.assays.assay import HIDDEN, UNCOUNTED, Assay, Gallery, HeatMap, ObjectKind, Style
+from slidemeter.assays.assay import (
+    HIDDEN,
+    UNCOUNTED,
+    Assay,
+    Enterable,
+    Gallery,
+    HeatMap,
+    ObjectKind,
+    Style,
+)
 from slidemeter.assays.class_maps import TUMOUR_REACH_UM
 from slidemeter.assays.findings import NOT_VALIDATED, Finding, Quantity
 from slidemeter.assays.squares import SIDE_UM
@@ -71,6 +80,7 @@ ASSAY = Assay(
                 highest_first=False,
             ),
         ),
+        classes=("lymphocyte", "other"),
         class_column="class",
         measurements=("class_probability", "confidence"),
     ),
@@ -97,6 +107,19 @@ ASSAY = Assay(
         caption=f"sTILs (%) in squares of {SIDE_UM:g} µm. Those with no colour are not evaluable.",
         field_caption="sTILs: {stils_percent:.1f}%, in {stroma_percent:.0f}% stroma",
         span=(0, 100),
+    ),
+    paints=("tumour", "stroma", "other"),
+    own_values=(
+        Enterable(
+            "stils_percent",
+            100,
+            lambda percent: {
+                "band": scoring.band_of(percent),
+                "stils_lower_percent": None,
+                "stils_upper_percent": None,
+            },
+        ),
+        Enterable("stroma_percent", 100),
     ),
     colour_classes=_tumour_and_stroma,
 )
