@@ -1,4 +1,6 @@
-from support.laboratory import Lis, in_background, observations, validated
+import pytest
+
+from support.laboratory import Lis, in_background, notes, observations, validated
 from support.review_api import Api, corners
 from support.servers import Server, until
 
@@ -13,6 +15,8 @@ def test_a_review_reaches_the_lis_as_p_f_c_and_x(tmp_path, crop):
         api.must("POST", f"jobs/{job.id}/accession", {"accession": "S27-9"})
         job.change("reopen", reason="to mark the tumour")
         job.change("include", points=corners(0, 0, 600, 900))
+        model = job.result["scores"]["area_sd_um2"]
+        job.change("override", key="area_sd_um2", value=12.5, reason="measured by hand")
         corrected = job.change("sign_off")["scores"]
         until(lambda: len(lis.messages) == 3)
 
@@ -30,3 +34,6 @@ def test_a_review_reaches_the_lis_as_p_f_c_and_x(tmp_path, crop):
     assert marked["morphometry.regions.count"][::2] == (str(corrected["count"]), "C")
     assert marked["morphometry.all_tissue.count"][::2] == ("", "D")
     assert "not this patient's" in none["morphometry.no_score"][0]
+    own, models = (marked[f"morphometry.regions.area_sd_um2{end}"][0] for end in ("", ".model"))
+    assert (float(own), float(models)) == (12.5, pytest.approx(model, abs=0.01))
+    assert "the pathologist's own value" in notes(lis.messages[2])

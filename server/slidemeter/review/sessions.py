@@ -7,7 +7,7 @@ import time
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 from weakref import WeakValueDictionary
 
 from msgspec import Struct, structs
@@ -73,10 +73,6 @@ class ReviewSessions:
     def record(self, job: Job, revision: int) -> Record:
         return self._record(job.id, self._store.result_folder(job), revision)
 
-    def as_written(self, job: Job, revision: int) -> dict[str, Any]:
-        """A revision's `result.json`, in the form in which it was stored."""
-        return self._as_written(job.id, self._store.result_folder(job), revision)
-
     def main_score(self, job: Job, revision: int) -> dict[str, object]:
         return self._main_score(job.id, self._store.result_folder(job), revision)
 
@@ -85,6 +81,12 @@ class ReviewSessions:
             return held
         with self._turn(job):
             return self._held(job) or self._hold(job, self._load(job))
+
+    def if_signed(self, job: Job) -> tuple[OpenJob, Record]:
+        """The record that a sign-off would give, as an assay may say more of a signed result."""
+        with self._turn(job):
+            held = self.opened(job)
+            return held, held.revised.record(is_signed=True)
 
     def undoable(self, job: Job, reviewer: str) -> int:
         """The revision that this reviewer's undo would take back, or 0."""
@@ -166,10 +168,10 @@ class ReviewSessions:
         return OpenJob(stored, pictures, ledger, history, len(history), revised, record, signature)
 
     def _record(self, job_id: str, folder: Path, revision: int) -> Record:
-        return Record.from_json(self._as_written(job_id, folder, revision))
-
-    def _as_written(self, job_id: str, folder: Path, revision: int) -> dict[str, Any]:
-        return self.revisions.result(job_id, revision) if revision else read_result_file(folder)[0]
+        written = (
+            self.revisions.result(job_id, revision) if revision else read_result_file(folder)[0]
+        )
+        return Record.from_json(written)
 
 
 def _check_turn(base: int, change: Change, held: OpenJob) -> None:

@@ -7,24 +7,22 @@ export class Refusal extends Error {
   }
 }
 
+// Each call names the user whom this tab shows, so that the server can refuse another's cookie.
+const asUser = {};
+
+export function callAs(name) {
+  asUser["Slidemeter-User"] = encodeURIComponent(name);
+}
+
 export async function call(method, path, body, signal) {
   const isJson = body !== undefined && !(body instanceof Blob);
-  let response, answer;
-  try {
-    response = await fetch(`api/${path}`, {
-      method,
-      signal,
-      body: isJson ? JSON.stringify(body) : body,
-      headers: isJson ? { "Content-Type": "application/json" } : {},
-    });
-    answer = await response.json();
-  } catch (error) {
-    if (signal?.aborted) throw error;
-    throw new Refusal("The server cannot be reached.", 0);
-  }
-  if (response.ok) return answer;
-  if (response.status === 401 && path !== "session") dispatchEvent(new Event("signedout"));
-  throw new Refusal(`${answer.error[0].toUpperCase()}${answer.error.slice(1)}.`, response.status);
+  const response = await respond(path, {
+    method,
+    signal,
+    body: isJson ? JSON.stringify(body) : body,
+    headers: { ...asUser, ...(isJson && { "Content-Type": "application/json" }) },
+  });
+  return reaching(response.json(), signal);
 }
 
 export function get(path, query = {}, signal = undefined) {
@@ -34,4 +32,31 @@ export function get(path, query = {}, signal = undefined) {
 
 export function post(path, body = {}) {
   return call("POST", path, body);
+}
+
+// Unlike a link, this can say why there is no file.
+export async function download(path, name) {
+  const file = await reaching((await respond(path, { headers: asUser })).blob());
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
+}
+
+async function respond(path, request) {
+  const response = await reaching(fetch(`api/${path}`, request), request.signal);
+  if (response.ok) return response;
+  const { error } = await reaching(response.json(), request.signal);
+  const refusal = new Refusal(sentence(error), response.status);
+  if (response.status === 401 && path !== "session") dispatchEvent(new CustomEvent("signedout", { detail: refusal.message }));
+  throw refusal;
+}
+
+function reaching(promise, signal) {
+  return promise.catch((error) => {
+    throw signal?.aborted ? error : new Refusal("The server cannot be reached.", 0);
+  });
+}
+
+export function sentence(clause) {
+  return `${clause[0].toUpperCase()}${clause.slice(1)}.`;
 }

@@ -12,8 +12,28 @@ export function h(tag, properties = {}, ...children) {
   return fill(element, ...children);
 }
 
+// Replacing a button while it is pressed would swallow the click, so that waits for its release.
+const waiting = new Map();
+let pressed = null;
+addEventListener("pointerdown", ({ target, button }) => (pressed = button ? null : target.closest("button, a, summary")), true);
+for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => setTimeout(release), true);
+
+function release() {
+  pressed = null;
+  for (const [element, children] of waiting) fill(element, children);
+}
+
+export async function whenReleased() {
+  while (pressed) await new Promise((resolve) => setTimeout(resolve, 30));
+}
+
 // The focus stays on the child with the same `data-key`, or else nearby.
 export function fill(element, ...children) {
+  waiting.delete(element);
+  if (element.contains(pressed)) {
+    waiting.set(element, children);
+    return element;
+  }
   const focused = element.contains(document.activeElement) && document.activeElement.dataset.key;
   element.replaceChildren(...children.flat(Infinity).filter(Boolean));
   if (focused) (element.querySelector(`[data-key="${CSS.escape(focused)}"]`) ?? element.closest("[tabindex]"))?.focus();
@@ -26,6 +46,18 @@ export function button(label, onclick, properties = {}) {
 
 export function field(label, input) {
   return h("label.field", {}, h("span", {}, label), input);
+}
+
+// The sections that are open. They stay so from job to job.
+const opened = new Set(["Notes"]);
+
+export function section(title, ...content) {
+  const ontoggle = ({ target }) => opened[target.open ? "add" : "delete"](title);
+  return h("details", { open: opened.has(title), ontoggle }, h("summary", { "data-key": title }, title), content);
+}
+
+export function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 export function moment(seconds) {
@@ -64,6 +96,12 @@ export function ask(title, content, label, confirm) {
       resolve(dialog.returnValue === "confirmed");
     };
   });
+}
+
+// Makes a test of whether something must be drawn again. Ages are shown, so each minute it must.
+export function isNews() {
+  let shown;
+  return (value) => shown !== (shown = JSON.stringify([value, Math.floor(Date.now() / 60000)]));
 }
 
 // Calls `look` now and then every second or so, while the tab is seen.

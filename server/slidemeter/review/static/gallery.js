@@ -1,14 +1,15 @@
 // The cells that drive the score. It is one stop for Tab, and arrows move within it.
 
 import { get } from "./api.js";
-import { button, fill, h } from "./dom.js";
+import { button, fill, h, whenReleased } from "./dom.js";
 
 export class Gallery {
   offset = 0;
   asked = 0;
+  listed = [];
   cells = new Map();
 
-  // `choose(cell, isAdded)` is told of a click, and with null of a turned page.
+  // `choose(ids, cell)` is told of each new selection, and of the cell to show if there is one.
   constructor(job, titles, selection, choose) {
     Object.assign(this, { job, titles, selection, choose, group: Object.keys(titles)[0] });
     this.bar = h("div.bar");
@@ -20,6 +21,7 @@ export class Gallery {
   async load(group = this.group, offset = this.offset) {
     const turn = ++this.asked;
     const { cells, total, page } = await get(`jobs/${this.job.id}/gallery/${group}`, { offset });
+    await whenReleased();
     if (turn < this.asked) return;
     // It opens on the first group that has cells. The last is the rejected ones.
     const groups = Object.keys(this.titles).slice(0, -1);
@@ -28,23 +30,29 @@ export class Gallery {
     if (offset && !cells.length) return this.load(group, 0);
     if (group !== this.group || offset !== this.offset) {
       this.strip.scrollLeft = 0;
-      if (this.bar.firstChild) this.choose(null);
+      if (this.bar.firstChild) this.choose([]);
     }
     Object.assign(this, { group, offset });
-    const tab = ([key, title]) => button(title, () => this.load(key, 0), { "aria-pressed": key === group });
+    const tab = ([key, title]) => button(title, () => this.load(key, 0), { title, "aria-pressed": key === group });
     fill(
       this.bar,
       Object.entries(this.titles).map(tab),
       h("span.quiet.end", {}, total ? `${offset + 1}–${offset + cells.length} of ${total.toLocaleString("en")}` : ""),
-      button("Previous", () => this.load(group, offset - page), { disabled: !offset }),
-      button("Next", () => this.load(group, offset + page), { disabled: offset + page >= total }),
+      button("‹", () => this.load(group, offset - page), { "aria-label": "Previous", disabled: !offset }),
+      button("›", () => this.load(group, offset + page), { "aria-label": "Next", disabled: offset + page >= total }),
     );
     const [hadFocus, place, scroll] = [this.strip.contains(document.activeElement), this.place, this.strip.scrollLeft];
+    this.listed = cells;
     this.cells = new Map(cells.map((cell) => [cell.id, this.tile(cell)]));
     fill(this.strip, cells.length ? [...this.cells.values()] : h("p.quiet", {}, "None."));
     this.strip.scrollLeft = scroll;
-    // A regraded cell leaves, and the next takes its place.
-    if (hadFocus && this.place < 0) this.strip.children[Math.min(place, cells.length - 1)]?.focus();
+    // The ring never rests on a cell other than the one that a key would change.
+    if (hadFocus && this.place < 0) {
+      const next = Math.min(place, cells.length - 1);
+      if (this.selection.size) this.choose([]);
+      else this.goTo(next);
+      this.strip.children[next]?.focus();
+    }
     this.mark();
   }
 
@@ -52,16 +60,37 @@ export class Gallery {
     return [...this.strip.children].indexOf(document.activeElement);
   }
 
+  goTo(place, event = {}) {
+    const cell = this.listed[place];
+    if (!cell) return;
+    this.strip.children[place].focus();
+    const from = event.shiftKey ? this.listed.findIndex(({ id }) => id === this.anchor) : -1;
+    if (from >= 0) return this.choose(this.listed.slice(Math.min(from, place), Math.max(from, place) + 1).map(({ id }) => id), cell);
+    this.anchor = cell.id;
+    const ids = new Set(event.ctrlKey || event.metaKey ? this.selection : []);
+    if (!ids.delete(cell.id)) ids.add(cell.id);
+    this.choose([...ids], cell);
+  }
+
+  // On to the cell after the selected ones, if the keyboard is here.
+  advance() {
+    if (this.place < 0) return;
+    const next = this.listed.findLastIndex(({ id }) => this.selection.has(id)) + 1;
+    if (next < this.listed.length) this.goTo(next);
+    else this.choose([]);
+  }
+
   enter() {
-    const tile = this.strip.querySelector('[aria-selected="true"]') ?? this.strip.querySelector("button");
-    tile?.focus();
-    tile?.click();
+    this.goTo(Math.max(this.listed.findIndex(({ id }) => this.selection.has(id)), 0));
   }
 
   tile(cell) {
-    const picture = this.cells.get(cell.id)?.firstChild ?? h("img", { loading: "lazy", alt: "", src: `api/jobs/${this.job.id}/cells/${cell.id}.jpg` });
+    // The picture has the outline, so it is fetched again when that is redrawn.
+    const src = `api/jobs/${this.job.id}/cells/${cell.id}.jpg?at=${cell.x},${cell.y}`;
+    const known = this.cells.get(cell.id)?.firstChild;
+    const picture = known?.getAttribute("src") === src ? known : h("img", { loading: "lazy", alt: "", src });
     const isRejected = cell.style === "rejected";
-    const onclick = (event) => this.choose(cell, event.shiftKey || event.ctrlKey || event.metaKey);
+    const onclick = (event) => this.goTo(this.listed.findIndex(({ id }) => id === cell.id), event);
     const properties = { type: "button", role: "option", "data-key": cell.id, onclick };
     return h(isRejected ? "button.cell.rejected" : "button.cell", properties, picture, isRejected ? "Rejected" : cell.caption);
   }
@@ -76,10 +105,9 @@ export class Gallery {
 
   step(event) {
     const isChosen = event.target.getAttribute("aria-selected") === "true";
-    const next = this.strip.children[this.place + { ArrowLeft: -1, ArrowRight: isChosen ? 1 : 0 }[event.key]];
-    if (!next) return;
+    const next = this.place + { ArrowLeft: -1, ArrowRight: isChosen ? 1 : 0 }[event.key];
+    if (!this.listed[next]) return;
     event.preventDefault();
-    next.focus();
-    next.dispatchEvent(new MouseEvent("click", { shiftKey: event.shiftKey }));
+    this.goTo(next, { shiftKey: event.shiftKey });
   }
 }

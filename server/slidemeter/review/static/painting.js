@@ -5,6 +5,10 @@ export const REJECTED = { key: "rejected", label: "rejected", colour: "#ff2d2d" 
 export const COLOURS = {
   include: "#0b57d0",
   exclude: "#c0271d",
+  paint: "#7b1fa2",
+  add: "#7b1fa2",
+  redraw: "#7b1fa2",
+  unsaved: "#e8590c",
   replaced: "#7a8494",
   select: "#00c8ff",
 };
@@ -83,11 +87,18 @@ export function paintArea(context, px, path, kind) {
   for (const [colour, width] of [["#fff", 4], [COLOURS[kind], 2]]) {
     Object.assign(context, { strokeStyle: colour, lineWidth: width * px, lineJoin: "round" });
     context.stroke(path);
-    if (kind === "exclude") context.setLineDash([8 * px, 5 * px]);
+    if (kind === "exclude" || kind === "unsaved") context.setLineDash([8 * px, 5 * px]);
   }
   context.fillStyle = "#5a647355";
   if (kind === "exclude") context.fill(path, "evenodd");
   context.restore();
+}
+
+// A closed one has a handle on each corner, if they are few, and an open one on its first.
+export function paintSketch(context, px, { kind, points, isClosed }) {
+  const handle = ([x, y]) => `M${x - 3 * px} ${y - 3 * px}h${6 * px}v${6 * px}h${-6 * px}z`;
+  const handles = isClosed && points.length <= 20 ? points : points.slice(0, 1);
+  paintArea(context, px, new Path2D(`${handles.map(handle).join("")}M${points.join(" ")}${isClosed ? "z" : ""}`), kind);
 }
 
 export function paintLabel(context, px, { revision, kind, label_at: at }) {

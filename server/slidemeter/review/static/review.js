@@ -1,38 +1,30 @@
-// A result under review: its tools, its keys, and each change.
+// A result under review: what is selected, and each change to it.
 
 import { get, post } from "./api.js";
-import { ask, button, fill, h, tell } from "./dom.js";
+import { counted, fill, h, tell } from "./dom.js";
 import { Gallery } from "./gallery.js";
-import { resultPanel, supersededPanel } from "./panel.js";
+import { listenToKeys } from "./keys.js";
+import { sidePanel } from "./panel.js";
 import { Pointing } from "./pointing.js";
+import { Saving } from "./saving.js";
+import { actionBar, layerBar, toolBar, toolsOf } from "./tools.js";
 import { Viewer } from "./viewer.js";
 
-const TOOLS = { move: "Move", select: "Select many", include: "Include", exclude: "Exclude" };
-const SHORTCUTS = [
-  ["Arrows, + and −", "Pan and zoom; in the gallery, go from cell to cell"],
-  ["H", "The whole slide"],
-  ["Space", "Pick the cell at the centre, or put a corner there. With Shift, add to the selection"],
-  ["S, I, X", "Draw round cells to select, an area to include, or one to exclude"],
-  ["Enter, Escape", "Close the outline, or give it up"],
-  ["R, B", "Reject the selected cells, or bring them back"],
-  ["Digits", "Give them that grade, if the assay has grades"],
-  ["U", "Undo the last edit, or the last corner"],
-  ["O, A", "Show or hide the overlay, or the artefacts"],
-  ["V, G", "Go to the viewer, or to the gallery"],
-];
+const DRAWINGS = { include: "the area to include", exclude: "the area to exclude", paint: "the painted area", add: "the added cell", redraw: "the new outline" };
 
 export class Review {
   selection = new Set();
-  queue = Promise.resolve();
 
-  constructor(body, job, session, signal, refresh) {
-    Object.assign(this, { body, job, session, signal, refresh });
+  // `refresh()` fetches the job again, and `done(job)` goes to the job that has its slide.
+  constructor(body, session, signal, refresh, done) {
+    Object.assign(this, { body, session, signal, refresh, done });
   }
 
   // Takes up what other reviewers have done.
   follow(job) {
     this.job = job;
-    return this.inTurn(async () => {
+    this.saving ??= new Saving(job.id, (change) => this.send(change), () => this.showUnsaved());
+    return this.saving.inTurn(async () => {
       if (this.state && job.revision <= this.state.revision) return;
       const state = await get(`jobs/${job.id}/review`, {}, this.signal);
       const [last] = state.history;
@@ -42,122 +34,164 @@ export class Review {
     });
   }
 
-  // One at a time, so that quick keys neither get lost nor clash with each other.
-  inTurn(work) {
-    const done = this.queue.then(work);
-    this.queue = done.catch(() => {});
-    return done;
+  // For a dialog, which says itself why its change failed. `base` is the revision that it shows.
+  change(change, base) {
+    return this.saving.inTurn(() => this.send({ ...change, base }));
   }
 
-  change(change, base) {
-    return this.inTurn(async () => {
-      const undone = this.state.history.find(({ number }) => number === this.state.undoable)?.summary;
-      const state = await post(`jobs/${this.job.id}/revisions`, { ...change, base: base ?? this.state.revision });
-      tell(change.action === "undo" ? `Undone: ${undone}.` : "");
-      this.show(state);
-      this.refresh();
-    });
+  async send(change) {
+    const { revision, undoable } = this.state;
+    if (change.action === "undo" && !undoable) return tell("You have no edit to undo.");
+    const state = await post(`jobs/${this.job.id}/revisions`, { ...change, base: change.base ?? revision });
+    const other = state.history.find(({ number, reviewer }) => number > revision && reviewer !== this.session.name);
+    if (change.action === "undo") tell(`Undone: ${undoable}.`);
+    else if (other) tell(`${other.reviewer} has changed this result. ${other.summary}.`);
+    else tell(state.is_changed || change.ids ? "" : "That changes nothing.");
+    if (this.signal.aborted) return;
+    this.show(state);
+    this.refresh();
   }
 
   get canEdit() {
-    return this.session.role !== "scanner" && !this.state.is_signed && !this.job.superseded_by;
+    return this.session.role !== "scanner" && !this.state.is_signed && !this.job.withdrawn;
+  }
+
+  // What a cell can be given, each with its digit.
+  get labels() {
+    const { grades, classes } = this.state.assay;
+    return [
+      ...grades.map((grade) => ({ digit: grade, name: `Grade ${grade}`, action: "grade", given: { grade } })),
+      ...classes.map((name, i) => ({ digit: i + 1, name, action: "reclass", given: { class: name } })),
+    ];
+  }
+
+  // Those that the tool in hand can give.
+  get toolLabels() {
+    if (this.pointing.tool === "add") return this.labels;
+    return this.pointing.tool === "paint" ? this.state.assay.paints.map((name, i) => ({ digit: i + 1, name, given: { class: name } })) : [];
+  }
+
+  get toolLabel() {
+    return this.toolLabels.find(({ name }) => name === this.chosen[this.pointing.tool]) ?? this.toolLabels[0];
   }
 
   build(state) {
     const { job, selection, signal } = this;
     const viewer = (this.viewer = new Viewer(job, selection, signal));
-    const choose = (cell, isAdded) => {
-      this.pick(cell ? [cell.id] : [], isAdded);
-      if (cell) viewer.goTo(cell);
+    const choose = (cells, shown) => {
+      this.select(cells);
+      if (shown) viewer.goTo(shown);
     };
-    const { galleries, grades } = state.assay;
-    this.grades = grades;
+    const { galleries } = state.assay;
     this.gallery = Object.keys(galleries).length ? new Gallery(job, galleries, selection, choose) : null;
-    [this.tools, this.actions, this.side] = [h("div.bar.tools"), h("div.actions"), h("aside", { "aria-label": "Scores", tabIndex: -1 })];
+    [this.tools, this.actions, this.layers, this.unsaved, this.scores] = [h("div.bar.tools"), h("div.bar.actions"), h("div.layers"), h("div"), h("div")];
+    this.side = h("aside", { "aria-label": "Scores", tabIndex: -1 }, this.unsaved, this.scores);
+    this.chosen = {};
     this.body.className = "review";
-    viewer.element.append(this.actions);
-    fill(this.body, this.tools, viewer.element, this.gallery?.element, this.side);
+    viewer.element.append(this.layers);
+    fill(this.body, this.tools, this.actions, viewer.element, this.gallery?.element, this.side);
     viewer.start();
     viewer.onopen = () => this.equip();
     this.pointing = new Pointing(viewer, {
       pick: (ids, isAdded) => this.pick(ids, isAdded),
-      draw: (action, points) => this.change({ action, points, crop: viewer.crop }),
+      gather: (ids) => this.select(this.isActedOn ? ids : [...selection, ...ids]),
+      draw: (sketch) => this.draw(sketch),
       changed: () => this.equip(),
     });
-    addEventListener("keydown", (event) => this.press(event), { signal, capture: true });
+    listenToKeys(this);
   }
 
   show(state) {
     this.state = state;
     this.viewer.show(state);
     this.gallery?.load();
-    if (!this.canEdit) this.pointing.use("move");
+    this.showUnsaved();
     this.describe();
   }
 
+  showUnsaved() {
+    const { saving, viewer } = this;
+    if (this.signal.aborted) return;
+    if (saving.unsaved.size > this.unsaved.childElementCount) this.side.scrollTop = 0;
+    fill(this.unsaved, saving.lines((sketch) => this.reshape(sketch)));
+    viewer.unsaved = [...saving.unsaved].map(({ sketch }) => sketch).filter(Boolean);
+    viewer.paint();
+  }
+
   describe() {
-    const { job, state, session, canEdit, refresh } = this;
-    const [change, showArea] = [this.change.bind(this), this.viewer.showArea.bind(this.viewer)];
-    const panel = job.superseded_by ? supersededPanel : resultPanel;
-    fill(this.side, panel({ job, state, session, canEdit, refresh, change, showArea }));
+    // An outline in hand stays, even if another reviewer has just signed.
+    if (!this.canEdit && !this.viewer.sketch) this.pointing.use("move");
+    fill(this.scores, sidePanel(this));
     this.equip();
   }
 
   equip() {
-    const { viewer, pointing, canEdit, state } = this;
-    const tools = Object.entries(TOOLS).filter(([tool]) => state.assay.styles.length || tool !== "select");
-    const tool = ([key, label]) => button(label, () => this.use(key), { "aria-pressed": pointing.tool === key, disabled: !canEdit && key !== "move" });
-    const layer = (key, label) => button(label, () => this.toggle(key), { "aria-pressed": viewer.shows[key] });
-    const crops = state.images.map(({ name }, i) => h("option", { selected: i === viewer.crop }, name));
-    const onchange = ({ target }) => {
-      viewer.open(target.selectedIndex);
-      this.pick([], false);
-    };
-    fill(
-      this.tools,
-      crops.length > 1 && h("select", { "aria-label": "Image", "data-key": "crop", onchange }, crops),
-      h("span.group", {}, tools.map(tool)),
-      button("Undo", () => this.undo(), { disabled: !canEdit || !(state.undoable || pointing.tool !== "move") }),
-      h("span.group.end", {}, layer("overlay", "Overlay"), layer("artefacts", "Artefacts")),
-      h("span.group", {}, button("−", () => viewer.zoom(0.5), { "aria-label": "Zoom out" }), button("+", () => viewer.zoom(2), { "aria-label": "Zoom in" }), button("Fit", () => viewer.osd.viewport.goHome())),
-      button("Keys", showShortcuts),
-    );
-    fill(
-      this.actions,
-      pointing.tool !== "move"
-        ? h("span", {}, "Drag round it, or click its corners and press Enter.")
-        : this.selection.size > 0 && canEdit && [
-            h("span", {}, `${this.selection.size.toLocaleString("en")} selected`),
-            button("Reject", () => this.onSelected({ action: "reject" })),
-            button("Bring back", () => this.onSelected({ action: "restore" })),
-            this.grades.map((grade) => button(`Set grade ${grade}`, () => this.onSelected({ action: "grade", grade }))),
-          ],
-    );
+    fill(this.tools, toolBar(this));
+    fill(this.actions, actionBar(this));
+    fill(this.layers, layerBar(this));
   }
 
   pick(ids, isAdded) {
-    if (!isAdded) this.selection.clear();
-    for (const id of ids) if (!this.selection.delete(id)) this.selection.add(id);
+    const kept = new Set(isAdded ? this.selection : []);
+    for (const id of ids) if (!kept.delete(id)) kept.add(id);
+    this.select([...kept]);
+  }
+
+  select(ids) {
+    this.isActedOn = false;
+    this.selection.clear();
+    for (const id of ids) this.selection.add(id);
     this.viewer.paint();
     this.gallery?.mark();
     this.equip();
   }
 
   // The selection stays, so that a second key corrects the first.
-  onSelected(change) {
-    if (this.selection.size && this.canEdit) return this.change({ ...change, ids: [...this.selection] });
+  onSelected(what, change) {
+    if (!this.selection.size || !this.canEdit) return;
+    this.isActedOn = true;
+    this.saving.save(`${what}, for ${counted(this.selection.size, "cell")}`, { ...change, ids: [...this.selection] });
+  }
+
+  // In the gallery, the next cell is selected at once, so that digits can follow each other.
+  give({ name, action, given }) {
+    if (this.pointing.tool !== "move") {
+      this.chosen[this.pointing.tool] = name;
+      return this.equip();
+    }
+    if (!this.selection.size || !this.canEdit) return;
+    this.onSelected(name, { action, ...given });
+    this.gallery?.advance();
+  }
+
+  draw(sketch) {
+    const { kind: action, points, crop, target } = sketch;
+    if (action === "paint") this.viewer.shows.classes = true;
+    sketch.given ??= this.toolLabel?.given;
+    this.saving.save(DRAWINGS[action], { action, points, crop, ...target, ...sketch.given }, sketch);
+  }
+
+  reshape(sketch) {
+    this.viewer.inCrop(sketch.crop, () => this.pointing.reshape(sketch));
+    this.viewer.osd.canvas.focus();
   }
 
   undo() {
-    if (this.pointing.tool !== "move") this.pointing.takeBack();
+    if (this.viewer.sketch) this.pointing.takeBack();
     else if (this.canEdit) return this.change({ action: "undo" });
   }
 
   use(tool) {
-    if (tool !== "move" && !this.canEdit) return;
+    if (tool === this.pointing.tool || (tool !== "move" && !this.canEdit)) return;
+    if (tool === "redraw" ? !this.canRedraw : !(tool in toolsOf(this.state))) return;
+    if (this.viewer.sketch?.points.length > 2) return tell("Close the outline with Enter, or drop it with Escape.");
     if (tool === "select" && !this.viewer.objects) return tell("Zoom in until the cells are drawn, or exclude the area.");
-    this.pointing.use(tool);
+    this.pointing.use(tool, tool === "redraw" ? { id: [...this.selection][0] } : {});
     this.viewer.osd.canvas.focus();
+  }
+
+  get canRedraw() {
+    return this.state.assay.is_outlined && this.selection.size === 1;
   }
 
   toggle(layer) {
@@ -165,39 +199,4 @@ export class Review {
     this.viewer.paint();
     this.equip();
   }
-
-  press(event) {
-    const { viewer, pointing } = this;
-    if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog")) return;
-    const inViewer = {
-      " ": () => pointing.point(viewer.view.getCenter(), event.shiftKey),
-      enter: () => pointing.finish(),
-    };
-    const commands = {
-      ...(event.target === viewer.osd.canvas ? inViewer : {}),
-      ...Object.fromEntries(this.grades.map((grade) => [grade, () => this.onSelected({ action: "grade", grade })])),
-      r: () => this.onSelected({ action: "reject" }),
-      b: () => this.onSelected({ action: "restore" }),
-      u: () => this.undo(),
-      s: () => this.state.assay.styles.length && this.use("select"),
-      i: () => this.use("include"),
-      x: () => this.use("exclude"),
-      o: () => this.toggle("overlay"),
-      a: () => this.toggle("artefacts"),
-      h: () => viewer.osd.viewport.goHome(),
-      v: () => viewer.osd.canvas.focus(),
-      g: () => this.gallery?.enter(),
-      escape: () => (pointing.tool === "move" ? this.pick([], false) : pointing.use("move")),
-      "?": showShortcuts,
-    };
-    const command = commands[event.key.toLowerCase()];
-    if (!command) return;
-    event.preventDefault();
-    if (!event.repeat) command();
-  }
-}
-
-function showShortcuts() {
-  const rows = SHORTCUTS.map(([keys, effect]) => h("tr", {}, h("th.tight", {}, keys), h("td", {}, effect)));
-  ask("Keys", h("table", {}, rows), "Close");
 }

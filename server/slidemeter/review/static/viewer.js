@@ -2,16 +2,17 @@
 
 import { get } from "./api.js";
 import { fill, h, tell } from "./dom.js";
-import { COLOURS, REJECTED, paintArea, paintHeat, paintLabel, paintLayer, paintObjects, paintSelection, prepared, scaleBar } from "./painting.js";
+import { COLOURS, REJECTED, paintArea, paintHeat, paintLabel, paintLayer, paintObjects, paintSelection, paintSketch, prepared, scaleBar } from "./painting.js";
 
 const CELL_VIEW_UM_PER_PX = 0.2;
 const PANNING_KEYS = ["ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight", "+", "=", "-", "_"];
 
 export class Viewer {
   crop = 0;
-  shows = { overlay: true, artefacts: true };
+  shows = { overlay: true, classes: false, artefacts: true };
   overlay = null;
   sketch = null;
+  unsaved = [];
 
   constructor(job, selection, signal) {
     Object.assign(this, { job, selection, signal });
@@ -43,7 +44,7 @@ export class Viewer {
       event.preventDefaultAction = !PANNING_KEYS.includes(event.originalEvent.key);
     });
     for (const name of ["viewport-change", "after-resize", "open"]) this.osd.addHandler(name, () => this.moved());
-    this.osd.addHandler("tile-load-failed", () => this.signal.aborted || tell("A part of the slide could not be loaded."));
+    this.osd.addHandler("tile-load-failed", () => this.signal.aborted || tell("A part of the slide could not be read."));
     this.signal.addEventListener("abort", () => this.osd.destroy());
   }
 
@@ -143,7 +144,7 @@ export class Viewer {
     context.scale(devicePixelRatio / px, devicePixelRatio / px);
     context.translate(-view.x, -view.y);
     const isDrawing = (this.element.dataset.tool ?? "move") !== "move";
-    const heat = shows.overlay && !isDrawing && (!this.wantsObjects || overlay?.isCrowded) && state.heat;
+    const heat = shows.overlay && !isDrawing && !shows.classes && (!this.wantsObjects || overlay?.isCrowded) && state.heat;
     const classes = shows.overlay && !heat && overlay?.classes;
     const artefacts = shows.artefacts && overlay?.artefacts;
     if (heat) paintHeat(context, heat, this.crop);
@@ -154,18 +155,12 @@ export class Viewer {
     paintArea(context, px, new Path2D(state.submitted_path), isReplaced ? "replaced" : "include");
     for (const area of this.areas.filter(({ crop }) => crop === this.crop)) {
       paintArea(context, px, area.path, area.kind);
-      paintLabel(context, px, area);
+      if (area.kind !== "paint") paintLabel(context, px, area);
     }
     if (objects) paintSelection(context, px, objects, this.selection);
-    if (this.sketch) this.paintSketch(context, px);
+    for (const each of this.unsaved) if (each.crop === this.crop) paintSketch(context, px, { ...each, kind: "unsaved", isClosed: true });
+    if (this.sketch) paintSketch(context, px, this.sketch);
     this.explain(heat, classes, artefacts);
-  }
-
-  paintSketch(context, px) {
-    const { kind, points } = this.sketch;
-    const [x, y] = points[0];
-    const path = new Path2D(`M${x - 3 * px} ${y - 3 * px}h${6 * px}v${6 * px}h${-6 * px}zM${points.join(" ")}`);
-    paintArea(context, px, path, kind);
   }
 
   explain(heat, classes, artefacts) {
@@ -175,8 +170,8 @@ export class Viewer {
     fill(
       this.legend,
       heat && h("span", {}, `${heat.label}: ${heat.low}`, h("i.ramp", { style: { background: `linear-gradient(90deg, ${heat.ramp})` } }), heat.high),
-      this.shows.overlay && (heat || this.overlay?.isCrowded) && h("span.quiet", {}, "Zoom in to see the cells"),
-      this.objects && [...this.styles.values()].map(({ colour, label }) => key(colour, label)),
+      this.shows.overlay && this.state.assay.styles.length > 0 && (!this.wantsObjects || this.overlay?.isCrowded) && h("span.quiet", {}, "Zoom in to see the cells"),
+      this.objects && [...this.styles.values()].filter((style) => this.objects.style.includes(style.key)).map(({ colour, label }) => key(colour, label)),
       classes && keys(this.state.class_colours),
       artefacts && keys(Object.fromEntries(found.map(([name, rgb]) => [`left out: ${name.replace("_", " ")}`, rgb]))),
     );

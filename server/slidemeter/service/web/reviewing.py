@@ -64,13 +64,9 @@ class Reviewing:
         return await self._json(job, lambda held: {"history": self._past(job, held, before)})
 
     async def _signing(self, request: web.Request) -> web.Response:
-        """The scores that a sign-off would give. An assay may say more of a signed result."""
-
-        def signed(held: OpenJob) -> dict[str, object]:
-            record = held.revised.record(is_signed=True)
-            return {"revision": held.revision, "panel": panel(record, held.stored.record)}
-
-        return await self._json(self._job(request), signed)
+        held, record = await asyncio.to_thread(self._reviews.if_signed, self._job(request))
+        signed = panel(record, held.stored.record)
+        return web.json_response({"revision": held.revision, "panel": signed})
 
     async def _overlay(self, request: web.Request) -> web.Response:
         def drawn(held: OpenJob) -> dict[str, object]:
