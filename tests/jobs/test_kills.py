@@ -137,8 +137,11 @@ def test_the_lis_ends_with_exactly_the_standing_results(tmp_path, crop, kills):
             with server.client(patience_s=0) as client:
                 if kill % 10 == 0:  # else no worker would live to end a job
                     day.scan(client)
+                    day.scan(client)
                     until(lambda: not [*client.jobs("queued")], 600)
-                killer = threading.Timer(chance.uniform(0, 0.6), server.kill)
+                for _ in range(chance.choice([0, 0, 2, 4])):  # so that a slow machine does as much
+                    day.act(client)
+                killer = threading.Timer(chance.uniform(0, 0.3), server.kill)
                 killer.start()
                 while killer.is_alive():
                     with suppress(*CUT_OFF):

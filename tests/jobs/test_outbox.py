@@ -18,7 +18,7 @@ def test_without_a_destination_nothing_is_written(tmp_path, document):
 
 
 def test_a_job_does_not_end_unless_its_delivery_is_written(lab, document):
-    lab.database.write(
+    lab.database.change(
         "CREATE TRIGGER full BEFORE INSERT ON deliveries BEGIN SELECT RAISE(ABORT, 'full'); END"
     )
     with pytest.raises(sqlite3.Error):

@@ -211,7 +211,7 @@ def test_what_the_lis_rejected_for_want_of_an_order_is_not_withdrawn(sending, li
 def test_an_unsigned_stils_value_from_before_an_upgrade_stays_here(sending, lis, document):
     with sending(lis.destination) as lab:
         job = lab.scored(document, accession="")
-        lab.database.write("UPDATE jobs SET request = json_set(request, '$.assay', 'stils')")
+        lab.database.change("UPDATE jobs SET request = json_set(request, '$.assay', 'stils')")
         lab.store.set_accession(job, "A-1")
         assert "sign-off" in reached(lab, job, "dismissed").error
     assert not lis.messages

@@ -190,12 +190,6 @@ class Database:
         with self._read_lock:
             return self._reader.execute(query, values).fetchall()
 
-    def write(
-        self, statement: str, values: Sequence[Any] | dict[str, Any] = ()
-    ) -> list[sqlite3.Row]:
-        with self.transaction() as connection:
-            return connection.execute(statement, values).fetchall()
-
     def change(self, statement: str, values: Sequence[Any] | dict[str, Any] = ()) -> int:
         """Run a statement as one transaction. Returns how many rows it changed."""
         with self.transaction() as connection:

@@ -9,10 +9,8 @@ from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.standing import NO_SCORE as NO_SCORE
 from slidemeter.jobs.standing import SIGN_OFF as SIGN_OFF
 from slidemeter.jobs.standing import SIGNATURES, StandingRules
-from slidemeter.jobs.store import DELETING, DONE, Job
+from slidemeter.jobs.store import DONE, Job
 from slidemeter.results.record import SCORED, Record
-
-_LAST_ACTION = "(SELECT action FROM revisions WHERE job = jobs.id ORDER BY number DESC LIMIT 1)"
 
 
 class Revision(NamedTuple):
@@ -129,17 +127,3 @@ class Revisions:
                 self._rules.issue_signed(
                     database, job.id, record, revision.number, revision.reviewer
                 )
-
-    def worklist(
-        self, size: int, before: int, token: int | None, search: str, unsigned_only: bool
-    ) -> list[str]:
-        """Job ids, newest first. `search` is any part of an accession number or a name."""
-        rows = self._database.read(
-            "SELECT id FROM jobs WHERE serial < ?1 AND state != ?2 AND ifnull(?3, token) = token "
-            "AND (?4 = '' OR instr(casefold(accession), ?4) OR instr(casefold(name), ?4)) "
-            "AND NOT (?5 AND (superseded_by IS NOT NULL OR state = 'cancelled' "
-            f"OR ifnull({_LAST_ACTION}, '') IN (?6, ?7))) "
-            "ORDER BY serial DESC LIMIT ?8",
-            [before, DELETING, token, search.casefold(), unsigned_only, *SIGNATURES, size],
-        )
-        return [job_id for (job_id,) in rows]

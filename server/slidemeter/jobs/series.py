@@ -96,7 +96,7 @@ class SeriesAssembler:
     def note_gap(self, level: DicomInstance) -> None:
         """Record that a level was cut off or refused, so that its slide is not taken for whole."""
         with self._lock:
-            self._database.write(
+            self._database.change(
                 "REPLACE INTO dicom_gaps VALUES (?, ?, ?, ?)",
                 [level.uid, level.series, level.width_px, level.part],
             )
