@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from support.review_api import Api, Reviewed, corners
@@ -123,6 +124,15 @@ def test_a_wrong_change_is_named_and_leaves_no_revision(api, crop):
         ("include", {"points": corners(900, 900, 990, 990)}, "encloses no"),
         ("exclude", {"points": [[0, 0], [5, float("nan")], [9, 9]]}, "`points`"),
         ("exclude", {"points": corners(0, 0, 9, 9), "crop": 1}, "`crop`"),
+        (
+            "exclude",
+            {"points": np.random.default_rng(0).uniform(0, 400, (250, 2)).tolist()},
+            "crosses",
+        ),
+        ("paint", {"points": corners(0, 0, 9, 9), "class": "stroma"}, "no map to paint"),
+        ("redraw", {"points": corners(0, 0, 30, 30)}, "either"),
+        ("redraw", {"points": corners(0, 0, 30, 30), "id": 10**30}, "`id`"),
+        ("comment", {"text": "\n"}, "`text`"),
         ("erase", {"area": 0}, "no drawn area"),
         ("revert", {"revision": 1}, "`revision`"),
         ("no_score", {"reason": " "}, "`reason`"),
@@ -139,3 +149,13 @@ def test_a_store_of_schema_3_opens_with_its_revisions_and_outbox(tmp_path):
         assert [each["status"] for each in job.get("")["deliveries"]] == ["final"]
         job.change("reopen", reason="to check")
         assert job.change("undo")["scores"]["area_mean_um2"] == 26
+
+
+def test_the_answer_to_an_edit_does_not_grow_with_the_history(api, crop):
+    job = api.scored(crop())
+    answers = [job.attempt(action, ids=[1]) for action in ("reject", "restore") * 25]
+    assert len(answers[49].body) == pytest.approx(len(answers[25].body), rel=0.01)
+    numbers = [each["number"] for each in answers[-1].json["history"]]
+    while numbers[-1] > 1:
+        numbers += [each["number"] for each in job.get(f"/history?before={numbers[-1]}")["history"]]
+    assert numbers == list(range(50, 0, -1))

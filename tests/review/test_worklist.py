@@ -32,6 +32,20 @@ def test_an_accessions_slides_are_listed_together_and_exported(api, crop):
     assert (row.signed_by, row.value) == ("first", pytest.approx(signed[row.score]))
 
 
+def test_pages_of_groups_neither_repeat_nor_skip_a_job(api, tmp_path):
+    (broken := tmp_path / "paged.tif").write_bytes(b"II*\0")
+    for number in range(56):
+        api.upload(
+            {broken.name: broken},
+            options={"accession": f"P-{number % 27}", "slide_id": str(number)},
+        )
+    first = api.get("jobs?search=paged&grouped")
+    second = api.get(f"jobs?search=paged&grouped&before={first['next']}")
+    assert sorted(int(row["slide_id"]) for row in first["jobs"] + second["jobs"]) == [*range(56)]
+    accessions = [{row["accession"] for row in page["jobs"]} for page in (first, second)]
+    assert (second["next"], accessions[0] & accessions[1]) == (None, set())
+
+
 def test_a_job_with_no_scale_is_scored_again_and_removed(server, api, drawn, tmp_path):
     Image.fromarray(drawn.rgb[:448, :448]).save(tmp_path / "photo.png")
     failed = api.scored(tmp_path / "photo.png", accession="A-1")

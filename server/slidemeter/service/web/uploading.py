@@ -29,6 +29,7 @@ class _Options(Section, frozen=True):
     mpp_is_fallback: bool = False
     cutoffs: str = ""
     exports: tuple[str, ...] = ()
+    roi_classes: tuple[str, ...] = ()
     case_name: str = ""
     priority: str = "routine"
     accession: str = ""
