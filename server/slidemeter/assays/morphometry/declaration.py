@@ -68,10 +68,10 @@ ASSAY = Assay(
         uncounted_label="not measured",
         galleries=(
             _largest("largest", "Largest nuclei", classes.MEASURED),
-            _largest("left_out", "Largest left out as not tumour", classes.LEFT_OUT),
+            _largest("left_out", "Largest left out", classes.LEFT_OUT),
             Gallery(
                 key="doubtful",
-                title="Least sure of the class",
+                title="Doubtful class",
                 style=classes.MEASURED[0].key,
                 further_styles=tuple(s.key for s in (*classes.MEASURED[1:], *classes.LEFT_OUT)),
                 column="class_probability",
