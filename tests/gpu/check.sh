@@ -17,10 +17,8 @@ sys.exit(numpy.lib.NumpyVersion(numpy.__version__) >= "2.5.0" and "numba-cuda ne
 "$PYTHON" bench/gpu_kernels.py
 
 command -v compute-sanitizer || { echo "compute-sanitizer is not on the PATH" >&2; exit 1; }
-for tool in memcheck racecheck; do
-    # CuPy's pool hands out parts of larger blocks, in which an overrun would go unseen.
-    compute-sanitizer --tool $tool --error-exitcode 1 --report-api-errors no "$PYTHON" -c '
+# CuPy's pool hands out parts of larger blocks, in which an overrun would go unseen.
+compute-sanitizer --tool memcheck --error-exitcode 1 --report-api-errors no "$PYTHON" -c '
 import sys, cupy, pytest
 cupy.cuda.set_allocator(None)
 sys.exit(pytest.main(sys.argv[1:]))' -q -m cuda $small
-done

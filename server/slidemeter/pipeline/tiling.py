@@ -69,7 +69,7 @@ def in_blocks(
     if block_px:
         across = min(math.ceil(block_px / model.tile_px), MOST_BLOCK_TILES)
     else:
-        across = batch_tiles if len(tiles) >= 16 * threads else 1
+        across = batch_tiles if len(tiles) >= 4 * threads else 1
     groups = groupby(tiles, lambda tile: (tile.row, tile.column // across))
     return [Block(list(group)) for _, group in groups]
 
