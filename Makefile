@@ -1,6 +1,5 @@
 PYTHON ?= python3
 OUT ?= results
-MODELS ?= nuclei macrophages breast_tissue lymphocytes artefacts
 export SLIDEMETER_DATA ?= ../shared/data
 export ORT_DISABLE_TELEMETRY := 1
 export SLIDE MPP OUT
@@ -87,9 +86,7 @@ build/peers/installed: bench/peers.txt bench/peers-no-deps.txt
 	@touch $@
 
 model: .venv/installed-train
-	for model in $(MODELS); do \
-		$(BIN)/python -m slidemeter.training $$model "$$SLIDEMETER_DATA" model_repository/$$model || exit; \
-	done
+	$(BIN)/python -m recipes "$$SLIDEMETER_DATA" $(addprefix --only ,$(RECIPES))
 
 # Needs uv. PyTorch pins its own CUDA packages, which differ between its builds.
 lock:

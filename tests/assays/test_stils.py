@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 import shapely
@@ -11,9 +12,6 @@ from slidemeter.annotations.regions import Region
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.assays.stils import scoring
 from slidemeter.assays.subject import Subject
-from slidemeter.evaluation.labelled import read_labelled_folder
-from slidemeter.evaluation.run import evaluate
-from slidemeter.pipeline.settings import Settings
 from slidemeter.preparation.coarse_map import ClassMap
 from slidemeter.results.objects import ObjectWriter, StoredObjects
 from slidemeter.results.record import ImageRecord
@@ -21,8 +19,8 @@ from support.inputs import rectangle, run, write_features
 
 CLASSES = ("tumour", "stroma", "necrosis", "other")
 TUMOUR, STROMA, NECROSIS = 1, 2, 3
-# 1,000 x 500 µm at 1 µm/px, in cells of 10 µm.
-IMAGE = ImageRecord("a", "", "", "", 1000, 500, 1.0, 1.0, 1.0, "", (1, 1), (0, 0), 0.5)
+# 1,000 x 500 µm at 1 µm/px, in cells of 10 µm. Its `mpp` says that it has full detail.
+IMAGE = ImageRecord("a", "", "", "", 1000, 500, 0.5, 1.0, 1.0, "", (1, 1), (0, 0), 0.5)
 
 
 @pytest.fixture
@@ -35,21 +33,27 @@ def cells():
 
 @pytest.fixture
 def assessed(tmp_path):
-    def assess(cells, lymphocyte_x, *boxes):
-        x = np.array([*lymphocyte_x, 450.0])
-        kinds = np.array(["lymphocyte"] * len(lymphocyte_x) + ["other"])
+    def assess(
+        cells, lymphocyte_x, *boxes, others=("other",), sureness=1.0, marked=None, **changed
+    ):
+        x = np.array([*lymphocyte_x, *[450.0] * len(others)])
+        kinds = np.array(["lymphocyte"] * len(lymphocyte_x) + list(others))
         columns = {"x": x, "y": 0 * x + 255, "on_edge": x < 0, "class": kinds}
         with ObjectWriter(tmp_path / "a", ASSAYS["stils"].schema) as writer:
-            writer.add(columns | dict.fromkeys(("class_probability", "confidence"), x), None, 0)
+            writer.add(
+                columns | dict.fromkeys(("class_probability", "confidence"), 0 * x + sureness),
+                None,
+                0,
+            )
         subject = Subject(
             "regions" if boxes else "all_tissue",
             [IMAGE],
-            [Region("r", None, shapely.box(*box)) for box in boxes],
+            [Region("r", marked, shapely.box(*box)) for box in boxes],
             class_maps=[ClassMap(cells, 10.0, CLASSES)],
-            constants={"lymphocyte_um2": 100},
+            constants={"lymphocyte_um2": 100, "interval_margin": 4, "interval_widening": 1},
         )
         with StoredObjects(tmp_path / "a") as objects:
-            return scoring.assess(objects, subject)
+            return scoring.assess(objects, replace(subject, **changed))
 
     return assess
 
@@ -62,6 +66,9 @@ def test_only_lymphocytes_in_stroma_near_tumour_count(assessed, cells):
             "stroma_percent": 20,
             "lymphocytes_per_mm2": 500,
             "stroma_mm2": 0.1,
+            # The margin applies to the root of the density, and the cell's area is doubted by 1.25.
+            "stils_lower_percent": (500**0.5 - 4) ** 2 / 100 / 1.25,
+            "stils_upper_percent": (500**0.5 + 4) ** 2 / 100 * 1.25,
             "band": "10 or below",
         }
     )
@@ -95,14 +102,55 @@ def test_the_score_ends_at_100(assessed, cells):
     assert assessed(cells, [450] * 2000).scores["stils_percent"] == 100
 
 
-def test_stroma_dice_on_held_out_patients(data):
-    held_out = ("TCGA-A1-A0SP", "TCGA-A7-A6VW", "unknown08", "TCGA-E2-A1LS", "TCGA-LL-A740")
-    images = [
-        image for image in read_labelled_folder(data / "stils/bcss") if image.group in held_out
+def width(result):
+    return result.scores["stils_upper_percent"] - result.scores["stils_lower_percent"]
+
+
+def test_each_kind_of_doubt_widens_the_interval_and_leaves_the_value(assessed, cells):
+    lymphocytes, certainty = [450] * 200, np.full(cells.shape, 255, np.uint8)
+    sure = assessed(cells, lymphocytes)
+    certainty[:, 30:40] = 130  # this tumour may be stroma
+    doubts = [
+        assessed(cells, lymphocytes, sureness=0.55),
+        assessed(cells, lymphocytes, others=["tumour"] * 200),
+        assessed(cells, lymphocytes, class_maps=[ClassMap(cells, 10.0, CLASSES, None, certainty)]),
+        assessed(cells, lymphocytes, images=[msgspec.structs.replace(IMAGE, mpp=1.3)]),
     ]
-    images = [replace(image, mpp=min(image.mpp, 1.35)) for image in images]
-    codes = "tumor", "stroma", "stroma", "necrosis", "other"
-    assert evaluate(images, Settings("stils"), codes).document["figures"]["dice_stroma"] >= 0.80
+    for doubt in doubts:
+        assert doubt.scores["stils_percent"] == sure.scores["stils_percent"]
+        assert width(doubt) > width(sure) + 1
+
+
+def test_an_interval_across_bands_gives_none_until_a_pathologist_signs(assessed, cells):
+    unsigned = assessed(cells, [450] * 90)
+    assert (unsigned.scores["stils_percent"], unsigned.scores["band"]) == (pytest.approx(9), None)
+    assert unsigned.reason is None
+    assert "band_undecided" in [note.code for note in unsigned.notes]
+    assert assessed(cells, [450] * 90, is_signed=True).scores["band"] == "10 or below"
+
+
+def test_models_of_unknown_error_rule_nothing_out(assessed, cells):
+    result = assessed(cells, [450], constants={"lymphocyte_um2": 100})
+    assert (width(result), result.scores["band"]) == (100, None)
+
+
+def test_an_area_marked_as_tumour_needs_none_found_in_it(assessed, cells):
+    cells[:], box = STROMA, (400, 0, 600, 500)
+    assert assessed(cells, [450] * 50, box, marked="Stroma").reason == scoring.NO_STROMA
+    for result in (
+        assessed(cells, [450] * 50, box, marked="Tumor"),
+        assessed(cells, [450] * 50, box, included={0: shapely.box(*box)}),
+    ):
+        assert result.scores["stils_percent"] == pytest.approx(5)
+
+
+def test_tumour_cells_scattered_in_lymphocytes_are_scored_once_marked(data, tmp_path):
+    """Six experts gave this region 92% on average."""
+    outline = rectangle(0, 0, 384, 384, classification={"name": "Tumor"})
+    roi = write_features(tmp_path / "a.geojson", outline)
+    path = data / "stils/htt_feedback/images/feedback23.jpg"
+    scores = slidemeter.score(path, "stils", 1.302, roi=roi).scores
+    assert 60 < scores["stils_percent"] <= scores["stils_upper_percent"]
 
 
 @pytest.mark.parametrize("name", ["feedback05", "feedback17"])
@@ -125,6 +173,13 @@ def test_a_region_scores_as_in_the_whole_slide(data, tmp_path, capsys):
     assert "sTILs (%)" in capsys.readouterr().out
     result = slidemeter.load_result(tmp_path / "view01")
     assert result.scores["stils_percent"] == pytest.approx(square["stils_percent"], rel=0.02)
-    assert set(result.objects["class"]) == {"lymphocyte", "other"}
+    assert (
+        {"lymphocyte", "tumour"}
+        <= set(result.objects["class"])
+        <= {"lymphocyte", "tumour", "stromal", "other"}
+    )
     page = (result.folder / "report.html").read_text()
-    assert all(words in page for words in ("plasma cell", "DCIS", "stroma that was counted"))
+    assert all(
+        words in page
+        for words in ("plasma cell", "DCIS", "stroma that was counted", "sTILs interval")
+    )

@@ -97,9 +97,9 @@ def test_a_gpu_that_gives_other_objects_is_not_used(score, cuda, monkeypatch):
 
 
 def test_cuda_serves_where_tensorrt_does_not_load(score, monkeypatch):
-    from slidemeter.inference import bound
+    from slidemeter.inference import cuda_runner
 
-    tried, session = [], bound._session
+    tried, session = [], cuda_runner._session
 
     def without_tensorrt(model, gpu, tries_tensorrt):
         tried.append(tries_tensorrt)
@@ -107,6 +107,6 @@ def test_cuda_serves_where_tensorrt_does_not_load(score, monkeypatch):
             raise DeviceError("no TensorRT")
         return session(model, gpu, tries_tensorrt)
 
-    monkeypatch.setattr(bound, "_session", without_tensorrt)
+    monkeypatch.setattr(cuda_runner, "_session", without_tensorrt)
     assert score("hemosiderin", "cuda").scores == score("hemosiderin", "cuda").scores
     assert tried == [True, False, False]

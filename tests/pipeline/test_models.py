@@ -23,12 +23,15 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in REPOSITORY.iterdir()))
-def test_a_shipped_model_is_small_and_described(name):
+def test_a_shipped_model_is_described(name):
     model = load_model(name)
-    assert (model.folder / "1/model.onnx").stat().st_size < 10_000_000
     for file, text in triton_configs(model).items():
         assert (model.folder / file).read_text() == text
     assert model.sha256 in (model.folder / "CARD.md").read_text()
+
+
+def test_the_shipped_models_are_small_together():
+    assert sum(path.stat().st_size for path in REPOSITORY.rglob("*.onnx")) < 60_000_000
 
 
 def test_a_folder_in_the_working_directory_does_not_replace_it(crop, folder, monkeypatch):

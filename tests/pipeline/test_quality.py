@@ -140,3 +140,12 @@ def test_ink_on_a_cytospin_is_not_pigment(data, tmp_path, colour):
     assert top >= 200
     assert inked.scores["count"] > 50
     assert inked.scores["ths"] == pytest.approx(100 * clean.grade[clean.y >= top].mean(), abs=5)
+
+
+@pytest.mark.parametrize("turn", range(8))
+def test_dense_lymphocytes_are_no_fold_in_any_orientation(data, tmp_path, turn):
+    rgb = np.asarray(Image.open(data / "faults/dense-lymphocytes/turned.jpg"))
+    turned = np.ascontiguousarray(np.rot90(rgb[:: 1 if turn < 4 else -1], turn))
+    result = slidemeter.score(write_tiff(tmp_path / "a.tif", turned, 0.22))
+    assert result.document["quality"]["artefact_percent"] == 0
+    assert result.scores["count"] == pytest.approx(630, rel=0.15)

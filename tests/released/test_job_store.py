@@ -13,7 +13,7 @@ import pypdfium2
 import pytest
 
 import slidemeter
-from support.comparing import assert_holds, without
+from support.comparing import assert_holds, without, without_bands
 from support.laboratory import Lis, in_background, observations, validated
 from support.review_api import Api, Reviewed
 from support.servers import Server, until
@@ -126,6 +126,9 @@ def test_review_goes_on_and_reaches_the_lis_as_it_would_have(connected, answers,
     job = Reviewed(api, earlier["row"]["id"])
     for change, result in earlier["later"]:
         now = job.change(**change)
+        if name == "stils":  # its band now waits for the signature, and notes say so
+            result = result if change["action"] == "sign_off" else without_bands(result)
+            now["notes"] = [note for note in now["notes"] if "interval" not in note]
         assert_holds(now, without(result, "format", "notes", "review"), 1e-9)
         assert_holds(now["review"], without(result["review"], "time"))
         assert len(now["notes"]) == len(result["notes"]), now["notes"]

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import slidemeter
-from support.comparing import assert_holds, without
+from support.comparing import assert_holds, without, without_bands
 from support.inputs import run
 
 SCORED_AGAIN = ["own_cutoffs", "stils", "regions"]
@@ -52,6 +52,9 @@ def test_its_models_and_cutoffs_give_the_same_result_again(released, answers, na
     assert run(*answers["commands"][name].split(), "--out", "again") == 0
     earlier, now = result_folder(f"scored/{name}"), result_folder("again")
     stored = json_in(earlier)
+    if name == "stils":
+        assert {*stored.pop("notes")} < {*json_in(now)["notes"]}
+        stored = without_bands(stored)
     assert_holds(json_in(now), without(stored, "format", "timing", "provenance"), 1e-9)
     assert_holds(json_in(now)["provenance"]["models"], stored["provenance"]["models"])
     objects = slidemeter.load_result(earlier).objects

@@ -142,9 +142,8 @@ def test_class_maps_follow_drawn_areas(api, data, tmp_path, assay):
     original = job.result
     width, height = (original["slide"][f"{side}_px"] for side in ("width", "height"))
     half = 0, 0, width // 2, height
-    expected = slidemeter.score(
-        slide, assay, 1.3, roi=write_features(tmp_path / "r", rectangle(*half))
-    )
+    roi = write_features(tmp_path / "r", rectangle(*half, classification={"name": "Tumor"}))
+    expected = slidemeter.score(slide, assay, 1.3, roi=roi)
     numbers = {k: v for k, v in expected.scores.items() if type(v) in (int, float)}
     result = job.change("include", points=corners(*half))
     assert numbers["count"] > 0

@@ -22,3 +22,12 @@ def assert_holds(now, earlier, tolerance=0.0, at=""):
 
 def without(document, *keys):
     return {key: value for key, value in document.items() if key not in keys}
+
+
+def without_bands(value):
+    """An unsigned sTILs result of models whose error is unknown no longer has any band."""
+    if isinstance(value, list):
+        return [without_bands(each) for each in value]
+    if isinstance(value, dict):
+        return {key: None if key == "band" else without_bands(each) for key, each in value.items()}
+    return value

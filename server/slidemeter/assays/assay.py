@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from slidemeter.annotations.regions import Region
 from slidemeter.assays.findings import Finding, Quantity
 from slidemeter.assays.options import Option
 from slidemeter.assays.registry import options_of
@@ -15,7 +14,7 @@ from slidemeter.assays.subject import Assessment, Details, Subject
 from slidemeter.drawing.views import ColouredMap, View
 from slidemeter.preparation.coarse_map import ClassMap
 from slidemeter.results.objects import NO_OBJECTS, Objects, StoredObjects
-from slidemeter.results.record import ImageRecord, Record, Score
+from slidemeter.results.record import Record, Score
 
 MAIN_QUANTITIES = 3
 # Besides an assay's own styles: an object that is shown but does not count, and one not shown.
@@ -147,6 +146,8 @@ class Assay:
     stain: str | None
     # Shipped models by name, or folders, in the order in which they run.
     models: tuple[str | Path, ...]
+    # Constants of its own models that a user's model may lack.
+    optional_constants: tuple[str, ...] = ()
     objects: ObjectKind | None = None
     # How far around marked regions the class map is made.
     reach_um: float = 0.0
@@ -179,8 +180,8 @@ class Assay:
     own_values: tuple[Enterable, ...] = ()
 
     heat_map: HeatMap | None = None
-    # How an image's class map is shown, given the marked regions.
-    colour_classes: Callable[[Sequence[Region], ImageRecord, ClassMap], ColouredMap] | None = None
+    # How an image's class map is shown. It is given the image's index too.
+    colour_classes: Callable[[Subject, int, ClassMap], ColouredMap] | None = None
     report: Callable[[Record, StoredObjects, Subject], ReportPart] | None = None
     # Writes the files that each of its result folders has.
     write_files: Callable[[Subject, Path], None] | None = None
@@ -213,4 +214,4 @@ class Assay:
         classes = subject.class_maps[crop]
         if not (classes and self.colour_classes):
             return None
-        return self.colour_classes(subject.regions, subject.images[crop], classes)
+        return self.colour_classes(subject, crop, classes)

@@ -15,13 +15,16 @@ SMALLEST_TUMOUR_MM2 = 0.002
 
 
 def associated_stroma(classes: ClassMap) -> Mask:
-    """Stroma near a piece of tumour that is more than a speck."""
+    return near_tumour(classes) & classes.of("stroma")
+
+
+def near_tumour(classes: ClassMap) -> Mask:
+    """The cells near a piece of tumour that is more than a speck."""
     pieces = kernels.components(kernels.mask_runs(classes.of("tumour")))
     pieces = pieces.where(pieces.areas() * classes.cell_um**2 / 1e6 >= SMALLEST_TUMOUR_MM2)
     tumour = np.zeros(classes.cells.shape, np.uint8)
     kernels.paint(pieces, np.ones(len(pieces)), tumour)
-    near = kernels.within_distance(tumour, TUMOUR_REACH_UM / classes.cell_um)
-    return np.asarray(near & classes.of("stroma"))
+    return kernels.within_distance(tumour, TUMOUR_REACH_UM / classes.cell_um)
 
 
 def region_cells(regions: Sequence[Region], image: ImageRecord, classes: ClassMap) -> Mask:

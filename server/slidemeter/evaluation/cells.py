@@ -37,7 +37,7 @@ class CellJudge:
     def outcome(self, image: LabelledImage) -> tuple[Outcome, Callable[[], Pixels]]:
         marked = cells_of(image, self.model, self.classes)
         with scored(image, self.settings) as result:
-            totals, *groups = compared(marked, result.objects)
+            totals, *groups = compared(marked, result.objects, self.model.classes[1])
         scores: dict[str, Any] = {"count": (totals["found"], totals["labelled"])}
         if "exact" in totals:
             scores["ths"] = _ths(totals)
@@ -49,13 +49,15 @@ class CellJudge:
         return cell_figures(total_of(outcomes))
 
 
-def compared(marked: MarkedImage, objects: Any) -> tuple[dict[str, Any], Any, Any, Any]:
+def compared(
+    marked: MarkedImage, objects: Any, counted: str = ""
+) -> tuple[dict[str, Any], Any, Any, Any]:
     """The totals, and the places of the right, the wrong and the missed.
 
-    Of graded cells all count, and of classed ones only the model's class.
+    Of graded cells all count, and of classed ones only those of the class `counted`.
     """
     is_graded = "grade" in objects
-    found = objects if is_graded else objects[objects["class"] != "other"]
+    found = objects if is_graded else objects[objects["class"] == counted]
     points, true = found[["x", "y"]].to_numpy(), marked.points[(marked.values == 1) | is_graded]
     reach_px = (MACROPHAGE_MATCH_UM if is_graded else LYMPHOCYTE_MATCH_UM) / marked.mpp
     ours, theirs = paired(points, true, reach_px)
@@ -84,8 +86,8 @@ def cell_figures(total: dict[str, Any]) -> Figures:
     return figures
 
 
-def objects_of(images: Sequence[MarkedImage], assay: str, model: Path | None) -> list[Any]:
-    """A DataFrame for each image."""
+def objects_of(images: Sequence[Any], assay: str, model: Path | None) -> list[Any]:
+    """A DataFrame for each image, which has a `path` and an `mpp`."""
     found = []
     for image in images:
         with Scorer(Settings(assay, image.mpp, models=(model,) if model else ())) as scorer:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slidemeter.evaluation.labelled import LabelledImage, naming
 from slidemeter.pipeline.scorer import Scorer
@@ -75,6 +76,13 @@ def share_interval(outcomes: Sequence[Outcome], part: str, whole: str) -> list[f
     return [max(float(min(low, wilson[0])), 0.0), min(float(max(high, wilson[1])), 1.0)]
 
 
+def _scatter_percent(relative: NDArray[np.float64]) -> float | None:
+    """The median error that is left once the set's own bias is divided out."""
+    if not len(relative) or (usual := 1 + np.median(relative)) <= 0:
+        return None
+    return 100 * float(np.median(abs((1 + relative) / usual - 1)))
+
+
 def score_errors(outcomes: Sequence[Outcome], key: str) -> Figures:
     """Over the images in which both sides have the score. A true 0 has no relative error."""
     pairs = [pair for each in outcomes if None not in (pair := each.scores.get(key, (None, None)))]
@@ -86,5 +94,6 @@ def score_errors(outcomes: Sequence[Outcome], key: str) -> Figures:
         "rmse": float(np.sqrt(np.mean((ours - true) ** 2))) if pairs else None,
         "median_error_percent": 100 * float(np.median(abs(relative))) if len(relative) else None,
         "median_bias_percent": 100 * float(np.median(relative)) if len(relative) else None,
+        "median_scatter_percent": _scatter_percent(relative),
         "correlation": float(np.corrcoef(ours, true)[0, 1]) if varies else None,
     }

@@ -20,7 +20,8 @@ from slidemeter_client.companions import IMAGE_SUFFIXES
 MAX_IMAGE_PX = 50_000_000
 _INDEXES = ("index.csv", "images.csv", "index.xlsx")
 _PATIENT_COLUMNS = ("patient", "patient id", "animal", "case", "case id", "group")
-_DATABASES, _ANNOTATIONS = (".sqlite", ".db"), (".geojson", ".json", ".csv", ".xlsx")
+_DATABASES = ".sqlite", ".db"
+_ANNOTATIONS = ".geojson", ".json", ".xml", ".csv", ".xlsx"
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,6 @@ class MarkedImage:
     values: Floats
     ignored: Floats
     box_px: Floats | None = None
-    is_epithelial: NDArray[np.bool_] | None = None
     known: NDArray[np.bool_] | None = None
 
     def is_known(self, points: Floats) -> NDArray[np.bool_]:
@@ -49,42 +48,6 @@ def read_graded_fields(folder: Path) -> list[MarkedImage]:
         marks = centres[known], grades, centres[~known], sizes
         fields.append(MarkedImage(path, image["group"], float(image["mpp"]), *marks))
     return fields
-
-
-def read_dotted_patches(folder: Path) -> dict[str, list[MarkedImage]]:
-    """By the publisher's split; a patient who crosses it is for training. Lymphocytes are 1."""
-    index = rows_of(folder / "index.csv")
-    splits: dict[str, list[MarkedImage]] = {"train": [], "val": [], "test": []}
-    for patch in index:
-        rows = rows_of(folder / "labels" / f"{patch['id']}.csv")
-        is_lymphocyte = np.array([row["class"] == "lymphocyte" for row in rows], float)
-        marks = _numbers(rows, "x", "y") + 0.5, is_lymphocyte, np.empty((0, 2))
-        is_epithelial = np.array(["epithelial" in row["class"] for row in rows], bool)
-        crosses = len({row["split"] for row in index if row["group"] == patch["group"]}) > 1
-        splits["train" if crosses else patch["split"]].append(
-            MarkedImage(
-                folder / patch["image"],
-                patch["group"],
-                float(patch["mpp"]),
-                *marks,
-                None,
-                is_epithelial,
-            )
-        )
-    return splits
-
-
-def read_classed_nuclei(folder: Path) -> list[MarkedImage]:
-    """CoNSeP's `classes.csv`. Inflammatory cells are 1."""
-    nuclei, images = rows_of(folder / "classes.csv"), []
-    for image in rows_of(folder / "index.csv"):
-        rows = [row for row in nuclei if row["id"] == image["id"]]
-        is_inflammatory = np.array([row["class"] == "inflammatory" for row in rows], float)
-        marks = _numbers(rows, "x", "y") + 0.5, is_inflammatory, np.empty((0, 2))
-        images.append(
-            MarkedImage(folder / image["image"], image["group"], float(image["mpp"]), *marks)
-        )
-    return images
 
 
 def rows_of(path: Path) -> list[dict[str, str]]:

@@ -43,12 +43,18 @@ class NucleusJudge:
             found, objects = tifffile.imread(result.folder / "labels.tif"), result.objects
         found, labels = _mostly_within(found, known), _mostly_within(labels, known)
         matching = match(found, labels)
-        is_large = matching.labelled_px * image.mpp**2 > LARGE_UM2
+        kind = ASSAYS[self.settings.assay].objects
+        assert kind
+        labelled_um2 = matching.labelled_px * image.mpp**2
+        is_large = labelled_um2 > LARGE_UM2
+        is_small = (labelled_um2 > 0) & (labelled_um2 < kind.size_range_um2[0])
         totals = {
             **matching.tally._asdict(),
             "iou": float(matching.ious.sum()),
             "shared_px": matching.shared_px,
             "both_px": int(matching.found_px.sum() + matching.labelled_px.sum()),
+            "small": int(is_small.sum()),
+            "small_matched": int(is_small[matching.labelled_ids].sum()),
             "large": int(is_large.sum()),
             "large_matched": int(is_large[matching.labelled_ids].sum()),
         }
@@ -58,8 +64,6 @@ class NucleusJudge:
         ours = _scores(
             *(objects[counted][c].to_numpy() for c in ("area_um2", "eccentricity", "solidity"))
         )
-        kind = ASSAYS[self.settings.assay].objects
-        assert kind
         true, of_any_size = _labels_scores(labels, image.mpp, kind.size_range_um2[0])
         scores = {key: (ours[key], true[key]) for key in ours if result.scores[key] is not None}
         scores |= {other.key: (ours[key], of_any_size[key]) for key, other in _ANY_SIZE.items()}
@@ -71,7 +75,11 @@ class NucleusJudge:
         total = total_of(outcomes)
         tally = Tally(*(total[name] for name in Tally._fields))
         low, high = share_interval(outcomes, "large_matched", "large")
+        # What matches a small label counts neither way.
+        small = Tally(total["small_matched"], total["small_matched"], total["small"])
+        sizeable = Tally(*(whole - part for whole, part in zip(tally, small, strict=True)))
         return tally.figures() | {
+            "f1_without_small": sizeable.figures()["f1"],
             "pq": ratio(2 * total["iou"], tally.found + tally.labelled),
             "dice": ratio(2 * total["shared_px"], total["both_px"]),
             "large_count": total["large"],

@@ -15,6 +15,7 @@ _LABELS = {
     "labelled_count": "Labelled",
     "found_count": "Found",
     "f1": "F1",
+    "f1_without_small": "F1 without labels under 7 µm²",
     "pq": "PQ",
     "large_count": "Nuclei over 37.8 µm²",
     "large_recall": "Their recall",
@@ -22,6 +23,7 @@ _LABELS = {
     "large_recall_upper_95": "Their recall, 95% to",
     "ths": "THS",
     "labelled_ths": "THS of the labels",
+    "blur": "Blur of 0.75 µm",
     "jpeg_quality_70": "JPEG quality 70",
 }
 
@@ -43,13 +45,21 @@ def tables(evaluation: Evaluation) -> list[Table]:
             score.label,
             number(errors["image_count"], 0),
             number(errors["rmse"], score.decimals),
-            *(number(errors[f"median_{kind}_percent"]) for kind in ("error", "bias")),
+            *(number(errors[f"median_{kind}_percent"]) for kind in ("error", "bias", "scatter")),
             number(errors["correlation"], 2),
         ]
         for score in evaluation.judge.scores
         if (errors := document["scores"].get(score.key))
     ]:
-        heading = "Score", "Images", "RMSE", "Median error (%)", "Median bias (%)", "Correlation"
+        heading = (
+            "Score",
+            "Images",
+            "RMSE",
+            "Median error (%)",
+            "Median bias (%)",
+            "Scatter (%)",
+            "Correlation",
+        )
         listed.append([[*heading], *rows])
     if changes := document.get("median_change_percent"):
         rows = [[_label(key), number(value)] for key, value in changes.items()]

@@ -1,6 +1,7 @@
 """What an image's labels say, whatever their format: nuclei, marked cells, or classed areas."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -10,10 +11,11 @@ import shapely
 from numpy.typing import NDArray
 
 import slidemeter_kernels as kernels
-from slidemeter.annotations.geojson import Feature, read_features
-from slidemeter.annotations.outlines import enclosed_counts, filled, rasterised
+from slidemeter.annotations.classes import is_ignored
+from slidemeter.annotations.features import Feature
+from slidemeter.annotations.formats import read_annotation_file
+from slidemeter.annotations.outlines import enclosed_counts, filled, one_each, rasterised
 from slidemeter.annotations.reader_points import UNGRADED, grade_of, read_marks, same_image
-from slidemeter.annotations.sliderunner import read_annotations
 from slidemeter.assays.nuclear_statistics import LARGEST_NUCLEUS_UM2
 from slidemeter.errors import InputError, UsageError
 from slidemeter.evaluation.labelled import LabelledImage, naming
@@ -24,7 +26,8 @@ from slidemeter.slides.masks import read_mask
 from slidemeter.slides.opening import sniff
 from slidemeter.slides.slide import reading
 
-UNLABELLED, STRAY_SHARE = 255, 0.1
+UNLABELLED = 255
+STRAY_SHARE = 0.1
 LARGEST_CELL_BOX_UM2 = 8000.0
 _SPELLINGS = {"tumor": "tumour", "lymphocytes": "lymphocyte", "immunecells": "lymphocyte"}
 Item = TypeVar("Item")
@@ -59,7 +62,7 @@ def _outlined(
     image: LabelledImage, classes: Sequence[str]
 ) -> tuple[kernels.Shapes, NDArray[np.bool_]]:
     """An outline around several others, or too large for a nucleus, bounds what was labelled."""
-    features = _features(image)
+    features = _features(image, are_cells=True)
     ignored = [each.area for each in features if each.is_ignored]
     drawn = [each for each in features if not each.is_ignored]
     areas, owners = shapely.get_parts([each.area for each in drawn], return_index=True)
@@ -131,7 +134,7 @@ def cells_of(image: LabelledImage, model: Model, classes: Sequence[str] = ()) ->
             values = np.array([grade_of(mark.label) for mark in marks], float)
             is_known = values != UNGRADED
         else:
-            wanted = {*map(_class_key, classes or model.classes[1:])}
+            wanted = {*map(_class_key, classes or model.classes[1:2])}
             values = np.array([_class_key(mark.label) in wanted for mark in marks], float)
             is_known = np.array([not is_missing(mark.label) for mark in marks], bool)
     marked = points[is_known], values[is_known], points[~is_known]
@@ -143,9 +146,11 @@ def areas_of(image: LabelledImage, model: Model, classes: Sequence[str] = ()) ->
     own = [*map(_class_key, model.classes)]
 
     def index_of(name: str | None) -> int:
-        if _class_key(name) not in [*own, "ignore"]:
+        if is_ignored(name) or _class_key(name) == "ignore":
+            return UNLABELLED
+        if _class_key(name) not in own:
             raise InputError(f"the class '{name}' is none of {', '.join(model.classes)} or ignore")
-        return UNLABELLED if _class_key(name) == "ignore" else own.index(_class_key(name))
+        return own.index(_class_key(name))
 
     with naming(image.labels_path):
         if sniff(image.labels_path):
@@ -200,15 +205,18 @@ def _require_size(image: LabelledImage, shape: tuple[int, ...]) -> None:
         )
 
 
-def _features(image: LabelledImage, needs_areas: bool = True) -> list[Feature]:
-    """From GeoJSON or SlideRunner, in the image's pixels."""
-    if image.labels_path.suffix.lower() in (".sqlite", ".db"):
-        listed = enumerate(_of_image(_cached(read_annotations, image.labels_path), image), start=1)
-        features = [Feature(n, a.area, None, a.label or None, "", [], None) for n, a in listed]
-    else:
+def _features(
+    image: LabelledImage, needs_areas: bool = True, are_cells: bool = False
+) -> list[Feature]:
+    """From any annotation file, in the image's pixels. `are_cells` gives each cell its own."""
+    file = _cached(read_annotation_file, image.labels_path, are_cells)
+    features = _of_image(file.features, image)
+    if are_cells:
+        features = list(one_each(features))
+    if file.is_from_qupath:
         features = [
-            Feature(**vars(f) | {"area": shapely.transform(f.area, lambda xy: xy + image.origin)})
-            for f in read_features(image.labels_path)
+            replace(f, area=shapely.transform(f.area, lambda xy: xy + image.origin))
+            for f in features
         ]
     if not needs_areas:
         return features
@@ -231,12 +239,14 @@ def _of_image(items: list[Any], image: LabelledImage) -> list[Any]:
     return [item for item in items if item.image == same[0]]
 
 
-def _cached(read: Callable[[Path], Item], path: Path) -> Item:
+def _cached(read: Callable[..., Item], path: Path, *options: bool) -> Item:
     """One file may hold the labels of every image."""
-    found: Item = _read_once(read, path, path.stat().st_mtime_ns if path.exists() else 0)
+    found: Item = _read_once(read, path, path.stat().st_mtime_ns if path.exists() else 0, options)
     return found
 
 
 @lru_cache(maxsize=2)
-def _read_once(read: Callable[[Path], Any], path: Path, modified_ns: int) -> Any:
-    return read(path)
+def _read_once(
+    read: Callable[..., Any], path: Path, modified_ns: int, options: tuple[bool, ...]
+) -> Any:
+    return read(path, *options)

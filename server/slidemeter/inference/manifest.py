@@ -78,7 +78,7 @@ class Model:
     @property
     def needed_classes(self) -> list[str]:
         """The classes that a replacement must have too."""
-        return list(self.classes if self.task == "points" else self.classes[:2])
+        return list(self.classes[:2])
 
     def can_replace(self, other: "Model") -> bool:
         """Whether this model can do the other's job.

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from slidemeter.annotations.regions import Marking, read_regions
@@ -161,9 +161,10 @@ class Settings:
             given = [each for each in given if each is not model]
             chosen.append(model)
         if given:
+            needs = "; ".join(_needs(_as_required(own, self.assay)) for own in own_models)
             raise ModelError(
                 f"{self.assay} has no use for '{given[0].name}'. It takes one of each: "
-                f"{'; '.join(map(_needs, own_models))}. For another assay's model, give its --assay"
+                f"{needs}. For another assay's model, give its --assay"
             )
         for option, file in self.chosen_options.items():
             if option.classes_objects:
@@ -173,7 +174,16 @@ class Settings:
 
 def can_serve(model: Model, own: Model, assay: str) -> bool:
     """Whether a user's model can take the place of one of the assay's own."""
-    return model.can_replace(own) if ASSAYS[assay].stain else model.task == own.task
+    return (
+        model.can_replace(_as_required(own, assay))
+        if ASSAYS[assay].stain
+        else model.task == own.task
+    )
+
+
+def _as_required(own: Model, assay: str) -> Model:
+    optional = ASSAYS[assay].optional_constants
+    return replace(own, constants={k: v for k, v in own.constants.items() if k not in optional})
 
 
 def _needs(model: Model) -> str:

@@ -67,14 +67,6 @@ def blurred_for(rgb: Pixels, mpp: float, crop_mpp: float) -> Pixels:
     return np.asarray(cv2.GaussianBlur(rgb, (0, 0), 0.3 * crop_mpp / mpp))
 
 
-def coarsened(rgb: Pixels, factor: float, random: np.random.Generator) -> Pixels:
-    """As if it had been stored `factor` times coarser, as a JPEG, and enlarged again."""
-    height, width = rgb.shape[:2]
-    size = round(width / factor), round(height / factor)
-    small = compressed(np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)), 70, random)
-    return np.asarray(cv2.resize(small, (width, height), interpolation=cv2.INTER_CUBIC))
-
-
 def compressed(rgb: Pixels, least_quality: int, random: np.random.Generator) -> Pixels:
     quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(least_quality, 96))]
     _, encoded = cv2.imencode(".jpg", rgb[..., ::-1], quality)

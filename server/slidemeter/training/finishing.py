@@ -1,6 +1,6 @@
 """The last steps for a model: its thresholds, and whether its int8 form may be used."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,23 +8,25 @@ import numpy as np
 import pandas as pd
 
 from slidemeter.assays.nuclear_statistics import SHAPE, SIZE, shape_scores, size_scores
+from slidemeter.evaluation.judging import Figures
 from slidemeter.evaluation.labelled import LabelledImage
-from slidemeter.evaluation.run import EvaluationJson
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
 from slidemeter.slides import Box, Grid, Pixels, Scale, open_slide
 
-# The worth in F1 of each of those figures.
+BIOMARKERS = "area_sd_um2", "area_mean_um2"
+# The worth in F1 of their errors, and of the recall of large nuclei.
 BIOMARKER_WEIGHT = 0.1
-CALIBRATION_TILES, CALIBRATION_PX = 48, 256
+CALIBRATION_TILES = 48
+CALIBRATION_PX = 256
 _UNBOUNDED = ("area_max_um2", "area_skewness", "eccentricity_skewness", "solidity_skewness")
 
 
-def merit(evaluation: EvaluationJson) -> float:
+def merit(figures: Figures, scores: Mapping[str, Figures]) -> float:
     """F1, with what it hides: the errors of the biomarkers, and the large nuclei that are lost."""
-    errors = (evaluation["scores"].get(key, {}) for key in ("area_sd_um2", "area_mean_um2"))
+    errors = (scores.get(key, {}) for key in BIOMARKERS)
     percent = sum(each.get("median_error_percent") or 0 for each in errors)
-    f1, large_recall = (evaluation["figures"].get(key) or 0 for key in ("f1", "large_recall"))
+    f1, large_recall = (figures.get(key) or 0 for key in ("f1", "large_recall"))
     return float(f1 + BIOMARKER_WEIGHT * (large_recall - percent / 100))
 
 

@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from slidemeter.files import writing_to
-from slidemeter.training.muon import Muon
 
 # Pixels and targets, each (rows, columns, channels).
 Crop = tuple[NDArray[Any], NDArray[Any]]
@@ -28,7 +27,6 @@ class Schedule:
     steps: int
     learning_rate: float = 4e-3
     weight_decay: float = 0.05
-    uses_muon: bool = False
     round_steps: int = 500
 
     def rate_at(self, step: int) -> float:
@@ -60,13 +58,12 @@ def fit(
     """
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimisers = _optimisers(network, schedule)
+    optimiser = _optimiser(network, schedule)
     state: dict[str, Any] = {"steps": 0, "stale": 0, "best_loss": math.inf}
     if checkpoint.exists():
         state |= torch.load(checkpoint, device, weights_only=True)
         network.load_state_dict(state["network"])
-        for optimiser, stored in zip(optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(stored)
+        optimiser.load_state_dict(state["optimisers"][0])
 
     def losses(steps: range) -> Iterator[float]:
         # Emulated, bfloat16 is slower than fp32.
@@ -78,10 +75,9 @@ def fit(
             loss = loss_of(logits.float().contiguous(), targets.contiguous())
             network.zero_grad()
             torch.autograd.backward(loss)
-            for optimiser in optimisers:
-                for group in optimiser.param_groups:
-                    group["lr"] = schedule.rate_at(step)
-                optimiser.step()
+            for group in optimiser.param_groups:
+                group["lr"] = schedule.rate_at(step)
+            optimiser.step()
             progress.update()
             yield loss.item()
 
@@ -100,7 +96,7 @@ def fit(
                     best = copy.deepcopy(state["network"]), state["steps"]
                     state |= {"stale": 0, "best_loss": loss, "best": best}
             progress.set_postfix(shown)
-            _save(state | {"optimisers": [each.state_dict() for each in optimisers]}, checkpoint)
+            _save(state | {"optimisers": [optimiser.state_dict()]}, checkpoint)
     weights, step = state.get("best", (state["network"], state["steps"]))
     network.load_state_dict(weights)
     network.cpu().eval()
@@ -120,16 +116,9 @@ def _save(state: dict[str, Any], checkpoint: Path) -> None:
         partial.replace(checkpoint)
 
 
-def _optimisers(network: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
-    """Muon takes the hidden convolutions, and AdamW the rest."""
-    hidden, weights, biases = [], [], []
-    for name, values in network.named_parameters():
-        if values.ndim == 1:
-            biases.append(values)
-        elif schedule.uses_muon and values.shape[1] > 3 and not name.startswith("head"):
-            hidden.append(values)
-        else:
-            weights.append(values)
+def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    """Biases and norms do not decay."""
+    weights = [values for values in network.parameters() if values.ndim != 1]
+    biases = [values for values in network.parameters() if values.ndim == 1]
     groups: list[dict[str, Any]] = [{"params": weights}, {"params": biases, "weight_decay": 0.0}]
-    adamw = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
-    return [adamw, Muon(hidden, schedule.weight_decay)] if hidden else [adamw]
+    return torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)

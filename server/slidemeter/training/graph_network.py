@@ -17,6 +17,7 @@ _BIAS_SCALE = 0.3
 _OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Add": lambda _, x, y: x + y,
     "Cast": lambda _, x: x,
+    "Concat": lambda a, *parts: torch.cat(parts, a["axis"]),
     "Constant": lambda a: a["value"],
     "Conv": lambda a, x, weight, bias=None: functional.conv2d(
         x, weight, bias, stride=a["strides"], padding=a["pads"][:2], dilation=a["dilations"]
@@ -30,14 +31,21 @@ _OPERATORS: dict[str, Callable[..., Tensor]] = {
     ),
     "Mul": lambda _, x, y: x * y,
     "Relu": lambda _, x: x.relu(),
+    "Reshape": lambda _, x, shape: x.reshape(shape.tolist()),
     "Resize": lambda _, x, scales: functional.interpolate(x, scale_factor=float(scales[-1])),
+    "Shape": lambda _, x: torch.tensor(x.shape),
+    "Slice": lambda _, x, start, stop, axis, step: x.narrow(
+        int(axis), int(start), int(stop - start)
+    ),
     "Sub": lambda _, x, y: x - y,
     "Transpose": lambda a, x: x.permute(a["perm"]),
 }
 
 
 class GraphNetwork(nn.Module):
-    """Maps NCHW RGB to the logits, which are what the graph's last convolution gives.
+    """Maps NCHW RGB to the logits, which are what the graph's last convolutions give.
+
+    Where they end in a packed plane of classes, the base model's own plane follows it.
 
     Normalisation is folded into the weights, so their sizes differ widely. Each is held over its
     own size, which lets one learning rate fit all.
@@ -49,6 +57,9 @@ class GraphNetwork(nn.Module):
         nodes = list(self._model.graph.node)
         kinds = [node.op_type for node in nodes]
         ends = [i for i, kind in enumerate(kinds) if kind in ("Conv", "DepthToSpace")]
+        self._is_packed = kinds[-5:-3] == ["Concat", "Sigmoid"]
+        if self._is_packed:
+            ends.append(len(kinds) - 5)
         if not ends or (unknown := {*kinds[: ends[-1]]} - {*_OPERATORS}):
             cause = f"it uses {', '.join(sorted(unknown))}" if ends else "it has no convolution"
             raise ModelError(f"only models that Slidemeter wrote can be trained; {cause}")
@@ -58,9 +69,18 @@ class GraphNetwork(nn.Module):
             float(w.square().mean() ** 0.5) if w.ndim > 1 else _BIAS_SCALE for w in stored
         ]
         self.weights = nn.ParameterList(w / s for w, s in zip(stored, self._scales, strict=True))
+        self._base_weights = {name: w.detach() for name, w in self._named_weights().items()}
 
     def forward(self, rgb: Tensor) -> Tensor:
-        values = {INPUT: rgb.permute(0, 2, 3, 1), **self._named_weights()}
+        logits = self._logits(rgb, self._named_weights())
+        if not self._is_packed:
+            return logits
+        with torch.no_grad():
+            base = self._logits(rgb, {k: w.to(rgb.device) for k, w in self._base_weights.items()})
+        return torch.cat([logits, base[:, -1:]], 1)
+
+    def _logits(self, rgb: Tensor, weights: dict[str, Tensor]) -> Tensor:
+        values = {INPUT: rgb.permute(0, 2, 3, 1), **weights}
         for node, attributes in self._nodes:
             inputs = (values[name] for name in node.input if name)
             values[node.output[0]] = _OPERATORS[node.op_type](attributes, *inputs).to(rgb.device)

@@ -1,6 +1,5 @@
 """Outlined nuclei as a network learns from them: targets, crops and the loss."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,9 +15,14 @@ from slidemeter.slides import Pixels
 from slidemeter.training.augment import degrade, restain
 
 # A core is a nucleus less a rim: this share of its half-width, within these bounds in pixels.
-RIM_SHARE, RIM_BOUNDS_PX = 0.35, (2.0, 6.0)
-CONTACT_WINDOW_PX, CONTACT_WEIGHT = 9, 1.5
-LARGE_WEIGHT, LARGE_SHARE = 0.5, 0.25
+RIM_SHARE = 0.35
+RIM_BOUNDS_PX = 2.0, 6.0
+CONTACT_WINDOW_PX = 9
+CONTACT_WEIGHT = 1.5
+LARGE_WEIGHT = 0.5
+# The weight of keeping a nucleus's class and embedding as they were.
+KEEPING_WEIGHT = 0.05
+CELL_PX = 4
 Floats = NDArray[np.float32]
 
 
@@ -67,28 +71,6 @@ def outlined(
     return Outlines(rgb, labels.astype(np.int32), maps.astype(np.uint8) * np.uint8(255), mpp)
 
 
-def draw_crops(
-    sets: Sequence[Sequence[Outlines]],
-    shares: Sequence[float],
-    shape: tuple[int, int],
-    mpp: float,
-    random: np.random.Generator,
-) -> list[tuple[Pixels, Floats]]:
-    """`shape` is the number of crops and their side. Some are centred on a large nucleus."""
-    crops = []
-    for index in random.choice(len(sets), shape[0], p=np.divide(shares, sum(shares))):
-        examples = sets[index]
-        large = np.sqrt([len(each.large) for each in examples])
-        if random.random() < LARGE_SHARE and large.any():
-            example = examples[random.choice(len(examples), p=large / large.sum())]
-            centre = example.centres[random.choice(example.large)] + random.normal(0, 30, 2)
-        else:
-            example = examples[int(random.integers(len(examples)))]
-            centre = random.uniform(0, example.labels.shape[::-1])
-        crops.append(crop(example, centre, shape[1], mpp, random))
-    return crops
-
-
 def crop(
     example: Outlines,
     centre: NDArray[np.float64],
@@ -96,7 +78,7 @@ def crop(
     mpp: float,
     random: np.random.Generator | None,
 ) -> tuple[Pixels, Floats]:
-    """The targets are foreground, core, their weight, the way to the centre, and its weight."""
+    """The targets are foreground, core, and their weight."""
     pose = _random_pose(example, centre, 2 * side_px, mpp / 2, random)
 
     def warped(source: NDArray[np.integer], method: int, border: int) -> NDArray[np.uint8]:
@@ -111,16 +93,10 @@ def crop(
     maps = halved(warped(example.maps, cv2.INTER_LINEAR, cv2.BORDER_REFLECT)) / np.float32(255)
     labels = warped(example.labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)[::2, ::2]
 
-    inverse = np.linalg.inv(pose[:, :2])
-    areas_px = example.areas_px * abs(np.linalg.det(inverse))
-    centres = ((example.centres - pose[:, 2]) @ inverse.T).astype(np.float32)
-    radii = np.sqrt(np.maximum(areas_px, 9) / np.pi).astype(np.float32)
-    places = 2 * np.indices(labels.shape, np.float32)[::-1].transpose(1, 2, 0)
-    is_nucleus = labels > 0
-    inward = (centres[labels] - places) / radii[labels, None] * is_nucleus[..., None]
-    is_large = (areas_px * (mpp / 2) ** 2 > LARGE_UM2)[labels] & is_nucleus
+    areas_um2 = example.areas_px * (mpp / 2) ** 2 / abs(np.linalg.det(pose[:, :2]))
+    is_large = (areas_um2 > LARGE_UM2)[labels] & (labels > 0)
     weight = maps[..., 3] * (1 + CONTACT_WEIGHT * maps[..., 2] + LARGE_WEIGHT * is_large)
-    targets = [maps[..., :2], weight, inward, weight * is_nucleus]
+    targets = [maps[..., :2], weight]
     return rgb, np.dstack(targets).astype(np.float32)
 
 
@@ -146,7 +122,7 @@ def _random_pose(
 
 
 def outline_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy plus soft Dice; and, if the network has those maps, the way to the centre."""
+    """Cross-entropy plus soft Dice. A packed plane is held near the base's, which follows it."""
     maps, weight = targets[:, :2], targets[:, 2:3]
     entropy = functional.binary_cross_entropy_with_logits(logits[:, :2], maps, weight=weight)
     known, pixels = weight.clamp(max=1), (0, 2, 3)
@@ -155,5 +131,9 @@ def outline_loss(logits: Tensor, targets: Tensor) -> Tensor:
     loss = entropy + 0.5 * (1 - dice.mean())
     if logits.shape[1] == 2:
         return loss
-    errors = functional.smooth_l1_loss(logits[:, 2:], targets[:, 3:5], reduction="none", beta=0.2)
-    return loss + (errors * targets[:, 5:]).sum() / (targets[:, 5:].sum() + 100)
+    side = logits.shape[-1] // CELL_PX
+    drift = (
+        (logits[:, 2] - logits[:, 3]).square().reshape(len(logits), -1, side, CELL_PX**2).mean(3)
+    )
+    in_nuclei = functional.avg_pool2d(maps[:, 0], CELL_PX)
+    return loss + KEEPING_WEIGHT * (drift * in_nuclei).sum() / (in_nuclei.sum() + 1)

@@ -47,7 +47,9 @@ def at_centres(losses: Tensor, targets: Tensor) -> Tensor:
 
 
 def classed_loss(maps: Tensor, targets: Tensor) -> Tensor:
-    wrong = functional.binary_cross_entropy_with_logits(maps[:, 1], targets[:, 2], reduction="none")
+    """Labels say whether a cell is of the model's first class. The other classes count as one."""
+    odds = maps[:, 1] - maps[:, 2:].logsumexp(1) if maps.shape[1] > 2 else maps[:, 1]
+    wrong = functional.binary_cross_entropy_with_logits(odds, targets[:, 2], reduction="none")
     return heat_loss(maps, targets) + at_centres(wrong, targets)
 
 

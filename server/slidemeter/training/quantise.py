@@ -41,8 +41,9 @@ def quantised(graph: bytes, samples: Sequence[Pixels]) -> tuple[bytes, bytes]:
     rectified = {node.input[0] for node in body if node.op_type == "Relu"}
     names = [n.output[0] for n in body if n.op_type in kinds[:3] and n.output[0] not in rectified]
     ranges = _ranges(model, names, samples)
+    inner = {name for node in body for name in node.input}
     if not is_softmax:
-        ranges[names[-1]] = -LOGIT_LIMIT, LOGIT_LIMIT
+        ranges |= {name: (-LOGIT_LIMIT, LOGIT_LIMIT) for name in names if name not in inner}
     # Pixels that are only scaled stay exact: one of their levels is one of the first layer's.
     ramp = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (16, 256, 3)).copy()
     (at_start,) = _activations(model, [start := convolutions[0].input[0]], [ramp])

@@ -29,7 +29,7 @@ class Levels(NamedTuple):
 
 
 def relaid(graph: bytes, pixel_values: NDArray[np.float32]) -> bytes:
-    """`graph` is a `Student` or an `ArtefactNet` as `quantize_static` leaves it.
+    """`graph` is a nucleus or artefact network as `quantize_static` leaves it.
 
     `pixel_values` is what the first layer is given for each level. Another network is left alone.
     """
@@ -40,7 +40,7 @@ def relaid(graph: bytes, pixel_values: NDArray[np.float32]) -> bytes:
     )
     if kinds[-5:] == ["Conv", "Softmax", "Mul", "Add", "Cast"] and "Log" in kinds:
         builder.add_as_they_are(model.graph.node[-5:])
-    elif kinds[-5:] == ["DepthToSpace", "Sigmoid", "Mul", "Add", "Cast"] and "MaxPool" not in kinds:
+    elif kinds[-4:] == ["Sigmoid", "Mul", "Add", "Cast"] and "DepthToSpace" in kinds:
         builder.add_maps(model.graph.node[-5])
     else:
         return graph
@@ -62,20 +62,41 @@ class _Builder:
         self._stored = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
         self._written: dict[str, Levels] = {}
 
-    def add_maps(self, shuffle: Any) -> None:
+    def add_maps(self, last: Any) -> None:
+        """`last` gives the logits: the outlines' planes, and perhaps a packed plane after them."""
+        if last.op_type == "Concat":
+            shuffle, packing = (self._makers[name] for name in last.input)
+            self._node("Concat", self._outlines(shuffle), self._packed(packing), axis=1)
+        else:
+            self._outlines(last)
+        self.nodes[-1].output[0] = OUTPUT
+
+    def _outlines(self, shuffle: Any) -> str:
         """The head's channels are (map, row, column) of 2 x 2 pixels. Eight columns move as one."""
-        head, scale, zero = self._source(shuffle.input[0])
-        count = len(self._operand(head.input[1])[0])
+        count = len(self._operand(self._source(shuffle.input[0])[0].input[1])[0])
         order = np.arange(4 * count).reshape(4, -1, 2).swapaxes(0, 1).ravel()
-        logits = self._convolved(head, self._levels(head.input[0]), 4, order, scale, zero)
+        shares = self._shares(shuffle.input[0], 4, order)
+        lines = self._transposed(self._reshaped(shares, 0, 0, 0, -1, 8), 0, 1, 3, 2, 4)
+        return self._as_planes(
+            self._transposed(self._reshaped(lines, 0, 0, count // 4, -1), 0, 2, 1, 3)
+        )
+
+    def _packed(self, packing: Any) -> str:
+        """Channels last is the very order of a packed plane."""
+        logits = self._makers[packing.input[0]].input[0]
+        count = len(self._operand(self._source(logits)[0].input[1])[0])
+        return self._as_planes(self._shares(logits, 2, np.arange(2 * count)))
+
+    def _shares(self, logits: str, pixels: int, order: NDArray[Any]) -> str:
+        head, scale, zero = self._source(logits)
+        levels = self._convolved(head, self._levels(head.input[0]), pixels, order, scale, zero)
         # A hair under 1/255, so that a share of one half rounds up, as it does in fp32.
         unit = np.nextafter(np.float32(1 / 255), np.float32(0)), np.uint8(0)
-        shares = self._node("QLinearSigmoid", logits, scale, zero, *unit, domain=_MICROSOFT)
-        lines = self._transposed(self._reshaped(shares, 0, 0, 0, -1, 8), 0, 1, 3, 2, 4)
-        maps = self._transposed(self._reshaped(lines, 0, 0, count // 4, -1), 0, 2, 1, 3)
+        return self._node("QLinearSigmoid", levels, scale, zero, *unit, domain=_MICROSOFT)
+
+    def _as_planes(self, name: str) -> str:
         size = self._node("Shape", INPUT, start=1, end=3)
-        self._node("Reshape", maps, self._node("Concat", np.array([0, 0]), size, axis=0))
-        self.nodes[-1].output[0] = OUTPUT
+        return self._node("Reshape", name, self._node("Concat", np.array([0, -1]), size, axis=0))
 
     def add_as_they_are(self, head: Sequence[Any]) -> None:
         """The last nodes, which are in fp32."""

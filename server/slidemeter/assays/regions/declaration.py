@@ -1,20 +1,20 @@
 """What the assay of tissue regions needs, measures and shows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
 
 import msgspec
 
-from slidemeter.annotations.regions import Region
 from slidemeter.assays.assay import Assay, Enterable
 from slidemeter.assays.class_maps import TUMOUR_REACH_UM, region_cells
 from slidemeter.assays.findings import NOT_VALIDATED, Finding, Quantity, measured
 from slidemeter.assays.regions import scoring
 from slidemeter.assays.regions.outlines import write_class_outlines
+from slidemeter.assays.subject import Subject
 from slidemeter.drawing.views import ColouredMap
 from slidemeter.preparation.coarse_map import ClassMap
-from slidemeter.results.record import ImageRecord, Record, plain
+from slidemeter.results.record import Record, plain
 
 _OF_EACH_CLASS = (
     Quantity("area_mm2", "Area (mm²)", 3),
@@ -44,9 +44,9 @@ def _findings_by_class(record: Record) -> Iterator[Finding]:
         yield from measured(_OF_EACH_CLASS, plain(scores), of_class=name)
 
 
-def _coloured(regions: Sequence[Region], image: ImageRecord, classes: ClassMap) -> ColouredMap:
+def _coloured(subject: Subject, crop: int, classes: ClassMap) -> ColouredMap:
     legend = [(name, (*rgb, _OPACITY)) for name, rgb in zip(classes.classes, cycle(_COLOURS))]
-    cells = classes.cells * region_cells(regions, image, classes)
+    cells = classes.cells * region_cells(subject.regions, subject.images[crop], classes)
     return ColouredMap(cells, classes.cell_um, legend)
 
 

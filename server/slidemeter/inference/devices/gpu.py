@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from slidemeter.clock import Clock
-from slidemeter.inference.bound import MOST_TILES, BoundRunner
+from slidemeter.inference.cuda_runner import MOST_TILES, CudaRunner
 from slidemeter.inference.devices.cpu import Device, in_common
 from slidemeter.inference.manifest import Model
 from slidemeter.inference.triton.target import TritonTarget
@@ -27,12 +27,12 @@ class GpuDevice(Device):
         self, models: Sequence[Model], triton: TritonTarget | None, count: int, tries_tensorrt: bool
     ) -> None:
         self._free: SimpleQueue[int] = SimpleQueue()
-        self._bound = {}
+        self._cuda_runners = {}
         for gpu in range(count):
             self._free.put(gpu)
             with cuda.on_device(gpu):
                 for model in () if triton else models:
-                    self._bound[model.folder, gpu] = BoundRunner(model, gpu, tries_tensorrt)
+                    self._cuda_runners[model.folder, gpu] = CudaRunner(model, gpu, tries_tensorrt)
         super().__init__(models if triton else (), triton)
 
     @contextmanager
@@ -43,7 +43,7 @@ class GpuDevice(Device):
         with self._turn() as gpu:
             with clock.stage("network"):
                 arrived = cuda.to_device(np.ascontiguousarray(sent))
-                maps = arrived if remote else self._bound[model.folder, gpu].run(arrived)
+                maps = arrived if remote else self._cuda_runners[model.folder, gpu].run(arrived)
             yield maps
 
     def to_host(self, array: Any) -> Any:
@@ -54,7 +54,7 @@ class GpuDevice(Device):
             return cuda.to_host(cuda.tally(zones, classes, zone_count, class_count))
 
     def _networks_facts(self) -> dict[str, str]:
-        runners = self._bound or self._runners
+        runners = self._cuda_runners or self._runners
         return in_common([runner.provenance() for runner in runners.values()])
 
     @contextmanager

@@ -60,16 +60,17 @@ def text(
         "## Accuracy",
         f"On {held_out} that it did not learn from. They also chose the step and the thresholds, "
         "so confirm the figures on other images, with `slidemeter evaluate`."
-        + f" {NO_PATIENTS}"
-        * is_ungrouped,
+        + (f" {NO_PATIENTS}" if is_ungrouped else ""),
         "\n".join([heading, "|---|---|---|", *rows]),
-        *["Its accuracy on mast cell tumours is unknown, unless these were."]
-        * (model.task == "instances"),
         "## Training",
         f"It started from `{base.sha256}`, whose data and credits are in `{BASE_CARD}` if it had a "
         f"card. It learnt from {training}, with {plan.sampling} sampling. Step {step:,} of at most "
         f"{plan.steps:,} had the lowest held-out loss.",
     ]
+    if model.task == "instances":
+        paragraphs.append(
+            "Only its outlines were trained. Its classes, if any, are the original's."
+        )
     if base.int8_sha256 and not model.int8_sha256:
         paragraphs.append("It has no int8 form, as that did not agree closely enough with fp32.")
     return "\n\n".join(paragraphs) + "\n"

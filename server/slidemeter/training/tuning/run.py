@@ -29,20 +29,25 @@ from slidemeter.training.fit import Schedule, Supervision, fit
 from slidemeter.training.graph_network import GraphNetwork
 from slidemeter.training.quantise import quantised
 from slidemeter.training.tuning import card
-from slidemeter.training.tuning.lessons import SIDE_PX, course_for
 from slidemeter.training.tuning.plan import Plan
 from slidemeter.training.tuning.sampling import TILES_CHECKED, Sampler, answers, some_of, tiles_of
+from slidemeter.training.tuning.targets import SIDE_PX, objective_for
 
 MAX_TOTAL_PX = 1_000_000_000
-LEARNING_RATE, ROUND_STEPS = 3e-3, 150
-IMAGES_FOR_THRESHOLDS, IMAGES_FOR_INT8 = 30, 60
+LEARNING_RATE = 3e-3
+ROUND_STEPS = 150
+IMAGES_FOR_THRESHOLDS = 30
+IMAGES_FOR_INT8 = 60
 
 
 def fine_tune(folder: Path, mpp: float | None, base: Model, plan: Plan, out: Path) -> Table:
     """Returns the held-out figures from before and after."""
     require_unused(out)
     if base.fixed_size:
-        raise ModelError("only models that Slidemeter wrote can be trained")
+        raise ModelError(
+            f"'{base.name}' cannot be trained: only Slidemeter's own convolutional models can, "
+            "such as nuclei, macrophages, lymphocytes and breast_tissue"
+        )
     if plan.device == "cuda" and not torch.cuda.is_available():
         raise UsageError("--device cuda: PyTorch finds no GPU")
     open_session(base)
@@ -51,7 +56,7 @@ def fine_tune(folder: Path, mpp: float | None, base: Model, plan: Plan, out: Pat
     require_classes(images, base, plan.classes)
     for use, chosen in (("Learning from", training), ("Holding out", held_out)):
         patients = sorted({printable(image.group) for image in chosen})
-        listed = ", ".join(patients[:8]) + ", ..." * (len(patients) > 8)
+        listed = ", ".join(patients if len(patients) <= 8 else [*patients[:8], "..."])
         _say(f"{use} {len(chosen)} images of {len(patients)} patients: {listed}")
     try:
         before = _evaluated(held_out, base.folder, plan)
@@ -103,22 +108,24 @@ def _train(
     plan: Plan,
     checkpoint: Path,
 ) -> int:
-    course, side_um = course_for(base), SIDE_PX * base.mpp
-    lessons, tests = (
-        [course.lesson(i, base, plan.classes) for i in each] for each in (training, held_out)
+    objective, side_um = objective_for(base), SIDE_PX * base.mpp
+    examples, tests = (
+        [objective.example(i, base, plan.classes) for i in each] for each in (training, held_out)
     )
-    sampler = Sampler(lessons, side_um, plan.sampling)
+    sampler = Sampler(examples, side_um, plan.sampling)
     checked = some_of(tiles_of(tests, side_um), TILES_CHECKED, 0)
     supervision = Supervision(
-        lambda step: sampler.mine(network, course, step),
-        lambda: float(np.mean([course.loss(*pair).item() for pair in answers(network, checked)])),
+        lambda step: sampler.mine(network, objective, step),
+        lambda: float(
+            np.mean([objective.loss(*pair).item() for pair in answers(network, checked)])
+        ),
         plan.patience,
     )
     rounds = min(ROUND_STEPS, max(plan.steps // 4, 1))
     schedule = Schedule(plan.steps, LEARNING_RATE, weight_decay=0, round_steps=rounds)
     _say(f"{'Resuming from' if checkpoint.exists() else 'A rerun resumes from'} {checkpoint}")
     device = None if plan.device == "auto" else plan.device
-    return fit(network, sampler.draw, course.loss, schedule, checkpoint, supervision, device)
+    return fit(network, sampler.draw, objective.loss, schedule, checkpoint, supervision, device)
 
 
 def _write(
@@ -136,7 +143,8 @@ def _write(
 
     def merit_of(thresholds: tuple[float, ...]) -> float:
         write_model(folder, graph, None, **fields | {"thresholds": thresholds})
-        return finishing.merit(_evaluated(_spread(held_out, IMAGES_FOR_THRESHOLDS), folder, plan))
+        evaluation = _evaluated(_spread(held_out, IMAGES_FOR_THRESHOLDS), folder, plan)
+        return finishing.merit(evaluation["figures"], evaluation["scores"])
 
     if base.thresholds:
         fields["thresholds"] = finishing.best_thresholds(base.thresholds, merit_of)

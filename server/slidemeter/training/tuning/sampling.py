@@ -8,26 +8,29 @@ from torch import Tensor, nn
 
 from slidemeter.errors import InputError
 from slidemeter.training.fit import Crop, as_tensors
-from slidemeter.training.tuning.lessons import Course, Floats, Lesson
+from slidemeter.training.tuning.targets import Example, Floats, Objective
 
 BATCH = 8
 # The shares of crops that go to a class drawn evenly, and to the network's worst false alarms.
-BALANCED_SHARE, HARD_SHARE = 0.4, 0.2
-TILES_SEARCHED, TILES_KEPT, TILES_CHECKED = 192, 24, 256
-Place = tuple[Lesson, Floats]
+BALANCED_SHARE = 0.4
+HARD_SHARE = 0.2
+TILES_SEARCHED = 192
+TILES_KEPT = 24
+TILES_CHECKED = 256
+Place = tuple[Example, Floats]
 
 
 class Sampler:
-    def __init__(self, lessons: Sequence[Lesson], side_um: float, method: str) -> None:
+    def __init__(self, examples: Sequence[Example], side_um: float, method: str) -> None:
         self._side_um, self._is_random = side_um, method == "random"
         self._step_um = side_um / 2 if method == "overlap" else side_um
-        self._tiles = tiles_of(lessons, self._step_um)
+        self._tiles = tiles_of(examples, self._step_um)
         self._hard: list[Place] = []
         self._by_class: dict[int, list[Place]] = {}
-        for lesson in lessons:
-            for kind, places in lesson.anchors.items():
+        for example in examples:
+            for kind, places in example.anchors.items():
                 if len(places):
-                    self._by_class.setdefault(kind, []).extend((lesson, each) for each in places)
+                    self._by_class.setdefault(kind, []).extend((example, each) for each in places)
         if not self._by_class:
             raise InputError(
                 "the training images' labels hold nothing to find; check their classes"
@@ -35,7 +38,7 @@ class Sampler:
 
     def draw(self, random: np.random.Generator) -> list[Crop]:
         places = (self.place(random) for _ in range(BATCH))
-        return [lesson.crop(place, random) for lesson, place in places]
+        return [example.crop(place, random) for example, place in places]
 
     def place(self, random: np.random.Generator) -> Place:
         """On a grid, the place that is wanted moves to the nearest tile."""
@@ -45,32 +48,34 @@ class Sampler:
             pool, spread = self._by_class[kinds[random.integers(len(kinds))]], 0.3
         elif chance < BALANCED_SHARE + HARD_SHARE and self._hard:
             pool, spread = self._hard, 0.1 * self._is_random
-        lesson, place = pool[int(random.integers(len(pool)))]
+        example, place = pool[int(random.integers(len(pool)))]
         place = np.clip(
-            place + random.uniform(-spread, spread, 2) * self._side_um, 0, lesson.size_um
+            place + random.uniform(-spread, spread, 2) * self._side_um, 0, example.size_um
         )
         if not self._is_random:
-            axes = _axes(lesson, self._step_um)
+            axes = _axes(example, self._step_um)
             place = np.array(
                 [axis[abs(axis - at).argmin()] for axis, at in zip(axes, place, strict=True)]
             )
-        return lesson, place
+        return example, place
 
-    def mine(self, network: nn.Module, course: Course, seed: int) -> None:
+    def mine(self, network: nn.Module, objective: Objective, seed: int) -> None:
         """Look through some tiles for those in which the network finds most that is not there."""
         tiles = some_of(self._tiles, TILES_SEARCHED, seed)
-        alarms = torch.cat([course.false_alarms(*pair) for pair in answers(network, tiles)]).cpu()
+        alarms = torch.cat(
+            [objective.false_alarms(*pair) for pair in answers(network, tiles)]
+        ).cpu()
         worst = alarms.argsort(descending=True, stable=True)[: min(TILES_KEPT, len(tiles) // 4 + 1)]
         self._hard = [tiles[i] for i in worst if alarms[i] > 0]
 
 
-def tiles_of(lessons: Sequence[Lesson], step_um: float) -> list[Place]:
+def tiles_of(examples: Sequence[Example], step_um: float) -> list[Place]:
     """The centres of a grid that covers each image, where its labels apply."""
     tiles = []
-    for lesson in lessons:
-        across, down = _axes(lesson, step_um)
+    for example in examples:
+        across, down = _axes(example, step_um)
         places = (np.array([x, y]) for y in down for x in across)
-        tiles += [(lesson, place) for place in places if lesson.is_known(place)]
+        tiles += [(example, place) for place in places if example.is_known(place)]
     if not tiles:
         raise InputError("no part of the images is labelled")
     return tiles
@@ -84,13 +89,15 @@ def answers(network: nn.Module, tiles: list[Place]) -> Iterator[tuple[Tensor, Te
     """Logits and targets of unvaried crops, batch by batch."""
     device = next(network.parameters()).device
     for start in range(0, len(tiles), BATCH):
-        crops = [lesson.crop(place, None) for lesson, place in tiles[start : start + BATCH]]
+        crops = [example.crop(place, None) for example, place in tiles[start : start + BATCH]]
         rgb, targets = as_tensors(crops, device)
         with torch.no_grad():
             logits = network(rgb)
         yield logits, targets
 
 
-def _axes(lesson: Lesson, step_um: float) -> list[Floats]:
-    counts = np.ceil(lesson.size_um / step_um - 1e-6).astype(int).clip(1)
-    return [(np.arange(n) + 0.5) * size / n for n, size in zip(counts, lesson.size_um, strict=True)]
+def _axes(example: Example, step_um: float) -> list[Floats]:
+    counts = np.ceil(example.size_um / step_um - 1e-6).astype(int).clip(1)
+    return [
+        (np.arange(n) + 0.5) * size / n for n, size in zip(counts, example.size_um, strict=True)
+    ]

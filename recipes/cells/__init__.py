@@ -1,0 +1,1 @@
+"""The nucleus and lymphocyte models, which share their teachers and their trunk."""

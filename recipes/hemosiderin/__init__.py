@@ -1,0 +1,1 @@
+"""The macrophage model."""

@@ -1,0 +1,1 @@
+"""The breast tissue model."""

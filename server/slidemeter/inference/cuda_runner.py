@@ -1,0 +1,92 @@
+"""ONNX Runtime on a GPU, bound to arrays that stay there."""
+
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from slidemeter.errors import DeviceError, ModelError
+from slidemeter.inference import embedded
+from slidemeter.inference.foreign import INPUT, OUTPUT
+from slidemeter.inference.manifest import Model
+from slidemeter_kernels import cuda
+
+MOST_TILES = 4
+TENSORRT = "TensorrtExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+_NO_MEMORY = ("failed to allocate", "out of memory", "alloc_failed")
+
+
+class CudaRunner:
+    """One model on one GPU. One thread at a time may call it."""
+
+    def __init__(self, model: Model, gpu: int, tries_tensorrt: bool) -> None:
+        self._model, self._gpu = model.in_fp32(), gpu
+        self._session = _session(self._model, gpu, tries_tensorrt)
+
+    def run(self, tiles: Any) -> Any:
+        """From (tiles, rows, columns, RGB) to (tiles, classes, rows, columns), on the device."""
+        shape = len(tiles), *self._model.map_shape(*tiles.shape[1:3])
+        maps, binding = cuda.xp.empty(shape, np.uint8), self._session.io_binding()
+        binding.bind_input(INPUT, *self._described(tiles))
+        binding.bind_output(OUTPUT, *self._described(maps))
+        cuda.wait()  # ONNX Runtime has a stream of its own
+        try:
+            self._session.run_with_iobinding(binding)
+        except Exception as error:  # its errors share no base class
+            if any(words in str(error).lower() for words in _NO_MEMORY):
+                raise MemoryError(str(error)) from error
+            raise ModelError(f"'{self._model.name}' failed on the GPU: {error}") from error
+        binding.synchronize_outputs()
+        return maps
+
+    def provenance(self) -> dict[str, str]:
+        return embedded.facts(self._session, self._model)
+
+    def _described(self, array: Any) -> tuple[str, int, type, tuple[int, ...], int]:
+        if cuda.IS_SIMULATED:
+            return "cpu", 0, np.uint8, array.shape, array.ctypes.data
+        return "cuda", self._gpu, np.uint8, array.shape, array.data.ptr
+
+
+def _session(model: Model, gpu: int, tries_tensorrt: bool) -> Any:
+    if cuda.IS_SIMULATED:
+        return embedded.open_session(model)
+    embedded.load_cuda_libraries()
+    providers: list[tuple[str, dict[str, object]]] = [
+        (CUDA, {"device_id": gpu, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0})
+    ]
+    if tries_tensorrt:
+        with suppress(ImportError, OSError):
+            import_module("tensorrt_libs")  # loads them, where pip has installed them
+        providers.insert(0, (TENSORRT, _tensorrt_options(model, gpu)))
+    wanted = providers[0][0]
+    try:
+        session = embedded.open_session(model, providers)
+    except ModelError as error:
+        raise DeviceError(f"{wanted}: {error}") from error
+    # Where a provider's libraries do not load, ONNX Runtime goes on without it.
+    if session.get_providers()[0] != wanted:
+        raise DeviceError(
+            f"{wanted} does not load: its NVIDIA libraries are missing, or mismatched"
+        )
+    return session
+
+
+def _tensorrt_options(model: Model, gpu: int) -> dict[str, object]:
+    """One engine serves every size of tile. Its cache does not notice new weights by itself."""
+    least, most = model.window_bounds_px
+    tiles = 1 if model.fixed_size else MOST_TILES
+    cache = user_cache_path("slidemeter") / "tensorrt" / model.engine_name
+    with suppress(OSError):
+        cache.mkdir(parents=True, exist_ok=True)
+    return {
+        "device_id": gpu,
+        "trt_engine_cache_enable": cache.is_dir(),
+        "trt_engine_cache_path": str(cache),
+        "trt_profile_min_shapes": f"{INPUT}:1x{least}x{least}x3",
+        "trt_profile_opt_shapes": f"{INPUT}:{tiles}x{most}x{most}x3",
+        "trt_profile_max_shapes": f"{INPUT}:{tiles}x{most}x{most}x3",
+    }

@@ -1,1 +1,0 @@
-"""How each shipped model is trained, one module to a model."""
