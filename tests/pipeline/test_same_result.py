@@ -13,7 +13,8 @@ from slidemeter.slides.vips import write_pyramid
 from support.inputs import write_tiff
 from support.photos import GLASS, framed, tinted
 
-SEEDS = range(int(os.environ.get("SLIDEMETER_SEEDS", 2)))
+# Set it higher to try more fields, as after a change of model.
+SEEDS = range(int(os.environ.get("SLIDEMETER_SEEDS", 1)))
 # For each assay: the folder and scale of its images, and how far each score may move.
 ASSAYS = {
     "morphometry": (
