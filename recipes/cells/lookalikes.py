@@ -3,6 +3,8 @@
 Crops are optical densities, NCHW. Only the chosen ones are changed.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -19,14 +21,20 @@ _DEPOSITS = (
 )
 _DEPOSIT_ODDS = 0.35, 0.6, 0.75, 0.9
 _KERATOHYALIN = 4
-ENLARGED_SHARE = 0.2
 BULGED_SHARE = 0.12
 
 
-def enlarged_offsets(count: int, side: int, most_log_zoom: float) -> tuple[Tensor, Tensor]:
+class Enlargement(NamedTuple):
+    """The share of crops that are enlarged, and by how much. e to the 0.95 reaches 400 µm²."""
+
+    share: float
+    log_zooms: tuple[float, float]
+
+
+def enlarged_offsets(count: int, side: int, enlargement: Enlargement) -> tuple[Tensor, Tensor]:
     """Offsets for a view in which some crops are enlarged, wholly or in one place."""
-    is_enlarged, is_bulged = happens(count, ENLARGED_SHARE), happens(count, BULGED_SHARE)
-    usual, large = uniform(count, -0.17, 0.15), uniform(count, 0.15, most_log_zoom)
+    is_enlarged, is_bulged = happens(count, enlargement.share), happens(count, BULGED_SHARE)
+    usual, large = uniform(count, -0.17, 0.15), uniform(count, *enlargement.log_zooms)
     offsets = zoomed(side, torch.where(is_enlarged, large, usual))
     for _ in range(2):
         from_lens = offsets - (torch.rand((count, 1, 1, 2), device=DEVICE) - 0.5) * 0.7 * side

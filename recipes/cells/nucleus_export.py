@@ -24,8 +24,10 @@ from slidemeter.training import finishing
 
 GROWTH_UM = 4.0
 FIRST_THRESHOLDS = 0.5, 0.7
+FOREGROUNDS = 0.45, 0.5, 0.55, 0.6
+CORES = 0.6, 0.65, 0.7, 0.75, 0.8
 # Of each outlined set, about so many images choose the thresholds.
-IMAGES_FOR_THRESHOLDS = 10, 60, 20
+IMAGES_FOR_THRESHOLDS = 20, 100, 50
 OTHER_LABS = "monuseg", "cryonuseg"
 LIMITS = (
     "The model learnt which nuclei are tumour mostly from human breast and colon carcinoma. It has "
@@ -44,14 +46,19 @@ def export(run: Run, repository: Path) -> Iterator[str]:
     tiles = finishing.calibration_tiles([*some, *dotted], MPP)
     graphs = nucleus_graphs(run.checkpoint("nuclei-refined", None), tiles)
 
-    def merit(thresholds: Sequence[float]) -> float:
+    def outcomes(thresholds: Sequence[float]) -> list[list[Outcome]]:
         judge = _judge(_written(graphs, folder, thresholds))
-        return sum(
-            _merit([judge.outcome(i)[0] for i in images]) for images in (consep, nuinsseg, tnbc)
-        )
+        return [
+            [judge.outcome(image)[0] for image in images] for images in (consep, nuinsseg, tnbc)
+        ]
 
-    _written(graphs, folder, best := finishing.best_thresholds(FIRST_THRESHOLDS, merit))
-    yield f"Thresholds: {best}"
+    # The sets draw nuclei differently wide, and the foreground's threshold aims at their mean.
+    foreground = min(
+        FOREGROUNDS, key=lambda own: abs(_area_bias(outcomes((own, FIRST_THRESHOLDS[1]))))
+    )
+    core = max(CORES, key=lambda own: sum(map(_merit, outcomes((foreground, own)))))
+    _written(graphs, folder, (foreground, core))
+    yield f"Thresholds: {foreground}, {core}"
     for name in OTHER_LABS:
         images, judge = read_labelled_folder(run.data / "nuclei" / name), _judge(folder)
         yield f"{name}: {_described([judge.outcome(image)[0] for image in images])}"
@@ -101,6 +108,11 @@ def _written(graphs: tuple[bytes, bytes], folder: Path, thresholds: Sequence[flo
 
 def _judge(folder: Path) -> NucleusJudge:
     return NucleusJudge(Settings(models=(folder,), device="cpu"))
+
+
+def _area_bias(sets: Sequence[Sequence[Outcome]]) -> float:
+    biases = (score_errors(each, "area_mean_um2")["median_bias_percent"] or 0 for each in sets)
+    return sum(biases) / len(sets)
 
 
 def _merit(outcomes: Sequence[Outcome]) -> float:

@@ -7,6 +7,7 @@ those images get the outlines of the first release's network, parted where one h
 import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cv2
@@ -21,10 +22,10 @@ import slidemeter_kernels as kernels
 from recipes.atlas import Atlas, Images
 from recipes.cells import labels
 from recipes.cells.crops import as_input, varied
-from recipes.cells.lookalikes import enlarged_offsets
+from recipes.cells.lookalikes import Enlargement, enlarged_offsets
 from recipes.cells.losses import entropy, outline_loss, weighted_mean
 from recipes.cells.networks import CELL_PX, CLASSES, MPP, SIDE_PX, NucleusNet
-from recipes.cells.students import CLASS_WEIGHT, EMBEDDING_WEIGHT, MOST_LOG_ZOOM, THICK_SHARE
+from recipes.cells.students import CLASS_WEIGHT, EMBEDDING_WEIGHT, ENLARGEMENT, THICK_SHARE
 from recipes.cells.teachers import where_class_holds
 from recipes.chance import DEVICE
 from recipes.datasets import Sample, read_samples
@@ -36,7 +37,11 @@ from slidemeter.inference.embedded import load_graph
 from slidemeter.inference.foreign import INPUT
 from slidemeter.inference.manifest import SHAPE_MPP
 
-STEPS = 4200
+# Each round's checkpoint, steps and enlargement. The second has more giant nuclei.
+ROUNDS = (
+    ("nuclei-refined-first", 4200, ENLARGEMENT),
+    ("nuclei-refined", 2600, Enlargement(0.28, (0.4, 0.95))),
+)
 BATCH = 12
 CROP_PX = 144
 RATE = 1.2e-3
@@ -73,9 +78,6 @@ class Refinement:
 
     def refined(self, run: Run) -> NucleusNet:
         network = restored(on_device(NucleusNet()), run.checkpoint("nuclei", None))
-        checkpoint = run.checkpoint("nuclei-refined", None)
-        if checkpoint.exists():
-            return restored(network, checkpoint)
         images, odds = self.images, self.images.odds(SHARES, None)
         is_labelled = torch.tensor(
             [shape != (1, 1) for shape in self.outlines.shapes], device=DEVICE
@@ -89,8 +91,8 @@ class Refinement:
 
         (before,) = predicted(images, [1] * len(images.samples), own_answer, SIDE_PX)
 
-        def loss() -> Tensor:
-            offsets, is_enlarged = enlarged_offsets(BATCH, CROP_PX, MOST_LOG_ZOOM)
+        def loss(enlargement: Enlargement) -> Tensor:
+            offsets, is_enlarged = enlarged_offsets(BATCH, CROP_PX, enlargement)
             view = images.random_view(odds, offsets, folded_share=0.05)
             targets, _, weights, _, around = self.outlines.smooth(view).split([2, 1, 2, 1, 1], 1)
             rgb, has_outlines = images.rgb.smooth(view), is_labelled[view.images].view(-1, 1, 1, 1)
@@ -112,7 +114,9 @@ class Refinement:
                 + EMBEDDING_WEIGHT * weighted_mean(drift, in_nuclei * ~is_altered)
             )
 
-        train(network, loss, muon_and_adamw(network, RATE), run.steps(STEPS), checkpoint)
+        for name, steps, enlargement in ROUNDS:
+            optimisers, checkpoint = muon_and_adamw(network, RATE), run.checkpoint(name, None)
+            train(network, partial(loss, enlargement), optimisers, run.steps(steps), checkpoint)
         return network
 
 

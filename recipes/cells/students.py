@@ -12,7 +12,7 @@ from torch.nn import functional
 from recipes.atlas import Atlas, View, zoomed
 from recipes.cells import labels
 from recipes.cells.crops import as_input, varied
-from recipes.cells.lookalikes import enlarged_offsets, with_deposits
+from recipes.cells.lookalikes import Enlargement, enlarged_offsets, with_deposits
 from recipes.cells.losses import entropy, outline_loss, weighted_mean
 from recipes.cells.networks import CELL_PX, CLASSES, MPP, SIDE_PX, LymphocyteNet, NucleusNet
 from recipes.cells.teachers import Corpus, ModelLabels, likelihoods_of, where_class_holds
@@ -51,8 +51,7 @@ CLASS_WEIGHT = 0.2
 EMBEDDING_WEIGHT = 0.012
 # How likely a person's label is to be wrong, for each other class.
 LABEL_DOUBT = 0.03
-# Large enlargements reach nuclei of 400 µm².
-MOST_LOG_ZOOM = 0.95
+ENLARGEMENT = Enlargement(0.2, (0.15, 0.95))
 
 
 class Targets:
@@ -92,7 +91,7 @@ def trained_nucleus_net(
     odds = images.odds(NUCLEUS_SHARES, fold)
 
     def loss() -> Tensor:
-        offsets, is_enlarged = enlarged_offsets(BATCH, SIDE_PX, MOST_LOG_ZOOM)
+        offsets, is_enlarged = enlarged_offsets(BATCH, SIDE_PX, ENLARGEMENT)
         view = images.random_view(odds, offsets, folded_share=0.08)
         targets, centres, around = taught.outlines.smooth(view).split([2, 1, 1], 1)
         everywhere = torch.ones_like(is_enlarged)

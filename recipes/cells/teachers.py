@@ -12,7 +12,7 @@ from torch.nn import functional
 from recipes.atlas import Atlas, Images, View, offsets_of
 from recipes.cells import labels
 from recipes.cells.crops import as_input, varied
-from recipes.cells.lookalikes import enlarged_offsets
+from recipes.cells.lookalikes import Enlargement, enlarged_offsets
 from recipes.cells.losses import entropy, outline_loss, weighted_mean
 from recipes.cells.networks import CELL_PX, EMBEDDING_SIZE, MPP, SIDE_PX, CellTeacher
 from recipes.chance import DEVICE, constant
@@ -25,6 +25,7 @@ STEPS = 2600
 BATCH = 32
 SHARES = {"consep": 0.26, "nuinsseg": 0.24, "tnbc": 0.1, "brca_m2c": 0.32, "nucls": 0.08}
 CLASS_WEIGHT = 0.4
+ENLARGEMENT = Enlargement(0.2, (0.15, 0.5))
 COARSE_SHARE = 0.125
 EMBEDDING_BATCHES = 24
 
@@ -72,7 +73,7 @@ def trained_teacher(run: Run, corpus: Corpus, fold: int) -> CellTeacher:
     styles = corpus.by_source({name: i for i, name in enumerate(labels.OUTLINED_SETS)}, outlined)
 
     def loss() -> Tensor:
-        offsets, is_enlarged = enlarged_offsets(BATCH, SIDE_PX, 0.5)
+        offsets, is_enlarged = enlarged_offsets(BATCH, SIDE_PX, ENLARGEMENT)
         view = corpus.images.random_view(odds, offsets, folded_share=0.05)
         targets, weights, around = corpus.outline_maps.smooth(view).split([3, 3, 1], 1)
         style, rgb = styles[view.images], corpus.images.rgb.smooth(view)
