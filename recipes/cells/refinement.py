@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -64,7 +65,7 @@ class Refinement:
 
     def __init__(self, run: Run) -> None:
         samples = read_samples(run.data, list(SHARES))
-        graph = subprocess.run(["git", "show", OUTLINER], capture_output=True, check=True).stdout
+        graph = subprocess.check_output(["git", "show", OUTLINER], cwd=Path(__file__).parent)
         outliner, self.images = load_graph(graph, OUTLINER), Images(samples, MPP)
         maps = []
         for sample in samples:
