@@ -14,9 +14,12 @@ LEAST_NUCLEI = 100
 LEAST_TUMOUR = 30
 SMOOTH_SOLIDITY = 0.955
 LYMPHOCYTE_UM2 = 20.0
-# Too coarse: most nuclei are large, and hardly any could be a lymphocyte.
+# Too coarse: most nuclei are large, some very large, and hardly any could be a lymphocyte.
 LARGE_UM2 = 35.0
-LEAST_RULERS_AMONG_LARGE = 0.05
+VERY_LARGE_UM2 = 70.0
+MOST_VERY_LARGE = 0.1
+LEAST_RULERS_AMONG_LARGE = 0.04
+LARGE_LYMPHOCYTE_UM2 = 25.0
 # Too fine: many nuclei are smaller than any lymphocyte's...
 TINY_UM2 = 10.0
 MOST_TINY = 0.2
@@ -50,17 +53,15 @@ def _contradiction(nuclei: Columns) -> str | None:
 
     if (count := np.count_nonzero(is_whole)) < LEAST_NUCLEI:
         return None
-    is_small = area_um2 < LYMPHOCYTE_UM2
-    is_smooth = is_small & (nuclei["solidity"] > SMOOTH_SOLIDITY)
-    if share(area_um2 > LARGE_UM2) > 0.5 and share(is_smooth) < LEAST_RULERS_AMONG_LARGE:
-        is_ruler = is_smooth | (is_small & (classes == "lymphocyte"))
-        if share(is_ruler) < LEAST_RULERS_AMONG_LARGE:
+    is_smooth = (area_um2 < LYMPHOCYTE_UM2) & (nuclei["solidity"] > SMOOTH_SOLIDITY)
+    if share(area_um2 > LARGE_UM2) > 0.5 and share(area_um2 > VERY_LARGE_UM2) > MOST_VERY_LARGE:
+        is_lymphocyte = (area_um2 < LARGE_LYMPHOCYTE_UM2) & (classes == "lymphocyte")
+        if max(share(is_smooth), share(is_lymphocyte)) < LEAST_RULERS_AMONG_LARGE:
             return "the nuclei are large, and hardly any is as small as a lymphocyte's"
     if share(area_um2 < TINY_UM2) > MOST_TINY:
         return "many nuclei are smaller than a lymphocyte's"
     if share(is_smooth) < LEAST_SMOOTH_AMONG_SMALL:
-        is_tumour = classes == TUMOUR
-        is_small_tumour = is_tumour & (area_um2 < SMALL_TUMOUR_UM2)
-        if share(is_small_tumour) > share(is_tumour) / 2 >= LEAST_TUMOUR / 2 / count:
+        tumour_um2 = area_um2[is_whole & (classes == TUMOUR)]
+        if len(tumour_um2) >= LEAST_TUMOUR and np.mean(tumour_um2 < SMALL_TUMOUR_UM2) > 0.5:
             return "the tumour's nuclei are no larger than lymphocytes', which they do not resemble"
     return None
