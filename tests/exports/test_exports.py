@@ -89,9 +89,9 @@ def test_measuring_an_export_gives_the_same_scores(crop, tmp_path, name):
     path = crop(side=700)
     scored = slidemeter.score(path, out=tmp_path / "out", export="labels,geojson")
     for options in ({"mpp": 0.25}, {"image": path, "out": tmp_path / "out"}):
-        assert slidemeter.measure(scored.folder / name, **options).scores == pytest.approx(
-            scored.scores
-        )
+        classes = "Nucleus" if name == "objects.geojson" else ()
+        measured = slidemeter.measure(scored.folder / name, classes=classes, **options)
+        assert measured.scores == pytest.approx(scored.scores)
 
 
 def test_a_case_exports_each_crop(crop, tmp_path):
@@ -109,7 +109,7 @@ def test_the_report_gives_the_scores_and_their_limits(scored):
         f"{scored.scores['area_sd_um2']:.2f}",
         "all nuclei in all tissue, not a tumour score",
         "research use",
-        "on mast cell tumours is unknown",
+        scored.record.provenance.models[0].limits,
         "Heterogeneity map",
         "shape (not validated)",
         "No tumour was marked",
