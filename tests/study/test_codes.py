@@ -19,7 +19,7 @@ def without_notes(document):
     return document | {"notes": None}
 
 
-@pytest.mark.parametrize("code", [999, -1, -9, -99, 99, 888, 9999, -999, 999.9, "999.0"])
+@pytest.mark.parametrize("code", [999, -1, -9, -99, 99, 666, 9998, -999, 9999.9, "999.0"])
 def test_a_missing_code_stops_the_study_until_it_is_declared(table, study, refusal, code):
     expected = study("agreement", table(readings({1: "NA", 7: "NA"})), LONG)
     path, plain = table(readings({1: code, 7: code})), f"{float(code):g}"
@@ -88,6 +88,10 @@ def test_accuracy_counts_no_case_twice(table, study, refusal):
             )
     regions = [("slide", "roi", "a", "b"), *((i // 2, i % 2, i, i) for i in range(8))]
     assert study("accuracy", table(regions), options)["comparisons"][0]["cases"] == 8
+    cells = [("image", "cell", "a", "b"), *regions[1:]]
+    assert study("accuracy", table(cells), options)["comparisons"][0]["cases"] == 8
+    numbered = [("nr", "a", "b"), *((i, i * 1.5, i * 1.7) for i in [*range(8), 1])]
+    assert "lines 3 and 10 are equal; remove" in refusal("accuracy", table(numbered), options)
     unnamed = [("a", "b"), *(row[1:] for row in [*rows, rows[1]])]
     assert "lines 3 and 10 are equal" in str(study("accuracy", table(unnamed), options)["notes"])
     grades = [("a", "b"), *[(0, 0), (1, 1), (1, 2)] * 9]
@@ -102,6 +106,24 @@ def test_names_that_differ_in_punctuation_are_one_reader(table, study):
     assert without_notes(found) == without_notes(expected)
     assert len(found["readers"]) == 3
     assert "'Dr. Li' and 'dr li' and 'DR_LI'" in found["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "other", "taken_for"),
+    [
+        ("Smith-Jones", "Smith\u2013Jones", "one"),
+        ("Reader 1", "Reader #1", "two readers"),
+        ("Li", "Li*", "two readers"),
+        ("R1", "R/1", "two readers"),
+    ],
+)
+def test_no_sign_makes_two_readers_without_a_word(table, study, name, other, taken_for):
+    rows = readings(readers=(name, "1-11", "11-1"))
+    rows[4] = (1, other, 40.1)
+    (note,) = (each for each in study("agreement", table(rows), LONG)["notes"] if "differ" in each)
+    assert f"are taken for {taken_for}: " in note
+    assert f"'{other}'" in note
+    assert "1-11" not in note
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be", "utf-8"])

@@ -12,8 +12,10 @@ from slidemeter.study.values import Flags, Floats
 
 Range = tuple[float, float]
 ANY: Range = (-math.inf, math.inf)
-_NINES = (9, 99, 99.9, 99.99, 777, 888, 997, 998, 999, 999.9, 999.99, 7777, 8888, 9997, 9998)
-CODES = (*_NINES, 9999, 99_999, 999_999, 9_999_999, 99_999_999)
+_NINES = [float("9" * count + end) for count in range(2, 10) for end in ("", ".9", ".99", ".999")]
+_NEAR_NINES = [10**count - less for count in range(3, 7) for less in (2, 3, 4)]
+_REPEATED = [int(digit * count) for digit in "5678" for count in range(3, 7)]
+CODES = (9, *_NINES, *_NEAR_NINES, *_REPEATED)
 NEGATIVE_CODES = (*range(-9, 0), -66, -77, -88, -98, *(-code for code in CODES))
 LEAST_OTHERS = 3
 # Nine is a code only beside grades, and a small table of counts has the look of those by chance.

@@ -10,7 +10,13 @@ from slidemeter.errors import InputError, UsageError
 from slidemeter.sheets import is_missing, key_of
 from slidemeter.study.inputs.codes import ANY
 from slidemeter.study.inputs.readings import Readings
-from slidemeter.study.inputs.table import StudyTable, factorize, name_key, spelling_notes
+from slidemeter.study.inputs.table import (
+    StudyTable,
+    factorize,
+    likeness_notes,
+    name_key,
+    spelling_notes,
+)
 from slidemeter.study.values import Indices, listed
 
 _ENDING = "(id|name|no|nr|number)?"
@@ -19,6 +25,7 @@ _REGION = re.compile(f"(roi|region|field|fov|hpf|crop|tile|patch){_ENDING}")
 _NAMES_A_CASE = re.compile(
     f"{_SLIDE.pattern}|{_REGION.pattern}|(case|image|file|sample){_ENDING}|id"
 )
+_PART = re.compile(f"(cell|nucleus|object|core|spot|block|section|repeat|replicate){_ENDING}")
 # A column names the cases if this share of its rows differ, among at least so many.
 DISTINCT_SHARE = 0.8
 LEAST_DISTINCT = 5
@@ -45,7 +52,7 @@ def read_readings(
         joined = list(map("/".join, zip(*map(table.labels, reader), strict=True)))
         readers, reader_of = factorize(joined)
         rows, values = np.arange(len(case_of)), table.scores(scored, categories)[0]
-        notes += spelling_notes(joined)
+        notes += spelling_notes(joined) + likeness_notes(readers)
     else:
         readers, column_of = factorize(reader)
         if len(readers) < len(reader):
@@ -134,6 +141,7 @@ def _repeated_rows(table: StudyTable, scored: Sequence[str], group: str | None) 
     keys = {i: key_of(heading) for i, heading in enumerate(headings) if key_of(heading) not in used}
     naming = [i for i, key in keys.items() if key and _NAMES_A_CASE.fullmatch(key)]
     naming += [i for i in keys if i not in naming and are_names(i) and tells_apart([i])]
+    naming += [i for i, key in keys.items() if naming and _PART.fullmatch(key)]
     grouping = [i for i, key in keys.items() if group and key == key_of(group)]
     # A column of subgroups may be named for the slide, and then says nothing of the case.
     naming = [] if naming == grouping else naming
@@ -149,10 +157,12 @@ def _repeated_rows(table: StudyTable, scored: Sequence[str], group: str | None) 
             raise table.error(
                 row,
                 f"{headings[naming[0]]} '{cells[naming[0]]}' is on line {table.lines[first]} too; "
-                "remove one, or name with --case the column that tells them apart",
+                "remove one, or give --case a column that tells them apart, or add such a column",
             )
     if not (equal and tells_apart(range(len(headings)))):
         return []
+    if any(len({row[i] for row in distinct}) == len(distinct) for i in keys):
+        raise InputError(f"{table.path}: lines {listed(equal, 3)} are equal; remove one of each")
     return [f"Warning: lines {listed(equal, 3)} are equal, and each counts as a case."]
 
 

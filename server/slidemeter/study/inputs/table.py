@@ -24,6 +24,8 @@ _TOTALS = re.compile(
     r"(grand|overall|column)?(total|sum|mean|average|avg|median)(score|value)?s?"
     r"|stdd?ev|standarddeviation"
 )
+_PUNCTUATION = r"[\s.,_'\u2019\u2010-\u2015-]+"
+_BETWEEN_WORDS = re.compile(rf"(?<=[^\W\d_]){_PUNCTUATION}(?=\w)|(?<=\d){_PUNCTUATION}(?=[^\W\d_])")
 _FOOT_ROWS = 8
 _POINT_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -37,9 +39,7 @@ def label_key(label: str) -> str:
 def name_key(name: str) -> str:
     """A reader's or case's name as it is compared: "Dr. Li" is "dr li", but 1-11 is not 11-1."""
     key = label_key(name).strip(',;:"()\0').rstrip(".")
-    return re.sub(
-        r"(?<=[^\W\d_])[\s.,_'\u2019-]+(?=\w)|(?<=\d)[\s.,_'\u2019-]+(?=[^\W\d_])", "", key
-    )
+    return _BETWEEN_WORDS.sub("", key)
 
 
 def spelling_notes(labels: Sequence[str]) -> list[str]:
@@ -50,6 +50,17 @@ def spelling_notes(labels: Sequence[str]) -> list[str]:
     same = [" and ".join(each.values()) for each in spellings.values() if len(each) > 1]
     text = f"Warning: names that differ only in punctuation are taken for one: {listed(same)}."
     return [printable(text)] if same else []
+
+
+def likeness_notes(readers: Sequence[str]) -> list[str]:
+    """A note of the readers whom only signs that may have a meaning tell apart, such as * or #."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name in readers:
+        key = label_key(name)
+        alike.setdefault((key_of(key), *re.findall(r"\d+", key)), []).append(f"'{name}'")
+    same = [" and ".join(each) for each in alike.values() if len(each) > 1]
+    text = f"Warning: names that differ only in a sign are taken for two readers: {listed(same)}."
+    return [text] if same else []
 
 
 def factorize(labels: Sequence[str]) -> tuple[list[str], Indices]:
