@@ -15,6 +15,7 @@ from skimage.measure import label
 
 import slidemeter
 from slidemeter import InputError, UsageError
+from slidemeter.annotations.outlines import read_nuclei
 from slidemeter.annotations.reader_points import read_marks
 from slidemeter.annotations.regions import placed, read_regions
 from support.inputs import rectangle, run, write_features, write_tiff
@@ -102,7 +103,32 @@ def test_names_stand_for_classes_where_there_are_none(tmp_path):
         return write_features(tmp_path / "a", *(rectangle(0, 0, 2, 2, name=n) for n in names))
 
     assert areas(named("Tumor 1", "Stroma", "Tumor 2")) == [("Tumor", 4)] * 2
+    assert areas(named("Tumor A", "Stroma A", "Tumor_b2")) == [("Tumor", 4)] * 2
     assert areas(named("left", "right")) == [(None, 4)] * 2
+    assert len(read_regions(named("Stroma 1", "Necrosis"), ["stroma"]).regions) == 1
+
+
+def test_an_ignored_area_does_not_keep_names_from_serving(tmp_path):
+    drawn = [rectangle(0, 0, 2, 2, name=name) for name in ("Tumor", "Stroma")]
+    fold = rectangle(0, 0, 1, 1, classification={"name": "Fold*"})
+    assert areas(write_features(tmp_path / "a", *drawn, fold)) == [("Tumor", 3)]
+
+
+def test_nuclei_that_are_only_named_are_not_pooled(tmp_path):
+    names = "Tumor", "Lymphocyte", "Tumor"
+    drawn = [rectangle(9 * i, 0, 9 * i + 5, 5, name=name) for i, name in enumerate(names)]
+    assert len(read_nuclei(write_features(tmp_path / "a", *drawn)).areas) == 2
+
+
+def test_imagescope_regions_that_are_described_one_by_one(tmp_path):
+    corners = '<Vertices><Vertex X="0" Y="0"/><Vertex X="4" Y="0"/><Vertex X="0" Y="4"/></Vertices>'
+    regions = "".join(
+        f'<Region Text=""><Attributes><Attribute Value="{value}"/></Attributes>{corners}</Region>'
+        for value in ("Benign", "Invasive carcinoma", "In situ carcinoma")
+    )
+    layer = f"<Annotation><Attributes/><Regions>{regions}</Regions></Annotation>"
+    (tmp_path / "a").write_text(f"<Annotations>{layer}</Annotations>")
+    assert areas(tmp_path / "a") == [("Invasive carcinoma", 8)]
 
 
 @pytest.mark.parametrize(
@@ -203,8 +229,9 @@ def scribble(count):
 
 def test_crossings_are_limited(tmp_path):
     assert areas(write_features(tmp_path / "a", scribble(60)))[0][1] > 0
-    with pytest.raises(UsageError, match="feature 1: its outline crosses itself more than 1,000"):
-        areas(write_features(tmp_path / "a", scribble(1000)))
+    for corners in (1000, 30_000):
+        with pytest.raises(UsageError, match="1: its outline crosses itself more than 1,000"):
+            areas(write_features(tmp_path / "a", scribble(corners)))
     strips = [
         rectangle(*box)
         for i in range(0, 400, 2)

@@ -1,13 +1,14 @@
 """One drawn thing, whichever program saved it."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import PureWindowsPath
 from typing import Any
 
-from slidemeter.annotations.classes import is_ignored, is_named
+from slidemeter.annotations.classes import is_ignored, is_named, is_tumour
 from slidemeter.errors import InputError
 from slidemeter.tables import printable
 
@@ -15,6 +16,7 @@ from slidemeter.tables import printable
 BOX = "box"
 # A QuPath cell that has only its outer boundary.
 CELL_WITHOUT_NUCLEUS = "cell without nucleus"
+_NUMBERING = re.compile(r"(\d|(?<=[\s_#-])[A-Za-z])\d*$")
 _printable = lru_cache(maxsize=64)(printable)  # most features share a few classes
 
 
@@ -52,6 +54,23 @@ class Feature:
     def is_frame(self) -> bool:
         """Whether it has QuPath's class Region*, which is drawn around other annotations."""
         return is_named(self.classification, "Region*")
+
+
+def classed_by_name(features: list[Feature], wanted: Sequence[str]) -> list[Feature]:
+    """Where none has a class, names such as "Tumor 1" and "Stroma B" stand for classes.
+
+    They do only if one means tumour or is `wanted`, as most names just tell places apart.
+    """
+    if any(each.classification and not each.is_ignored for each in features):
+        return features
+    names = {each.name for each in features if each.name and not each.classification}
+    stems = {name: _NUMBERING.sub("", name).rstrip(" _#-") or None for name in names}
+    if not any(is_tumour(s) or any(is_named(s, w) for w in wanted) for s in {*stems.values()}):
+        return features
+    return [
+        replace(each, classification=each.classification or stems.get(each.name or ""))
+        for each in features
+    ]
 
 
 def text_of(value: object) -> str | None:

@@ -16,7 +16,13 @@ import shapely
 from slidemeter.annotations.exact import from_exact_record
 from slidemeter.annotations.features import CELL_WITHOUT_NUCLEUS, faults_of, text_of
 from slidemeter.annotations.features import Feature as Feature
-from slidemeter.annotations.geometry import MAX_COORDINATE_PX, corners_of, enclosed, joined
+from slidemeter.annotations.geometry import (
+    MANY_CORNERS,
+    MAX_COORDINATE_PX,
+    corners_of,
+    enclosed,
+    joined,
+)
 from slidemeter.errors import InputError
 from slidemeter_client.packed import annotation_bytes
 
@@ -91,7 +97,8 @@ class _Compactor:
             with suppress(ValueError, TypeError, KeyError, OverflowError):  # named later
                 rings = [np.asarray(ring, float) for ring in stored["coordinates"]]
                 stored["coordinates"] = rings
-                if len(rings) == 1 and rings[0].shape[1:] == (2,) and len(rings[0]) >= 4:
+                is_one_ring = len(rings) == 1 and rings[0].shape[1:] == (2,)
+                if is_one_ring and 4 <= len(rings[0]) <= MANY_CORNERS:
                     self._waiting.append(stored)
             if len(self._waiting) == _POLYGONS_AT_ONCE:
                 self.build()

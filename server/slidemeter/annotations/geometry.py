@@ -12,6 +12,8 @@ from slidemeter.errors import InputError
 MAX_COORDINATE_PX = 10_000_000
 # Crossings can grow with the square of the corners, and time and memory faster still.
 MAX_CROSSINGS = 1000
+# Beyond this, GEOS takes longer to find a scribble invalid than it takes to count its crossings.
+MANY_CORNERS = 20_000
 NO_AREA = shapely.Polygon()
 _MOST_EDGES_AT_ONCE = 1024
 _PAIRS_AT_ONCE = 100_000
@@ -33,9 +35,11 @@ def enclosed(shell: ArrayLike, holes: Sequence[ArrayLike] = ()) -> Any:
     if len(corners := corners_of(shell)) < 3:
         return NO_AREA
     polygon = shapely.Polygon(corners, [ring for ring in map(corners_of, holes) if len(ring) > 2])
-    if polygon.is_valid:
+    if len(corners) <= MANY_CORNERS and polygon.is_valid:
         return polygon
     limit_crossings([polygon], MAX_CROSSINGS, "its outline crosses itself")
+    if polygon.is_valid:
+        return polygon
     return polygonal(shapely.make_valid(polygon, method="structure", keep_collapsed=False))
 
 

@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 
 import slidemeter_kernels as kernels
 from slidemeter.annotations.classes import choose_classes
-from slidemeter.annotations.features import BOX, CELL_WITHOUT_NUCLEUS, Feature, faults_of
+from slidemeter.annotations.features import (
+    BOX,
+    CELL_WITHOUT_NUCLEUS,
+    Feature,
+    classed_by_name,
+    faults_of,
+)
 from slidemeter.annotations.formats import read_annotation_file
 from slidemeter.annotations.geometry import joined
 from slidemeter.errors import InputError
@@ -68,6 +74,7 @@ def read_nuclei(path: Path, classes: Sequence[str] = (), image: str | None = Non
             notes.append(f"{len(unfit)} {what} are left out.")
     if not nuclei:
         raise InputError("the file holds no outline with an area, outside the ignored classes")
+    nuclei = classed_by_name(nuclei, classes)
     names = [each.classification for each in nuclei if each.classification != EDGE_CLASS]
     choice = choose_classes(names, classes, "--classes", "outline")
     nuclei = [each for each in nuclei if each.classification in (*choice.classes, EDGE_CLASS)]

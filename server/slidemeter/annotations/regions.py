@@ -1,7 +1,6 @@
 """Regions of interest: reading them, placing them on a slide, and finding what they hold."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,8 +10,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from slidemeter.annotations.classes import MOST_LISTED, UNCLASSIFIED, choose_classes, is_tumour
-from slidemeter.annotations.features import Feature
+from slidemeter.annotations.classes import MOST_LISTED, UNCLASSIFIED, choose_classes
+from slidemeter.annotations.features import Feature, classed_by_name
 from slidemeter.annotations.formats import read_annotation_file
 from slidemeter.annotations.geometry import limit_crossings, polygonal
 from slidemeter.errors import InputError, UsageError
@@ -52,7 +51,7 @@ def read_regions(path: Path, classes: Sequence[str] = ()) -> Marking:
         features = file.on_image(None, "export those of one")
         annotations = [feature for feature in features if not feature.is_detection]
         areas = [feature for feature in annotations if not feature.area.is_empty]
-        regions, notes = _chosen(_classed_by_name(areas), classes)
+        regions, notes = _chosen(classed_by_name(areas, classes), classes)
     except InputError as error:
         raise UsageError(f"--roi {path}: {error}") from error
     if skipped := len(annotations) - len(areas):
@@ -119,14 +118,6 @@ def write_regions(regions: Sequence[Region], origin: tuple[int, int], path: Path
         described = json.dumps(properties | (classified if region.classification else {}))
         features.append(f'{{"type":"Feature","geometry":{geometry},"properties":{described}}}')
     path.write_text(f'{{"type":"FeatureCollection","features":[{",".join(features)}]}}', "ascii")
-
-
-def _classed_by_name(features: list[Feature]) -> list[Feature]:
-    """Where no area has a class, names such as "Tumor 1" and "Stroma 1" stand for classes."""
-    names = [re.sub(r"[\s_#-]*\d+$", "", each.name or "") or None for each in features]
-    if any(each.classification for each in features) or not any(map(is_tumour, names)):
-        return features
-    return [replace(each, classification=name) for each, name in zip(features, names, strict=True)]
 
 
 def _chosen(areas: list[Feature], classes: Sequence[str]) -> tuple[list[Region], list[str]]:

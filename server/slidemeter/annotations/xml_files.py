@@ -81,9 +81,8 @@ def _from_imagescope(root: Element) -> list[Feature]:
     features: list[Feature] = []
     number = 0
     for place, layer in enumerate(layers, start=1):
-        described = (each.get("Value") for each in layer.iterfind("Attributes/Attribute"))
         numbered = f"Layer {layer.get('Id', place)}" if len(layers) > 1 else None
-        name = next(filter(None, map(text_of, [layer.get("Name"), *described, numbered])), None)
+        name = _first_text(layer.get("Name"), *_described(layer), numbered)
         drawn: list[Feature] = []
         holes: list[Feature] = []
         for region in layer.iter("Region"):
@@ -108,7 +107,16 @@ def _region(number: int, region: Element, classification: str | None) -> Feature
     elif kind in (*_FREEHAND, *_ELLIPSE):
         area = geometry.enclosed(corners)
     points = [(x, y) for x, y in corners.tolist()] if len(corners) == 1 else []
-    return Feature(number, area, text_of(region.get("Text")), classification, points=points)
+    name = _first_text(region.get("Text"), *_described(region))
+    return Feature(number, area, name, classification, points=points)
+
+
+def _described(element: Element) -> list[str | None]:
+    return [each.get("Value") for each in element.iterfind("Attributes/Attribute")]
+
+
+def _first_text(*texts: str | None) -> str | None:
+    return next(filter(None, map(text_of, texts)), None)
 
 
 def _without_holes(features: list[Feature], holes: list[Any]) -> Iterable[Feature]:
