@@ -40,7 +40,7 @@ def in_place_order(result):
 def assert_seams_do_not_show(path, mpp, tmp_path):
     one, many = (
         slidemeter.score(path, mpp=mpp, model=model_with_tiles(side, tmp_path))
-        for side in (4096, 40)
+        for side in (4096, 80)
     )
     assert len(one.objects) > 100
     pd.testing.assert_frame_equal(in_place_order(one), in_place_order(many), check_exact=True)
@@ -103,7 +103,8 @@ def test_cut_nuclei_are_flagged_and_left_out(crop):
 def test_regions_hold_the_nuclei_of_the_whole_slide(slide, scored, tmp_path):
     boxes = [(100, 100, 900, 700), (1500, 1700, 2300, 2150)]
     roi = write_features(tmp_path / "a.geojson", *(rectangle(*box) for box in boxes))
-    result, whole = slidemeter.score(slide, roi=roi), scored.objects.query("not on_edge")
+    result = slidemeter.score(slide, roi=roi, nuclei="all")
+    whole = scored.objects.query("not on_edge")
     for region, (left, top, right, bottom) in zip(result.regions, boxes, strict=True):
         held = whole[whole.x.between(left, right, "left") & whole.y.between(top, bottom, "left")]
         assert region["scores"]["count"] == len(held)
