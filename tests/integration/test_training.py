@@ -9,6 +9,7 @@ import time
 import numpy as np
 import pytest
 from PIL import Image
+from skimage.measure import regionprops
 
 from slidemeter.cli import main
 from slidemeter.evaluation.labelled import read_labelled_folder
@@ -94,6 +95,19 @@ def test_the_tissue_model_learns_classed_areas(run, tmp_path):
         figures(run, tmp_path, "--assay", "stils", *options, m) for m in ("breast_tissue", model)
     )
     assert before["accuracy"] < 0.6 < 0.8 < after["accuracy"]
+
+
+def test_a_tuned_cell_model_does_not_claim_the_margin_of_its_base(run, tmp_path):
+    for seed in range(2):
+        rgb, labels = draw_tissue(384, 384, seed)
+        Image.fromarray(rgb).save(tmp_path / f"{seed}.png")
+        centres = [region.centroid for region in regionprops(labels)]
+        rows = [f"{x},{y},lymphocyte" for y, x in centres]
+        (tmp_path / f"{seed}.csv").write_text("\n".join(["x,y,class", *rows]))
+    model = tmp_path.with_name("cells")
+    run("train", tmp_path, "--mpp", 0.25, "--model", "lymphocytes", "--out", model, "--steps", 1)
+    assert "interval_margin" in load_model("lymphocytes").constants
+    assert [*load_model(model).constants] == ["lymphocyte_um2"]
 
 
 @pytest.mark.parametrize(

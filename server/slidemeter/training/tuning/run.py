@@ -137,6 +137,8 @@ def _write(
     folder: Path,
 ) -> None:
     """Where the base has an int8 form, so has the new model, if the two forms agree."""
+    calibrated = {name for assay in ASSAYS.values() for name in assay.optional_constants}
+    base = replace(base, constants={k: v for k, v in base.constants.items() if k not in calibrated})
     fields, int8 = fields_of(base) | {"limits": card.limits(base, plan)}, None
     if base.int8_sha256:
         graph, int8 = quantised(graph, finishing.calibration_tiles(training, base.mpp))
