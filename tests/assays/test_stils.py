@@ -129,6 +129,13 @@ def test_an_interval_across_bands_gives_none_until_a_pathologist_signs(assessed,
     assert assessed(cells, [450] * 90, is_signed=True).scores["band"] == "10 or below"
 
 
+def test_a_dense_infiltrate_with_no_tumour_found_near_it_forbids_a_low_band(assessed, cells):
+    assert assessed(cells, [450] * 30).scores["band"] == "10 or below"
+    scores = assessed(cells, [450] * 30 + [800] * 1470).scores
+    assert (scores["stils_percent"], scores["band"]) == (pytest.approx(3), None)
+    assert scores["stils_upper_percent"] > 50  # all the stroma together is half covered
+
+
 def test_models_of_unknown_error_rule_nothing_out(assessed, cells):
     result = assessed(cells, [450], constants={"lymphocyte_um2": 100})
     assert (width(result), result.scores["band"]) == (100, None)

@@ -28,9 +28,11 @@ class Zone(IntEnum):
 
     OUTSIDE = 0
     OTHER_TISSUE = 1
-    PERHAPS_STROMA = 2
-    DOUBTFUL_STROMA = 3
-    SURE_STROMA = 4
+    # Stroma with no tumour found near it.
+    REMOTE_STROMA = 2
+    PERHAPS_STROMA = 3
+    DOUBTFUL_STROMA = 4
+    SURE_STROMA = 5
 
 
 class Kind(IntEnum):
@@ -63,7 +65,7 @@ class Census:
             cells["x"] * self._image.mpp_x, cells["y"] * self._image.mpp_y
         )
         zones = self._zones[rows, columns]
-        matters = zones >= Zone.PERHAPS_STROMA
+        matters = zones >= Zone.REMOTE_STROMA
         self._rows, self._columns = rows[matters], columns[matters]
         self._slots = (zones * len(Kind) + _kinds(cells))[matters]
 
@@ -125,11 +127,13 @@ def _beside_tumour(subject: Subject, crop: int) -> tuple[Mask, Mask]:
 def _zones(subject: Subject, crop: int) -> NDArray[np.uint8]:
     classes, (near, scored) = _class_map(subject, crop), _beside_tumour(subject, crop)
     is_sure = True if classes.certainty is None else classes.certainty >= 255 * SURE_TISSUE
-    is_stroma = classes.of("stroma") & near
-    zones = scored.astype(np.uint8)
+    is_stroma = classes.of("stroma")
+    zones = np.full(scored.shape, Zone.OUTSIDE, np.uint8)
+    zones[scored] = Zone.OTHER_TISSUE
+    zones[scored & is_stroma] = Zone.REMOTE_STROMA
     zones[near & np.logical_not(is_sure)] = Zone.PERHAPS_STROMA
-    zones[is_stroma] = Zone.DOUBTFUL_STROMA
-    zones[is_stroma & is_sure] = Zone.SURE_STROMA
+    zones[near & is_stroma] = Zone.DOUBTFUL_STROMA
+    zones[near & is_stroma & is_sure] = Zone.SURE_STROMA
     return zones
 
 

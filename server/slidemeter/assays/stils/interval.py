@@ -50,6 +50,8 @@ def plausible_densities(amounts: Amounts) -> tuple[float, float]:
     if amounts[Zone.SURE_STROMA, AREA] >= LEAST_SURE_STROMA_MM2:
         readings.append(amounts[Zone.SURE_STROMA])
     low = min(each[Kind.SURE_LYMPHOCYTE] / each[AREA] for each in readings)
+    # Tumour is most often missed among dense lymphocytes, whose stroma then seems remote.
+    readings.append(amounts[Zone.REMOTE_STROMA :].sum(axis=0))
     high = max(each[Kind.PERHAPS_LYMPHOCYTE : AREA].sum() / each[AREA] for each in readings)
     # Tumour cells in "stroma" hint at a tumour of small, dark cells that passes for an infiltrate.
     contradiction = readings[0][Kind.TUMOUR] / max(readings[0][:AREA].sum(), 1)
