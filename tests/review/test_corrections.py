@@ -190,6 +190,15 @@ def test_an_own_value_stands_where_the_model_gave_none(api, tmp_path, assay, key
         assert api.call("GET", f"/api/jobs/{job.id}/{name}").status == 200
 
 
+def test_an_own_stils_value_has_its_band_and_no_note_that_denies_it(api, data):
+    job = api.scored(data / "stils/htt_feedback/images/feedback01.jpg", assay="stils", mpp=1.302)
+    assert "no band is given" in str(job.result["notes"])
+    result = job.change("override", key="stils_percent", value=50, reason="by eye")
+    assert result["scores"]["band"] == "above 40"
+    assert "no band is given" not in str(result["notes"])
+    assert "above 40 (from the pathologist" in json.dumps(job.get("/review")["panel"])
+
+
 def test_includes_that_overlap_are_one_region(api, slide):
     job = api.scored(slide)
     job.change("include", points=corners(100, 100, 1500, 1500))

@@ -117,11 +117,13 @@ class Enterable(NamedTuple):
     """A quantity for which a pathologist may give their own value, from 0 to `highest`.
 
     `follows` gives the other scores that hang on that value, such as its band or its interval.
+    `outdates` has the codes of the notes that hold only for the model's value.
     """
 
     key: str
     highest: float
     follows: Callable[[float], Mapping[str, Score]] = lambda value: {}
+    outdates: tuple[str, ...] = ()
 
 
 class ReportPart(NamedTuple):
@@ -146,7 +148,8 @@ class Assay:
     stain: str | None
     # Shipped models by name, or folders, in the order in which they run.
     models: tuple[str | Path, ...]
-    # Constants of its own models that a user's model may lack.
+    # Constants of its own models that a user's model may lack. They were measured for those very
+    # weights, so `slidemeter train` does not pass them on.
     optional_constants: tuple[str, ...] = ()
     objects: ObjectKind | None = None
     # How far around marked regions the class map is made.

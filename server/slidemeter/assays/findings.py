@@ -10,6 +10,7 @@ from slidemeter.results.record import Score, number_in
 from slidemeter.tables import number
 
 NOT_VALIDATED = "not validated"
+OWN_VALUE = "the pathologist's own value"
 # UCUM units, by the first of these endings that a score's key has.
 _UNITS = {
     "percent": "%",

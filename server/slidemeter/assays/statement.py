@@ -5,12 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 from slidemeter.assays.assay import Assay
-from slidemeter.assays.findings import NOT_VALIDATED, Finding, Quantity, measured
+from slidemeter.assays.findings import NOT_VALIDATED, OWN_VALUE, Finding, Quantity, measured
 from slidemeter.assays.registry import assay_named
 from slidemeter.results.cutoffs import AppliedCutoffs
 from slidemeter.results.record import Part, Record
 
-OWN_VALUE = "the pathologist's own value"
 _ANALYSED = Quantity("analysed_area_mm2", "Analysed area (mm²)", 3)
 _ARTEFACTS = Quantity("artefact_percent", "Tissue left out as artefact (%)", 1)
 _HOTSPOTS = Quantity("hotspot_regions_percent", "Hotspot regions (%)", 0)

@@ -15,12 +15,14 @@ def with_own_values(record: Record, assay: Assay, given: Mapping[str, Remark]) -
     if not given:
         return record
     scores, cutoffs, own_values, notes = dict(record.scores), record.cutoffs, [], []
+    standing_notes = list(record.notes)
     for rule in assay.own_values:
         if not (own := given.get(rule.key)) or own.value is None:
             continue
         model_value = number_in(record.scores, rule.key) if record.is_scored else None
         own_values.append(OwnValue(rule.key, own.value, model_value, own.text, own.reviewer))
         scores |= {rule.key: own.value, **rule.follows(own.value)}
+        standing_notes = [note for note in standing_notes if note.code not in rule.outdates]
         if cutoffs and cutoffs.score == rule.key:
             basis = record.provenance.cutoffs_for(record.scope)
             cutoffs = basis.applied(own.value, [], cutoffs.no_call_reason) if basis else None
@@ -40,5 +42,5 @@ def with_own_values(record: Record, assay: Assay, given: Mapping[str, Remark]) -
         scores=scores,
         cutoffs=cutoffs,
         own_values=own_values,
-        notes=[*notes, *record.notes],
+        notes=[*notes, *standing_notes],
     )

@@ -18,7 +18,7 @@ from slidemeter.assays.assay import (
     Style,
 )
 from slidemeter.assays.class_maps import TUMOUR_REACH_UM
-from slidemeter.assays.findings import NOT_VALIDATED, Finding, Quantity
+from slidemeter.assays.findings import NOT_VALIDATED, OWN_VALUE, Finding, Quantity
 from slidemeter.assays.squares import SIDE_UM
 from slidemeter.assays.stils import census, interval, scoring
 from slidemeter.assays.subject import Subject
@@ -55,7 +55,9 @@ def _interval_and_band(record: Record) -> Iterator[Finding]:
         yield Finding("stils_interval", "sTILs interval (%)", words, role="call")
     band = record.scores["band"]
     value = band if isinstance(band, str) else None
-    yield Finding("band", "sTILs band (%)", value, caveat=NOT_VALIDATED, role="call")
+    is_own = any(each.key == _OWN_STILS.key for each in record.own_values)
+    caveat = f"from {OWN_VALUE}" if is_own else NOT_VALIDATED
+    yield Finding("band", "sTILs band (%)", value, caveat=caveat, role="call")
 
 
 def _follows(percent: float) -> Scores:
@@ -63,6 +65,10 @@ def _follows(percent: float) -> Scores:
     band = scoring.band_of(percent)
     return {"band": band, "stils_lower_percent": None, "stils_upper_percent": None}
 
+
+_OWN_STILS = Enterable(
+    "stils_percent", 100, _follows, outdates=(scoring.NO_BAND.code, scoring.UNCALIBRATED.code)
+)
 
 ASSAY = Assay(
     name="stils",
@@ -122,6 +128,6 @@ ASSAY = Assay(
         span=(0, 100),
     ),
     paints=("tumour", "stroma", "other"),
-    own_values=(Enterable("stils_percent", 100, _follows), Enterable("stroma_percent", 100)),
+    own_values=(_OWN_STILS, Enterable("stroma_percent", 100)),
     colour_classes=_tumour_and_stroma,
 )

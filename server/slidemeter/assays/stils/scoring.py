@@ -20,12 +20,12 @@ _UNMARKED = Note(
     "In situ carcinoma and normal lobules can be taken for tumour, as the invasive tumour was "
     "not marked.",
 )
-_NO_BAND = Note(
+NO_BAND = Note(
     "band_undecided",
     "The interval of this sTILs value spans more than one band, so no band is given until a "
     "pathologist has confirmed the stroma.",
 )
-_UNCALIBRATED = Note(
+UNCALIBRATED = Note(
     "interval_uncalibrated",
     "The error of these models has not been measured, so the interval rules nothing out.",
 )
@@ -74,10 +74,8 @@ def assess(objects: Objects, subject: Subject) -> Assessment:
 
 def stils_scores(cell_um2: float, margin: float, is_confirmed: bool, amounts: Amounts) -> Scores:
     """The scores of an area. With next to no stroma it has no sTILs, which is not zero."""
-    stroma, tissue_mm2 = (
-        amounts[Zone.DOUBTFUL_STROMA :].sum(axis=0),
-        amounts[Zone.OTHER_TISSUE :, AREA].sum(),
-    )
+    stroma = amounts[Zone.DOUBTFUL_STROMA :].sum(axis=0)
+    tissue_mm2 = amounts[Zone.OTHER_TISSUE :, AREA].sum()
     stroma_mm2, count = float(stroma[AREA]), round(stroma[Kind.DOUBTFUL_LYMPHOCYTE : AREA].sum())
     density = percent = lower = upper = band = None
     if stroma_mm2 >= LEAST_STROMA_MM2:
@@ -108,7 +106,7 @@ def _notes_on_the_value(scores: Scores, subject: Subject) -> list[Note]:
     if subject.scope == "all_tissue":
         notes.append(_UNMARKED)
     if not interval.is_calibrated(subject.constants):
-        notes.append(_UNCALIBRATED)
+        notes.append(UNCALIBRATED)
     if scores["band"] is None:
-        notes.append(_NO_BAND)
+        notes.append(NO_BAND)
     return notes
