@@ -14,7 +14,8 @@ from slidemeter_kernels._compile import Array, cached
 IS_SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
 xp: Any = np if IS_SIMULATED else import_module("cupy")
 # Kernels stride over their items, so any grid is right. The simulator pays for each thread.
-_BLOCK_THREADS, _MOST_BLOCKS = (3, 2) if IS_SIMULATED else (128, 1 << 16)
+_BLOCK_THREADS = 3 if IS_SIMULATED else 128
+_MOST_BLOCKS = 2 if IS_SIMULATED else 1 << 16
 
 warnings.filterwarnings("ignore", ".*Grid size .* under-utilization")
 

@@ -12,7 +12,8 @@ from slidemeter_kernels.cuda._runs import label_runs, mask_runs, painted
 from slidemeter_kernels.cuda._shapes import DeviceShapes
 
 # Otherwise a pixel's depth is its steps from a core.
-_UNCLAIMED, _BACKGROUND = -1, -2
+_UNCLAIMED = -1
+_BACKGROUND = -2
 _NO_SEED = 2**31 - 1
 
 

@@ -11,7 +11,9 @@ from slidemeter.evaluation.matching import Matching
 from slidemeter.slides import Pixels
 
 SIDE_PX = 1000
-RIGHT, WRONG, MISSED = (0, 224, 90), (255, 32, 32), (255, 224, 0)
+RIGHT = 0, 224, 90
+WRONG = 255, 32, 32
+MISSED = 255, 224, 0
 
 
 def outlines(
@@ -19,10 +21,8 @@ def outlines(
 ) -> Pixels:
     """A large image shows only the square with the most mistakes."""
     rgb = image.read_rgb()
-    is_right, is_missed = (
-        np.isin(found, matching.found_ids),
-        ~np.isin(labels, matching.labelled_ids),
-    )
+    is_right = np.isin(found, matching.found_ids)
+    is_missed = ~np.isin(labels, matching.labelled_ids)
     wrong, missed = _rims(found) & ~is_right, _rims(labels) & is_missed
     rgb[_rims(found)], rgb[missed], rgb[wrong] = RIGHT, MISSED, WRONG
     starts = ([*range(0, n - SIDE_PX, SIDE_PX), max(n - SIDE_PX, 0)] for n in image.shape)

@@ -10,7 +10,8 @@ from slidemeter.pages import jpeg_address, render
 from slidemeter.tables import number
 
 Table = list[list[str]]
-PAGE_FILE, DOCUMENT_FILE = "evaluation.html", "evaluation.json"
+PAGE_FILE = "evaluation.html"
+DOCUMENT_FILE = "evaluation.json"
 _LABELS = {
     "labelled_count": "Labelled",
     "found_count": "Found",

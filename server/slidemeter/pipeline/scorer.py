@@ -122,10 +122,8 @@ class Scorer:
             marking = marking._replace(regions=regions)
         # A case's crops are opened again for the report, and not all held meanwhile.
         opener = partial(open_slide, path) if builder.is_case else lambda: stored.slide
-        pictures, notes = (
-            Pictures(record, opener, area.tissue, flaws),
-            self._notes(record, image.scale, area),
-        )
+        pictures = Pictures(record, opener, area.tissue, flaws)
+        notes = self._notes(record, image.scale, area)
         found = detection.oversized, detection.class_map
         return Analysed(record, pictures, marking, notes, *found, image.options)
 
@@ -145,13 +143,10 @@ class Scorer:
         notes = [Note(code, scale.note)] if scale.note else []
         notes += area.tissue.light.notes(image.name)
         if self.settings.stain:
-            looks = (
-                area.overruled_stain
-                and f", though '{image.name}' looks like {area.overruled_stain}"
-            )
-            notes.append(
-                Note(STAIN_STATED, f"The stain was stated to be {self._stain}{looks or ''}.")
-            )
+            text = f"The stain was stated to be {self._stain}"
+            if area.overruled_stain:
+                text += f", though '{image.name}' looks like {area.overruled_stain}"
+            notes.append(Note(STAIN_STATED, f"{text}."))
         if image.artefact_mm2 is None and not image.fault:
             why = f"'{image.name}' is too coarse" if self._artefacts else "it is turned off"
             notes.append(Note(ARTEFACTS_UNCHECKED, f"Artefacts were not looked for, as {why}."))

@@ -34,10 +34,8 @@ def relaid(graph: bytes, pixel_values: NDArray[np.float32]) -> bytes:
     `pixel_values` is what the first layer is given for each level. Another network is left alone.
     """
     model = onnx.load_from_string(graph)
-    kinds, builder = (
-        [node.op_type for node in model.graph.node],
-        _Builder(model.graph, pixel_values),
-    )
+    kinds = [node.op_type for node in model.graph.node]
+    builder = _Builder(model.graph, pixel_values)
     if kinds[-5:] == ["Conv", "Softmax", "Mul", "Add", "Cast"] and "Log" in kinds:
         builder.add_as_they_are(model.graph.node[-5:])
     elif kinds[-4:] == ["Sigmoid", "Mul", "Add", "Cast"] and "DepthToSpace" in kinds:

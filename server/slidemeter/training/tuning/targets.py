@@ -123,10 +123,8 @@ class _View:
 
     def at(self, place_um: Floats, random: Random) -> tuple[Pixels, Floats]:
         """The pixels, and the map to them. Iron's blue is never varied."""
-        pose, size = (
-            posed(self._mpp, place_um / self._mpp, SIDE_PX, self._model.mpp, random),
-            (SIDE_PX,) * 2,
-        )
+        pose = posed(self._mpp, place_um / self._mpp, SIDE_PX, self._model.mpp, random)
+        size = SIDE_PX, SIDE_PX
         rgb = np.asarray(
             cv2.warpAffine(self._rgb, pose, size, borderMode=cv2.BORDER_REFLECT), np.uint8
         )
