@@ -1,5 +1,6 @@
 """Seeded histories of orders, scans and reviews, against what a plain LIS is left holding."""
 
+import json
 import random
 import uuid
 from contextlib import suppress
@@ -21,11 +22,12 @@ from support.laboratory import Lab
 
 
 class History:
-    """A real store and intake. `lis` has the last message under each result's id."""
+    """A real store and intake. `lis` has the last message under each filler number."""
 
     def __init__(self, folder, seed, document):
         self.chance, self.lis = random.Random(seed), {}
         self.record, lab = Record.from_json(document), Lab(folder)
+        self.database, self.written = lab.database, json.dumps(document)
         self.store = Store(lab.database, folder, [Route("hl7")], only_ordered=seed % 3 == 0)
         self.revisions = Revisions(lab.database, self.store.outbox)
         self.intake = Intake(self.store, ScoringConfig(), Limits(), lab.metrics, lambda: None)
@@ -66,7 +68,9 @@ class History:
         if job := self.store.claim(None):
             if self.chance.random() < 0.2:
                 return self.store.settle(job, "failed", reason="the wrong stain")
-            return self.store.settle(job, "done", self.record, scored=True)
+            (self.store.folder(job) / "result").mkdir()
+            (self.store.folder(job) / "result/result.json").write_text(self.written)
+            return self.store.settle(job, "done", self.record, scored=True, result="result")
         return None
 
     def sign(self):
@@ -86,7 +90,7 @@ class History:
             order = self.store.outbox.contents(delivery)[-1].order
             header = self.store.get(delivery.job).request.patient_id
             assert not (order and header) or header == order.patient_id
-            self.lis[delivery.result_id] = delivery
+            self.lis[order.filler if order else delivery.job] = delivery
         state = "sent" if fate == "sent" else "waiting"
         self.store.outbox.settle(delivery, state, may_have_arrived=fate != "refused")
         return True
@@ -95,7 +99,7 @@ class History:
         for job in self.jobs():
             order, obstacle, _ = self.store.orders.of(job.id) or (None, "", False)
             if job.request.accession and not (job.withdrawn or job.rescan_of or obstacle):
-                yield order.result_id if order else job.id, job.id, self.store.is_signed(job)
+                yield order.filler if order else job.id, job.id, self.store.is_signed(job)
 
 
 @pytest.mark.parametrize(
@@ -112,3 +116,68 @@ def test_the_lis_is_left_with_exactly_the_standing_results(tmp_path, document, s
     held = [(key, d.job, d.stage) for key, d in history.lis.items() if d.stage != "withdrawn"]
     found = [(key, job, stage != "preliminary") for key, job, stage in held]
     assert sorted(found) == sorted(history.standing())
+
+
+def ordered(history, action="new", accession="S", slide_id="A", assay="morphometry"):
+    order = Order(placer="1", code=assay, assay=assay, accession=accession, slide_id=slide_id)
+    history.store.orders.take([Instruction(action, order)])
+    return order
+
+
+def scanned(history, accession="S", name="A"):
+    upload = history.store.open_upload(1, uuid.uuid4().hex, [], 99)
+    (history.store.folder(upload) / "input").mkdir(parents=True)
+    history.intake.admit(upload, JobRequest("morphometry", ("a",), accession=accession), name, "")
+    return history.store.claim(None)
+
+
+def revise(history, job, action="sign_off"):
+    history.revisions.add(job, Revision(1, "dr", 0, action, ""), {}, history.record)
+
+
+def test_an_orders_new_result_waits_for_the_withdrawal_under_its_old_number(tmp_path, document):
+    history = History(tmp_path, 1, document)
+    order = ordered(history)
+    jobs = [scanned(history, accession) for accession in "ST"]
+    for job in jobs:
+        history.store.settle(job, "done", history.record, scored=True)
+    while history.send(is_reliable=True):
+        pass
+    ordered(history, "change", "T")
+    withdrawal = history.store.outbox.claim("hl7")
+    assert (withdrawal.job, withdrawal.stage) == (jobs[0].id, "withdrawn")
+    history.store.outbox.settle(withdrawal, "waiting", "not now", wait_s=3600)
+    while history.send(is_reliable=True):
+        pass
+    assert history.lis[order.filler].job == jobs[0].id
+    history.store.outbox.resend(withdrawal.id)
+    while history.send(is_reliable=True):
+        pass
+    assert history.lis[order.filler].job == jobs[1].id
+
+
+def test_a_slide_that_a_reviewer_has_taken_up_keeps_its_order(tmp_path, document):
+    history = History(tmp_path, 1, document)
+    order, job = ordered(history, slide_id=""), scanned(history)
+    history.store.settle(job, "done", reason="too few cells")
+    revise(history, job, "override")
+    scanned(history, name="B")
+    assert not history.store.get(job.id).withdrawn
+    assert history.store.orders.of(job.id).order == order
+
+
+@pytest.mark.parametrize("had_a_slide", [False, True])
+def test_after_a_restore_no_job_gives_an_order_a_second_final(tmp_path, document, had_a_slide):
+    history = History(tmp_path, 1, document)
+    order = ordered(history)
+    if had_a_slide:
+        history.store.settle(scanned(history), "done", history.record, scored=True)
+    history.database.change("INSERT INTO restores (backed_up) VALUES (0)")
+    history.store.recover()
+    if had_a_slide:
+        ordered(history)
+    history.store.settle(job := scanned(history), "done", history.record, scored=True)
+    revise(history, job)
+    while history.send(is_reliable=True):
+        pass
+    assert history.lis[order.filler].stage == "corrected"

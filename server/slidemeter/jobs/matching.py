@@ -7,7 +7,7 @@ from slidemeter.jobs.order import Order
 
 
 class Candidate(NamedTuple):
-    """A job of the accession. One that `is_lost` has ended with no score, and is not signed.
+    """A job of the accession. One that `is_lost` has no score, and no reviewer has taken it up.
 
     Only a job that `stands` can answer an order. Another may still lend its files.
     """

@@ -5,6 +5,8 @@ import json
 
 import msgspec
 
+ID_LENGTH = 20
+
 
 class Order(msgspec.Struct, frozen=True, kw_only=True):
     """An order as the LIS last stated it. Without `slide_id`, one slide of the accession serves.
@@ -47,8 +49,11 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def result_id(self) -> str:
-        """That of the result which answers it. Another patient or accession has another result."""
-        return _digest(self.id, self.accession, self.patient_id)
+        """That of the result which answers it. Another patient or accession has another result.
+
+        It begins with the order's id, by which the outbox keeps an order's messages in turn.
+        """
+        return f"{self.id}-{_digest(self.accession, self.patient_id)}"
 
     def covers(self, slide: str) -> bool:
         return self.slide_id in ("", slide)
@@ -60,4 +65,4 @@ class Order(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _digest(*facts: str) -> str:
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:20].upper()
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:ID_LENGTH].upper()

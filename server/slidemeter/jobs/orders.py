@@ -30,7 +30,8 @@ _JOBS = (
     f"SELECT id, {SLIDE} AS slide, json_extract(request, '$.assay') AS assay, "
     "json_extract(request, '$.cutoffs') AS cutoffs, ifnull(scan, id), order_id, "
     "withdrawn IS NULL AND state != 'cancelled' AS stands, "
-    f"state IN ('done', 'failed') AND NOT scored AND NOT {WAS_SIGNED} AS is_lost, "
+    "state IN ('done', 'failed') AND NOT scored "
+    "AND NOT EXISTS (SELECT 1 FROM revisions WHERE job = jobs.id) AS is_lost, "
     "superseded_by IS NULL AND NOT is_removed AND (withdrawn IS NULL AND state != 'cancelled' "
     f"OR ifnull(withdrawn, reason) IN {CANCELLED, EXPIRED}) AS can_lend, "
     "state, obstacle, json_extract(request, '$.patient_id') AS patient_id "
@@ -75,15 +76,17 @@ class Orders:
         Returns whether a slide that is here contradicts the patient of one of these orders.
         """
         with self._database.transaction() as database:
-            accessions, stated = set[str](), {order.id for _, order in instructions}
+            left, stated = [], {order.id for _, order in instructions}
             for action, order in instructions:
-                accessions.add(order.accession)
                 for earlier in _ended_by(database, action, order, stated):
                     self._cancel(database, earlier)
-                    accessions.add(earlier.accession)
+                    left.append(earlier.accession)
                 if action != "cancel" and order.assay:
-                    accessions.add(_place(database, order, may_differ=action == "change"))
-            for accession in accessions - {""}:
+                    former = _place(database, order, may_differ=action == "change")
+                    left += [former] * (former != order.accession)
+            # The withdrawal under an order's former accession must precede its new result.
+            accessions = [*left, *(order.accession for _, order in instructions)]
+            for accession in filter(None, dict.fromkeys(accessions)):
                 self._match(database, accession)
             query = "SELECT 1 FROM answers WHERE order_id = ? AND obstacle = ?"
             return any(database.execute(query, [id, OTHER_PATIENT]).fetchone() for id in stated)

@@ -18,7 +18,7 @@ from msgspec import structs
 
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.jobs.database import Database
-from slidemeter.jobs.order import Order
+from slidemeter.jobs.order import ID_LENGTH, Order
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.results.record import Record
 
@@ -50,11 +50,13 @@ _IS_GIVEN_UP = f"(state = '{DISMISSED}' AND given_up_by != '' AND {_IS_LATEST})"
 _CAN_RESEND = (
     f"(state = '{WAITING}' OR {_IS_GIVEN_UP} OR state IN ('{SENT}', '{FAILED}') AND {_IS_LATEST})"
 )
+_STEM = f"substr(deliveries.result_id, 1, {ID_LENGTH})"
 # The messages of a job or an order keep their order, and follow a superseded job's withdrawal.
 _HAS_ITS_TURN = (
     "NOT EXISTS (SELECT 1 FROM deliveries earlier INDEXED BY deliveries_by_job WHERE earlier.job "
     "IN (SELECT id FROM jobs WHERE id = deliveries.job OR superseded_by = deliveries.job "
-    "UNION SELECT job FROM deliveries same WHERE same.result_id = deliveries.result_id) "
+    "UNION SELECT job FROM deliveries same "
+    f"WHERE same.result_id BETWEEN {_STEM} AND {_STEM} || '~') "
     "AND earlier.destination = deliveries.destination AND earlier.id < deliveries.id "
     f"AND earlier.state = '{WAITING}')"
 )
@@ -170,6 +172,10 @@ class Outbox:
         for name, signed_only in self.routes:
             if not (signed_only and stage == PRELIMINARY):
                 _insert(connection, job_id, name, stage, payload, obstacle)
+
+    def follows_a_final(self, connection: sqlite3.Connection, job_id: str) -> bool:
+        """Whether a job's next signed message is a correction to some destination."""
+        return _may_have_a_final(connection, job_id, _address(connection, job_id)[0], None)
 
     def withdraw(
         self, connection: sqlite3.Connection, job_id: str, reason: str, everywhere: bool = False
@@ -409,6 +415,26 @@ def _retract(connection: sqlite3.Connection, latest: sqlite3.Row, reason: str) -
     return True
 
 
+def _may_have_a_final(
+    connection: sqlite3.Connection, job_id: str, order: Order | None, destination: str | None
+) -> bool:
+    """Whether a destination, or with None any, may have had a final of this job or its order.
+
+    A restore loses messages of the orders that it has, and of those that a restored slide answers.
+    """
+    query = (
+        "SELECT 1 FROM deliveries WHERE result_id = ?1 AND ifnull(?2, destination) = destination "
+        f"AND exposures AND stage IN {FINAL, CORRECTED} "
+        "UNION SELECT 1 FROM jobs WHERE id = ?3 AND is_restored "
+        "UNION SELECT 1 FROM orders, restores WHERE id = ?4 AND received < restored "
+        "UNION SELECT 1 FROM jobs WHERE accession = ?5 AND is_restored "
+        "AND (scan = (SELECT scan FROM jobs WHERE id = ?3) OR superseded_by = ?3)"
+    )
+    of_order = [order.id, order.accession] if order else [None, None]
+    values = [order.result_id if order else job_id, destination, job_id, *of_order]
+    return bool(connection.execute(query, values).fetchone())
+
+
 def _insert(
     connection: sqlite3.Connection,
     job_id: str,
@@ -418,12 +444,7 @@ def _insert(
     obstacle: str = "",
 ) -> None:
     result_id = payload.order.result_id if payload.order else job_id
-    had_a_final = (
-        "SELECT 1 FROM deliveries WHERE result_id = ? AND destination = ? AND exposures "
-        f"AND stage IN {FINAL, CORRECTED} UNION SELECT 1 FROM jobs WHERE id = ? AND is_restored"
-    )
-    values = [result_id, destination, job_id]
-    if stage == FINAL and connection.execute(had_a_final, values).fetchone():
+    if stage == FINAL and _may_have_a_final(connection, job_id, payload.order, destination):
         stage = CORRECTED
     message = {
         "job": job_id,
