@@ -51,7 +51,7 @@ def test_the_light_is_made_white(section, tmp_path, light, margin, most_error):
     assert tissue.map.cells.sum() == pytest.approx(expected, rel=0.03)
 
 
-@pytest.mark.parametrize("surround", [0, 30, 60, (40, 30, 22)])
+@pytest.mark.parametrize("surround", [0, 30, 60, (60, 40, 25), (15, 22, 40)])
 def test_a_dark_surround_is_glass(section, tmp_path, surround):
     results = [
         slidemeter.score(write_tiff(tmp_path / "a.tif", through_eyepiece(section, level), 0.5))

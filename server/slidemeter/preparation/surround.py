@@ -14,6 +14,9 @@ BLACK_BRIGHTEST = 15
 # Stray light lifts a surround above black. Unlike tissue under black ink, it stays even and grey.
 SURROUND_BRIGHTEST = 80
 MOST_TINT = 20
+# Or it has the colour of a warm or a cool lamp, whose green lies between its red and its blue.
+LAMP_MOST_TINT = 45
+LAMP_LEAST_BALANCE = 0.3
 MOST_STEP = 3
 LEAST_SHARE = 0.01
 # A stop is out of focus. The surround starts to grow, and goes on, while a ring of cells is this
@@ -29,12 +32,13 @@ SMEAR_UM = 0.5
 class Surround:
     """`dark` cells hold nothing of the field. `rim` cells, beside them, hold some of each.
 
-    `brightest` is the level up to which a pixel in the rim belongs to the surround.
+    Up to the level `brightest` and this `tint`, a pixel in the rim belongs to the surround.
     """
 
     dark: CoarseMap
     rim: Mask
     brightest: int
+    tint: int
 
     @property
     def is_lit(self) -> Mask:
@@ -50,7 +54,7 @@ class Surround:
             return None
         dark, rim = (each[rows].take(columns, axis=1) for each in (self.dark.cells, self.rim))
         darkest, brightest = extremes(rgb[rim])
-        dark[rim] = (brightest <= self.brightest) & (brightest - darkest <= MOST_TINT + NOISE)
+        dark[rim] = (brightest <= self.brightest) & (brightest - darkest <= self.tint)
         mpp = np.abs(np.diff(x_um[:3])).max()
         return dilated(dark, math.ceil(SMEAR_UM / mpp - 1e-6)) if mpp else dark
 
@@ -74,22 +78,32 @@ def find_surround(overview: Pixels, cell_um: float) -> Surround | None:
     if frame.max(axis=1).min() > SURROUND_BRIGHTEST and overview[..., 0].all():
         return None
     darkest, brightest = extremes(overview)
-    is_dim = (brightest <= SURROUND_BRIGHTEST) & (brightest - darkest <= MOST_TINT)
+    tint = brightest - darkest
+    is_dim = (brightest <= SURROUND_BRIGHTEST) & (tint <= LAMP_MOST_TINT)
+    is_dim[is_dim] = _is_stray_light(overview[is_dim])
     dark = _reaching_the_edge(is_dim & _is_even(brightest), LEAST_SHARE * is_dim.size)
     dark |= _reaching_the_edge(brightest <= BLACK_BRIGHTEST, min(is_dim.shape) / 2)
     dark |= dilated(~dilated(brightest > 0, 1), 1)
     if not dark.any():
         return None
-    level = int(np.median(brightest[dark]))
+    level, most_tint = int(np.median(brightest[dark])), max(int(np.median(tint[dark])), MOST_TINT)
     dark |= dilated(dark, 2) & is_dim & (brightest <= level + 2 * MOST_STEP)
     dark = _with_soft_edge(dark, brightest)
-    return Surround(CoarseMap(dark, cell_um), dilated(dark, 1) & ~dark, level + NOISE)
+    rim = dilated(dark, 1) & ~dark
+    return Surround(CoarseMap(dark, cell_um), rim, level + NOISE, most_tint + NOISE)
 
 
 def extremes(rgb: Pixels) -> tuple[Pixels, Pixels]:
     """Each pixel's darkest and brightest channel."""
     channels = np.ascontiguousarray(np.moveaxis(rgb, -1, 0))
     return channels.min(axis=0), channels.max(axis=0)
+
+
+def _is_stray_light(colours: Pixels) -> Mask:
+    darkest, brightest = extremes(colours)
+    is_lamp = (darkest < colours[:, 1]) & (colours[:, 1] < brightest)
+    is_lamp &= darkest >= LAMP_LEAST_BALANCE * brightest
+    return np.asarray(is_lamp | (brightest - darkest <= MOST_TINT))
 
 
 def _is_even(levels: Pixels) -> Mask:
