@@ -40,6 +40,14 @@ def test_a_preallocated_file_that_was_partly_copied(rgb, tmp_path, layout, kept)
         slidemeter.score(path)
 
 
+def test_a_bmp_that_was_partly_copied(rgb, tmp_path):
+    Image.fromarray(rgb).save(path := tmp_path / "a.bmp")
+    whole = path.read_bytes()
+    path.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+    with pytest.raises(InputError, match=r"damaged.*zeros"):
+        slidemeter.score(path, mpp=0.25)
+
+
 @pytest.mark.parametrize(
     "lost",
     [np.s_[512:], np.s_[256:384, 384:512], np.s_[384:640], np.s_[384:512, :256]],

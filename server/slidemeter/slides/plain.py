@@ -60,7 +60,10 @@ def _open_with_pillow(path: Path, format: str) -> Slide:
     @cache
     def decoded() -> Pixels:
         with pillow_image(PILLOW_READERS[format], path) as image:
-            return on_glass(np.asarray(image.convert("RGBA" if "A" in image.mode else "RGB")))
+            rgb = on_glass(np.asarray(image.convert("RGBA" if "A" in image.mode else "RGB")))
+        if format == "BMP":
+            _check_filled(rgb)
+        return rgb
 
     def read(box: Box) -> Pixels:
         with lock:
@@ -68,6 +71,18 @@ def _open_with_pillow(path: Path, format: str) -> Slide:
 
     scale = StatedScale(_UM_PER_INCH / x, _UM_PER_INCH / y, RESOLUTION_TAG) if x and y else None
     return Slide(path, [path], format, "Pillow", [Level(*header.size, read)], scale)
+
+
+def _check_filled(rgb: Pixels) -> None:
+    """Refuse a BMP whose zeros run to the top from within a row: it is stored from the bottom."""
+    left, right = (np.flatnonzero(rgb[:, x, 2]) for x in (0, -1))
+    if not (len(left) and len(right) and left[-1] == right[-1] == len(rgb) - 1):
+        return
+    if 0 < left[0] == right[0] - 1 and not rgb[: left[0]].any():
+        raise InputError(
+            f"the file is damaged: above y={right[0]}, it holds only zeros, as when a copy is not "
+            "finished; copy it again"
+        )
 
 
 @contextmanager
