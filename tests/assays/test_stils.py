@@ -143,7 +143,9 @@ def test_models_of_unknown_error_rule_nothing_out(assessed, cells):
 
 def test_an_area_marked_as_tumour_needs_none_found_in_it(assessed, cells):
     cells[:], box = STROMA, (400, 0, 600, 500)
-    assert assessed(cells, [450] * 50, box, marked="Stroma").reason == scoring.NO_STROMA
+    unmarked = assessed(cells, [450] * 50, box, marked="Stroma")
+    assert unmarked.reason == scoring.NO_STROMA
+    assert "stroma_without_tumour" in [note.code for note in unmarked.notes]
     for result in (
         assessed(cells, [450] * 50, box, marked="Tumor"),
         assessed(cells, [450] * 50, box, included={0: shapely.box(*box)}),

@@ -20,6 +20,11 @@ _UNMARKED = Note(
     "In situ carcinoma and normal lobules can be taken for tumour, as the invasive tumour was "
     "not marked.",
 )
+_NO_TUMOUR = Note(
+    "stroma_without_tumour",
+    "Stroma was found, but no tumour near it. Tumour that grows as single cells can be missed: "
+    "an area that is marked as tumour is scored regardless.",
+)
 NO_BAND = Note(
     "band_undecided",
     "The interval of this sTILs value spans more than one band, so no band is given until a "
@@ -51,9 +56,12 @@ def assess(objects: Objects, subject: Subject) -> Assessment:
     by_part = by_image if subject.is_case else by_region
     parts = subject.parts([scores_of(each) for each in by_part], "stils_upper_percent", NO_STROMA)
     lost = subject.unsearched(parts)
-    scores = scores_of(np.sum(by_image, axis=0))
+    total = np.sum(by_image, axis=0)
+    scores = scores_of(total)
     is_scored = scores["stils_percent"] is not None
     notes = _notes_on_the_value(scores, subject) if is_scored else []
+    if not is_scored and total[Zone.REMOTE_STROMA, AREA] >= LEAST_STROMA_MM2:
+        notes.append(_NO_TUMOUR)
     notes += subject.notes_on(lost)
     notes += [
         Note("part_without_stroma", f"'{part.name}' is not evaluable: {NO_STROMA}.")
