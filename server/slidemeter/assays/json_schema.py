@@ -6,14 +6,14 @@ from typing import Any
 import msgspec
 
 from slidemeter.assays.registry import ASSAYS
-from slidemeter.results.record import CaseRecord, Record, SlideResult, WrittenNotes
+from slidemeter.results.record import CaseRecord, Record, RecordOfSlide, WrittenNotes
 
 
 def result_schema() -> dict[str, Any]:
     assays = list(ASSAYS.values())
-    kinds = [CaseRecord, SlideResult, WrittenNotes, *(assay.details for assay in assays)]
+    kinds = [CaseRecord, RecordOfSlide, WrittenNotes, *(assay.details for assay in assays)]
     (case, _, _, *details), parts = msgspec.json.schema_components(kinds)
-    result = parts.pop(SlideResult.__name__)
+    result = parts.pop(RecordOfSlide.__name__)
 
     # Where the file differs from the type: see `Record.from_json`.
     keys = result["properties"]

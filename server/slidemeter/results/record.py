@@ -234,7 +234,7 @@ class Record(Struct, frozen=True, kw_only=True):
             Note(code, text) if code else released_note(text)
             for text, code in zip_longest(written.notes, written.note_codes[: len(written.notes)])
         ]
-        kind = CaseResult if stored.get("scope") == "case" else SlideResult
+        kind = RecordOfCase if stored.get("scope") == "case" else RecordOfSlide
         return msgspec.convert(common | {"details": details, "notes": notes}, kind)
 
     def as_json(self) -> dict[str, Any]:
@@ -278,11 +278,11 @@ class Record(Struct, frozen=True, kw_only=True):
 
 
 # msgspec reads a union of structs only by a tag, and `slide` has none. So `scope` picks one.
-class SlideResult(Record, frozen=True, kw_only=True):
+class RecordOfSlide(Record, frozen=True, kw_only=True):
     slide: ImageRecord
 
 
-class CaseResult(Record, frozen=True, kw_only=True):
+class RecordOfCase(Record, frozen=True, kw_only=True):
     slide: CaseRecord
 
 
