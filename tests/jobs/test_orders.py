@@ -82,6 +82,17 @@ class History:
         for job in [job for job in self.jobs() if not job.request.accession][:1]:
             self.intake.correct_accession(job, self.pick(*"ST"), "dr")
 
+    def handle(self):
+        """Do one of the worklist's buttons. A corrected scan must leave no job behind."""
+        for job in self.chance.sample(self.jobs(), len(self.jobs()))[:1]:
+            if (button := self.pick("again", "correct", "correct", "remove")) == "again":
+                self.intake.score_again(job, "dr", self.pick(None, None, "regions"))
+            elif button == "remove":
+                self.store.remove(job, "dr")
+            else:
+                self.intake.correct_accession(job, self.pick(*"ST"), "dr")
+            assert len({each.request.accession for each in self.store.of_scan(job)}) <= 1
+
     def send(self, is_reliable=False):
         if not (delivery := self.store.outbox.claim("hl7")):
             return False
@@ -107,7 +118,7 @@ class History:
 )
 def test_the_lis_is_left_with_exactly_the_standing_results(tmp_path, document, seed):
     history = History(tmp_path, seed, document)
-    steps = ["order"] * 3 + ["scan", "serve", "work", "send"] * 2 + ["sign", "name"]
+    steps = ["order"] * 3 + ["scan", "serve", "work", "send"] * 2 + ["sign", "name", "handle"]
     for _ in range(80):
         with suppress(RefusalError, UsageError):
             getattr(history, history.pick(*steps))()
@@ -180,4 +191,18 @@ def test_after_a_restore_no_job_gives_an_order_a_second_final(tmp_path, document
     revise(history, job)
     while history.send(is_reliable=True):
         pass
-    assert history.lis[order.filler].stage == "corrected"
+    assert history.lis[order.filler].stage == history.revisions.standing(job).stage == "corrected"
+
+
+def test_a_migrated_stores_duplicates_end_at_the_next_sign_off(tmp_path, document):
+    history, jobs = History(tmp_path, 1, document), []
+    for name in "ABC":
+        jobs.append(scanned(history, name=name))
+        history.store.settle(jobs[-1], "done", history.record, scored=True)
+    revise(history, jobs[0])
+    history.database.change("UPDATE jobs SET name = 'A'")
+    revise(history, jobs[1])
+    while history.send(is_reliable=True):
+        pass
+    assert [(d.job, d.stage) for d in history.lis.values()] == [(jobs[1].id, "final")]
+    assert history.store.get(jobs[2].id).rescan_of == jobs[1].id

@@ -209,6 +209,7 @@ def test_a_signed_rescan_corrects_its_order(site, crop, accession):
     sent = received(site, accession, 4)
     assert summary(sent) == [(f"O-{accession}", status) for status in "PFXC"]
     assert len({str(each.segment("OBR")[3]) for each in sent}) == 1
+    assert next(site.client.jobs(accession=accession)).stage == "corrected"
 
 
 @pytest.mark.parametrize("is_first", [True, False])
@@ -260,6 +261,24 @@ def test_a_corrected_accession_moves_the_result_to_the_other_order(site, drawn, 
     assert (withdrawal["PID.F3.R1.C1"], withdrawal["OBR.F25"]) == ("P-1", "X")
     assert (moved["PID.F3.R1.C1"], *summary([moved])) == ("P-9", (f"O-{right}", "P"))
     assert "header names another patient" in notes(moved)
+
+
+def test_a_corrected_accession_moves_every_job_of_the_scan(site, crop, accession):
+    def standing(number):
+        jobs = site.api.get(f"jobs?search={number}")["jobs"]
+        return sorted((j["assay"], bool(j["rescan_of"])) for j in jobs if not j["withdrawn"])
+
+    right = f"R{accession[1:]}"
+    order(site, accession, "A1"), order(site, accession, "A1", "IRON", placer="I")
+    sign(site, signed := submit(site, crop(), accession, case_id="WRONG"))
+    site.client.wait(site.api.must("POST", f"jobs/{signed}/again", {})["id"])
+    expected = [("hemosiderin", False), ("morphometry", False), ("morphometry", True)]
+    until(lambda: standing(accession) == expected)
+    received(site, accession, 3)
+    site.api.must("POST", f"jobs/{signed}/accession", {"accession": right})
+    assert (standing(accession), standing(right)) == ([], expected)
+    assert [status for _, status in summary(received(site, accession, 5))][3:] == ["X", "X"]
+    assert not any("WRONG" in str(each) for each in received(site, right, 2))
 
 
 def test_a_cancellation_withdraws_what_is_not_signed(site, crop, accession):

@@ -238,6 +238,17 @@ def test_the_watcher_follows_a_review_a_rename_and_its_correction(hospital, crop
     assert "Dr Lindqvist corrected the identifiers" in pages_of(folder)[0]
 
 
+def test_the_watcher_marks_the_folder_of_a_removed_job(hospital, crop, tmp_path):
+    path, out = crop("in/H27-250.tif", side=449), tmp_path / "out"
+    hospital.watch(path.parent)
+    job = hospital.sent(Reviewed(hospital.api, stored(out / "H27-250")["standing"]["job_id"]))
+    hospital.api.must("DELETE", f"jobs/{job.id}")
+    until(lambda: not hospital.api.get("jobs?search=H27-250")["jobs"])
+    hospital.watch(path.parent)
+    assert "removed the job" in stored(out / "H27-250")["standing"]["why_not"]
+    assert not in_study(out, "H27-250")[0]
+
+
 def test_a_rescan_stands_once_the_signed_job_has_moved_away(hospital, crop):
     mislabelled = hospital.scored(crop(), "H27-400")
     mislabelled.change("sign_off")

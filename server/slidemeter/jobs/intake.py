@@ -13,8 +13,8 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -41,7 +41,7 @@ from slidemeter.jobs.request import (
     JobRequest,
     ScoringConfig,
 )
-from slidemeter.jobs.store import UPLOADING, Conflict, DeclaredFile, Job, Sequel, Store
+from slidemeter.jobs.store import CANCELLED, UPLOADING, Conflict, DeclaredFile, Job, Sequel, Store
 from slidemeter.jobs.tokens import Token
 from slidemeter.jobs.uploads import OTHER_CONTENT, Uploads
 from slidemeter.slides import slide_name
@@ -163,23 +163,30 @@ class Intake:
     def correct_accession(
         self, job: Job, accession: str, by: str, slide_id: str | None = None
     ) -> Job:
-        """Put a job's result under the right accession number, and return the job that has it.
+        """Put a scan's results under the right accession number, and return this job's successor.
 
-        A number that has been given never changes, since messages have gone out under it. A new job
-        takes over the result and its revisions, and the earlier one is withdrawn. The reviewer
-        overrules a DICOM header here, and so its patient is dropped too.
+        A number that has been given never changes, since messages have gone out under it. For each
+        job of the scan, a new one takes over the result and its revisions. The reviewer overrules a
+        DICOM header here, and so its patient is dropped too.
         """
         if not (wrong := job.request.accession.strip()):
             return give_accession(self._store, job, accession)
         accession = _checked_accession(accession)
         if accession == wrong and slide_id in (None, job.slide):
             raise UsageError(f"the job has the accession number {wrong} already")
-        slide_id = job.request.slide_id if slide_id is None else slide_id
-        request = replace(job.request, accession=accession, slide_id=slide_id, patient_id="")
-        overruled = job.request.patient_id or job.request.overruled_patient_id
-        request = replace(request, overruled_patient_id=overruled)
         note = f"{by} corrected the identifiers, which were accession {wrong}, slide {job.slide}."
-        return self._follow(request, Sequel(job, note, keeps_result=True))
+        others = (j for j in self._store.of_scan(job) if j.id != job.id and j.state != CANCELLED)
+        jobs, moves = sorted([job, *others], key=lambda each: each.serial), []
+        with ExitStack() as uploads:
+            for each in jobs:
+                request = self._suited(_corrected(each.request, accession, slide_id), each)
+                sequel = Sequel(each, note, keeps_result=True)
+                moves.append((uploads.enter_context(self._linked(sequel)), request, sequel))
+            moved = self._store.move(moves)
+        for earlier, each in zip(jobs, moved, strict=True):
+            _log.info("job %s was submitted after job %s", each.id, earlier.id)
+        self._on_queued()
+        return moved[jobs.index(job)]
 
     def note_other_name(self, job: Job, name: str, accession: str, slide_id: str) -> Job:
         """Hear that a job's files now go by other identifiers, which only a reviewer may adopt.
@@ -240,20 +247,27 @@ class Intake:
 
     def _follow(self, request: JobRequest, sequel: Sequel) -> Job:
         """Admit a job whose files are links to those of an earlier one."""
+        earlier = sequel.earlier
+        request = self._suited(request, earlier)
+        with self._linked(sequel) as job:
+            return self.admit(job, request, earlier.name, f"after job {earlier.id}", sequel=sequel)
+
+    @contextmanager
+    def _linked(self, sequel: Sequel) -> Iterator[Job]:
+        """An upload with links to an earlier job's files. It is deleted if the caller fails."""
         earlier, store = sequel.earlier, self._store
         source = store.folder(earlier)
         self._check_open()
-        request = self._suited(request, earlier)
         job = store.open_upload(earlier.token, uuid.uuid4().hex, store.files(earlier), sys.maxsize)
         folder = store.folder(job)
         try:
             for part in filter(None, [INPUT_FOLDER, earlier.result if sequel.keeps_result else ""]):
                 shutil.copytree(source / part, folder / part, copy_function=os.link)
-            if request.has_regions:
+            if earlier.request.has_regions:
                 os.link(source / ROI_FILE, folder / ROI_FILE)
             sync_tree(folder)
             sync(folder.parent)
-            return self.admit(job, request, earlier.name, f"after job {earlier.id}", sequel=sequel)
+            yield job
         except Exception:
             store.delete(job)
             raise
@@ -295,6 +309,18 @@ def give_accession(store: Store, job: Job, accession: str) -> Job:
     accession = _checked_accession(accession)
     identified(replace(job.request, accession=accession), store.folder(job) / INPUT_FOLDER)
     return store.set_accession(job, accession)
+
+
+def _corrected(request: JobRequest, accession: str, slide_id: str | None) -> JobRequest:
+    """A request under other identifiers, without the patient and case of the wrong ones."""
+    return replace(
+        request,
+        accession=accession,
+        slide_id=request.slide_id if slide_id is None else slide_id,
+        case_id=request.case_id if accession == request.accession.strip() else "",
+        patient_id="",
+        overruled_patient_id=request.patient_id or request.overruled_patient_id,
+    )
 
 
 def _checked_accession(accession: str) -> str:

@@ -100,12 +100,14 @@ class StandingRules:
                 self.supersede(database, job_id, earlier, reason)
                 return
             self.supersede(database, earlier, job_id, RESCANNED)
-        ((is_correction,),) = database.execute(
-            "SELECT is_restored OR EXISTS (SELECT 1 FROM revisions WHERE job = ?1 "
-            "AND number < ?2 AND stage IS NOT NULL) FROM jobs WHERE id = ?1",
-            [job_id, number],
-        )
-        stage = CORRECTED if is_correction else FINAL
+        if record.is_scored:  # a store of schema 3 can have several standing jobs of one slide
+            for rival, was_signed in self.rivals(database, job_id):
+                if was_signed and rival != job_id:
+                    self.supersede(database, rival, job_id, RESCANNED)
+            self.settle_rivals(database, job_id)
+        query = "SELECT 1 FROM revisions WHERE job = ? AND number < ? AND stage IS NOT NULL"
+        was_issued = database.execute(query, [job_id, number]).fetchone()
+        stage = CORRECTED if was_issued or self._outbox.follows_a_final(database, job_id) else FINAL
         query = "UPDATE revisions SET stage = ? WHERE job = ? AND number = ?"
         database.execute(query, [stage, job_id, number])
         self._outbox.add(database, job_id, stage, record, number, reviewer)

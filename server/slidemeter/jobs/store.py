@@ -36,6 +36,9 @@ JOBS_FOLDER = "jobs"
 # In a job's folder: what can be made again from the rest.
 MADE_FOLDER = "made"
 ENDED = (DONE, FAILED, CANCELLED)
+MOVED = "the slide belongs under other identifiers"
+# A removed result is kept this long, so that a watcher which fetched it hears of its withdrawal.
+REMOVED_KEPT_S = 7 * 86400
 _OWES = f"EXISTS (SELECT 1 FROM deliveries WHERE job = jobs.id AND {IS_OWED})"
 _IS_NEEDED = f"({_OWES} OR EXISTS (SELECT 1 FROM jobs rescan WHERE rescan.rescan_of = jobs.id))"
 
@@ -183,8 +186,9 @@ class Store:
         return self._where(query, state, moment)
 
     def removed(self) -> list[Job]:
-        """The removed jobs whose withdrawals have gone out."""
-        return self._where(f"is_removed AND NOT {_OWES}")
+        """The removed jobs whose withdrawals have gone out, and have had time to be fetched."""
+        query = f"is_removed AND (result IS NULL OR changed < ?) AND NOT {_OWES}"
+        return self._where(query, time.time() - REMOVED_KEPT_S)
 
     def is_signed(self, job: Job) -> bool:
         """Whether any of its revisions is signed, even if it has been reopened since."""
@@ -269,26 +273,21 @@ class Store:
         """Make an upload a queued job. With a `failure`, it ends at once, for that reason."""
         with self._database.transaction() as database:
             self.check_room(max_queued)
-            (serial,) = database.execute("SELECT ifnull(max(serial), 0) + 1 FROM jobs").fetchone()
-            changes = {
-                "state": FAILED if failure else QUEUED,
-                "reason": failure,
-                "serial": serial,
-                "submitted": time.time(),
-                "request": json.dumps(asdict(request)),
-                "fingerprint": fingerprint,
-                "name": name,
-                "accession": request.accession.strip(),
-                "rank": PRIORITIES.index(request.priority),
-            }
-            database.execute(*_update(changes, "id = ?", job.id))
-            if sequel:
-                self._take_over(database, _reread(database, job.id), sequel)
-            self.rules.settle_rivals(database, job.id)
-            self.orders.match(database, job.id, is_new=True)
-            if (job := _reread(database, job.id)).state in (DONE, FAILED):
-                self._issue(database, job)
-            return job
+            return self._enqueue(database, job, request, name, fingerprint, failure, sequel)
+
+    def move(self, moves: Sequence[tuple[Job, JobRequest, Sequel]]) -> list[Job]:
+        """Put uploads with other identifiers in the place of one scan's jobs: all, or none."""
+        with self._database.transaction() as database:
+            moved = [
+                self._enqueue(database, job, request, sequel.earlier.name, "", None, sequel)
+                for job, request, sequel in moves
+            ]
+            # A cancelled job would still lend the scan to an order of the wrong number.
+            query = "SELECT id FROM jobs WHERE scan = ? AND serial < ? AND superseded_by IS NULL"
+            for (left,) in database.execute(query, [moved[0].scan, moved[0].serial]).fetchall():
+                self.rules.supersede(database, left, moved[0].id, MOVED)
+            self.orders.match(database, moves[0][2].earlier.id)
+            return moved
 
     def claim(self, express_bytes: float | None) -> Job | None:
         """Start the next job's next try. With `express_bytes`, only a small urgent one's."""
@@ -318,18 +317,22 @@ class Store:
             return True
 
     def set_accession(self, job: Job, accession: str) -> Job:
-        """Give a job that has none an accession number, and release its held messages."""
+        """Give a scan's jobs the accession number that they lack, and release their messages."""
         with self._database.transaction() as database:
             if _reread(database, job.id).request.accession.strip():
                 raise RefusalError("FAILED_PRECONDITION", "the job has an accession number already")
-            database.execute(
-                "UPDATE jobs SET accession = :accession, "
-                "request = json_set(request, '$.accession', :accession) WHERE id = :id",
-                {"accession": accession, "id": job.id},
+            query = "SELECT id FROM jobs WHERE scan = ? AND accession = '' AND withdrawn IS NULL"
+            job_ids = {job.id, *(each for (each,) in database.execute(query, [job.scan]))}
+            database.executemany(
+                "UPDATE jobs SET accession = ?1, request = json_set(request, '$.accession', ?1) "
+                "WHERE id = ?2",
+                [(accession, each) for each in job_ids],
             )
-            self.rules.settle_rivals(database, job.id)
-            self.orders.match(database, job.id)
-            self.outbox.readdress(database, job.id)
+            for each in job_ids:
+                self.rules.settle_rivals(database, each)
+            for each in job_ids:
+                self.orders.match(database, each)
+                self.outbox.readdress(database, each)
             return _reread(database, job.id)
 
     def supersede(self, database: sqlite3.Connection, job: Job, by: Job, reason: str) -> None:
@@ -346,7 +349,7 @@ class Store:
         self._database.change(*_update(changes, *unended))
 
     def remove(self, job: Job, by: str) -> None:
-        """Withdraw a job that should not be there. It is deleted once nothing is owed."""
+        """Withdraw a job that should not be there. It is deleted once it is `removed`."""
         with self._database.transaction() as database:
             if not _reread(database, job.id).withdrawn and self.is_signed(job):
                 raise RefusalError(
@@ -355,8 +358,11 @@ class Store:
                     "it and give no score",
                 )
             self.withdraw(database, job, f"{by} removed the job")
-            database.execute("UPDATE jobs SET is_removed = 1 WHERE id = ?", [job.id])
-        if job.state in ENDED:
+            # Should its files come again, they are a new job.
+            database.execute(*_update({"is_removed": True, "key": None}, "id = ?", job.id))
+            database.execute("DELETE FROM dicom_instances WHERE job = ?", [job.id])
+            self.orders.match(database, job.id)
+        if job.state in ENDED and job.result is None:
             with suppress(RefusalError):
                 self.delete(job)
 
@@ -394,6 +400,37 @@ class Store:
                 database.execute("UPDATE jobs SET is_restored = 1")
                 self.outbox.correct_after_restore(database)
 
+    def _enqueue(
+        self,
+        database: sqlite3.Connection,
+        job: Job,
+        request: JobRequest,
+        name: str,
+        fingerprint: str,
+        failure: str | None,
+        sequel: Sequel | None,
+    ) -> Job:
+        (serial,) = database.execute("SELECT ifnull(max(serial), 0) + 1 FROM jobs").fetchone()
+        changes = {
+            "state": FAILED if failure else QUEUED,
+            "reason": failure,
+            "serial": serial,
+            "submitted": time.time(),
+            "request": json.dumps(asdict(request)),
+            "fingerprint": fingerprint,
+            "name": name,
+            "accession": request.accession.strip(),
+            "rank": PRIORITIES.index(request.priority),
+        }
+        database.execute(*_update(changes, "id = ?", job.id))
+        if sequel:
+            self._take_over(database, _reread(database, job.id), sequel)
+        self.rules.settle_rivals(database, job.id)
+        self.orders.match(database, job.id, is_new=True)
+        if (job := _reread(database, job.id)).state in (DONE, FAILED):
+            self._issue(database, job)
+        return job
+
     def _take_over(self, database: sqlite3.Connection, job: Job, sequel: Sequel) -> None:
         """Put a new job in the earlier one's place, or behind it if that is signed."""
         earlier = _reread(database, sequel.earlier.id)
@@ -411,7 +448,7 @@ class Store:
         waiting = self.rescan(earlier)
         if sequel.keeps_result:
             self._copy_result(database, sequel.earlier, job)
-            self.supersede(database, earlier, job, "the slide belongs under other identifiers")
+            self.supersede(database, earlier, job, MOVED)
             if waiting and waiting.state in (DONE, FAILED):  # it stands now
                 self._issue(database, waiting)
         elif earlier.withdrawn or not self.is_signed(earlier):

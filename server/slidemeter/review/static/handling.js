@@ -10,7 +10,7 @@ export function handlingButtons(job, session, done) {
   const [path, isEnded] = [`jobs/${job.id}`, !["queued", "running"].includes(job.state)];
   const own = (label, act) => button(label, act, { "data-key": `${label} ${job.id}` });
   const cancel = () => ask(`Cancel the scoring of ${job.name}?`, h("p", {}, "It can be scored again later, with no new upload."), "Stop scoring", () => post(`${path}/cancel`).then(done));
-  const removal = h("p", {}, "Its files and edits are deleted for good. Whatever the LIS has of it is withdrawn.");
+  const removal = h("p", {}, "Whatever the LIS has of it is withdrawn. This cannot be undone, and its files and edits are deleted within a week.");
   const remove = () => ask(`Remove ${job.name}?`, removal, "Remove", () => call("DELETE", path).then(() => done()));
   return [
     !isEnded && own("Cancel", cancel),
@@ -35,7 +35,7 @@ function askAccession(job, done, given) {
   const accession = h("input", { required: true, maxLength: 200, value: given.accession });
   const slide = h("input", { maxLength: 200, value: given.slide_id || given.name });
   const content = job.accession
-    ? [h("p", {}, `The result under ${job.accession} is withdrawn from the LIS, and issued under the new number with its edits and sign-off.`), field("Accession number", accession), field("Slide", slide)]
+    ? [h("p", {}, `The result under ${job.accession} is withdrawn from the LIS, and issued under the new number with its edits and sign-off. So is every other job of this scan.`), field("Accession number", accession), field("Slide", slide)]
     : [h("p", {}, `Results of ${job.name} go to the LIS under this number at once.`), field("Accession number", accession)];
   const save = () => post(`jobs/${job.id}/accession`, { accession: accession.value, ...(job.accession && { slide_id: slide.value }) }).then(done);
   return ask(job.accession ? "Correct the accession number" : "Accession number", content, "Save", save);

@@ -4,6 +4,7 @@ import sqlite3
 from typing import NamedTuple
 
 from slidemeter.jobs.database import Database
+from slidemeter.jobs.outbox import IS_OWED
 from slidemeter.jobs.standing import SIGNATURES
 
 PAGE = 50
@@ -12,6 +13,8 @@ _LAST_ACTION = "(SELECT action FROM revisions WHERE job = {0}.id ORDER BY number
 # A condition on the table that it is formatted with.
 _MATCHES = (
     "{0}.serial NOTNULL AND {0}.state != 'deleting' AND ifnull(?1, {0}.token) = {0}.token "
+    "AND NOT ({0}.is_removed AND NOT EXISTS "
+    f"(SELECT 1 FROM deliveries WHERE job = {{0}}.id AND {IS_OWED})) "
     "AND (?2 = '' OR instr(casefold({0}.accession), ?2) "
     "OR instr(casefold({0}.name), ?2)) "
     "AND NOT (?3 AND ({0}.withdrawn NOTNULL OR {0}.state = 'cancelled' "
