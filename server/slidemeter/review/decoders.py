@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from slidemeter.errors import InputError
 
@@ -27,9 +27,11 @@ class _Decoder:
                 process_group=0,
             )
 
-    @property
-    def is_alive(self) -> bool:
-        return self._process.poll() is None
+    def ask(self, call: object) -> Any:
+        self.pipe.send(call)
+        if not self.pipe.poll(LONGEST_READ_S):
+            raise TimeoutError
+        return self.pipe.recv()
 
     def end(self) -> None:
         self.pipe.close()
@@ -55,17 +57,17 @@ class Decoders:
         """Run a module's function in one of them. A crash or a hang is an `InputError`."""
         decoder = self._idle.get()
         try:
-            if not (decoder and decoder.is_alive):
-                decoder = _Decoder()
-            try:
-                decoder.pipe.send((function, arguments, named))
-                if not decoder.pipe.poll(LONGEST_READ_S):
-                    raise TimeoutError
-                answer: Answer | Exception = decoder.pipe.recv()
-            except (EOFError, OSError) as error:
-                decoder.end()
-                how = "hung" if isinstance(error, TimeoutError) else "crashed"
-                raise InputError(f"the slide's reader {how} on this part of it") from error
+            while True:
+                is_fresh, decoder = decoder is None, decoder or _Decoder()
+                try:
+                    answer: Answer | Exception = decoder.ask((function, arguments, named))
+                    break
+                except (EOFError, OSError) as error:
+                    decoder.end()
+                    decoder, has_hung = None, isinstance(error, TimeoutError)
+                    if is_fresh or has_hung:  # else it may have died while idle
+                        how = "hung" if has_hung else "crashed"
+                        raise InputError(f"the slide's reader {how} on this part of it") from error
         finally:
             self._idle.put(decoder)
         if isinstance(answer, Exception):
