@@ -95,7 +95,8 @@ class Day:
 def check(day, client, lis):
     """Let the work end, and compare the LIS with the server."""
     until(lambda: not [*client.jobs("queued"), *client.jobs("running")], 600)
-    for job in client.jobs("done"):
+    for listed in client.jobs("done"):
+        job = client.job(listed.job_id)  # signing its rescan may have superseded it just now
         if job.revision and job.stage == "preliminary":  # its review was cut off
             review = Reviewed(day.api, job.job_id)
             assert day.sign(review) or day.sign(review, is_scored=False)
