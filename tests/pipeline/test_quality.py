@@ -35,7 +35,8 @@ def flawed(rgb, flaw, rows):
 
 def assert_only_the_untouched_part_counts(rgb, mpp, flaw, rows, rest, tmp_path):
     roi = write_features(tmp_path / "rest.geojson", rectangle(0, rest[0], rgb.shape[1], rest[1]))
-    expected = slidemeter.score(write_tiff(tmp_path / "a.tif", rgb, mpp), roi=roi).scores
+    clean = write_tiff(tmp_path / "a.tif", rgb, mpp)
+    expected = slidemeter.score(clean, roi=roi, nuclei="all").scores
     result = slidemeter.score(write_tiff(tmp_path / "b.tif", flawed(rgb, flaw, rows), mpp))
     assert 20 < result.document["quality"]["artefact_percent"] < 50
     for key in ("area_mean_um2", "area_sd_um2"):
