@@ -91,7 +91,7 @@ def test_a_signed_revision_is_what_every_way_out_gives(hospital, crop, tmp_path,
     message = hospital.client.job(job.id)
     assert (message.scored, message.stage, message.signed_by) == (True, "final", "Dr Lindqvist")
     objects = pd.read_csv(folder / "objects.csv")
-    counted = objects[~objects.on_edge]
+    counted = objects[~objects.on_edge & (objects["class"] == "tumour")]
     assert (len(counted), counted.area_um2.std()) == (signed["count"], pytest.approx(signed[SD]))
     assert len(slidemeter.load_result(folder).objects) == len(objects)
     assert len(json.loads((folder / "objects.geojson").read_text())["features"]) == len(objects)
