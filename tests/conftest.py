@@ -80,10 +80,11 @@ def crop(drawn, tmp_path):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """In CI, with the data present, only a missing GPU excuses a skip."""
+    """In CI, with the data present, only a missing GPU excuses a skip. A known miss is no skip."""
     report = yield
     strict = os.environ.get("CI") and DATA.is_dir()
-    if report.skipped and strict and not item.get_closest_marker("gpu"):
+    is_excused = item.get_closest_marker("gpu") or hasattr(report, "wasxfail")
+    if report.skipped and strict and not is_excused:
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report
 

@@ -26,6 +26,8 @@ def board(tmp_path):
     green = np.full((8, 10), 190)
     green[1:4, 2:6], green[2, 3], green[6, 8] = 100, 190, 130
     rgb = np.dstack([np.full_like(green, 235), green, np.full_like(green, 190)]).astype(np.uint8)
+    # Without white glass beside them, the even, pale tiles would be tinted glass.
+    rgb = np.pad(rgb, [(0, 3), (0, 0), (0, 0)], constant_values=243)
     path = write_tiff(tmp_path / "board.tif", rgb.repeat(64, 0).repeat(64, 1), 1.0)
     return path, 1 / (1 + np.exp(-20 * (150 - green) / 255))
 

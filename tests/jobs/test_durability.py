@@ -45,7 +45,8 @@ def test_kill_9_loses_and_doubles_nothing(tmp_path, crop, kills, count):
             assert client.wait(job_id).scored
             fetched = slidemeter.load_result(client.download(job_id, tmp_path / "out"))
             assert fetched.scores == slidemeter.score(path).scores
-            assert len(names_in(server.data / "jobs" / job_id)) == 2  # the input and one try
+            kept = {*names_in(server.data / "jobs" / job_id)} - {"made"}  # that holds its reports
+            assert len(kept) == 2  # the input and one try
         assert sorted(job.job_id for job in client.jobs()) == sorted(ids)
         assert names_in(server.data / "jobs") == sorted(ids)
         assert len(ids) == count

@@ -125,7 +125,7 @@ def test_an_impossible_scale_is_a_wrong_call(mpp):
 
 
 def test_a_folder_gives_no_picture_of_a_label(crop, tmp_path):
-    slide, label = crop("a.tif"), crop("a_Label.tif")
+    slide, label = crop("a.tif"), crop("a_Label.tif", side=128)
     assert find_slides([tmp_path]) == [slide]
     assert find_slides([label]) == [label]
 

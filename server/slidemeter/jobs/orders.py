@@ -127,16 +127,6 @@ class Orders:
             return Answer(stated and Order.from_stored(stated), obstacle, bool(is_cancelled))
         return None
 
-    def unanswered(self, limit: int = 200) -> list[Order]:
-        """The open orders that no job answers, oldest first."""
-        rows = self._database.read(
-            "SELECT stated FROM orders WHERE NOT is_cancelled AND NOT EXISTS (SELECT 1 FROM "
-            "answers JOIN jobs ON job = jobs.id WHERE order_id = orders.id AND withdrawn IS NULL "
-            "AND state != 'cancelled') ORDER BY rowid LIMIT ?",
-            [limit],
-        )
-        return [Order.from_stored(stated) for (stated,) in rows]
-
     def next_to_score(self) -> tuple[Order, str] | None:
         """An order that needs a job of its own, and the job whose files that is to have."""
         query = "SELECT stated, source FROM orders WHERE source IS NOT NULL LIMIT 1"

@@ -115,13 +115,13 @@ def wilson_percent(right: int, count: int) -> tuple[float, float]:
 def _fitted(labelled: Examples, uncorrected: Examples | None) -> CellClassifier:
     parts = [part for part in (labelled, uncorrected) if part and len(part.classes)]
     levels, classes, _ = Examples.joined(parts)
-    heft = np.concatenate([np.full(len(part.classes), 1 / len(part.classes)) for part in parts])
+    shares = np.concatenate([np.full(len(part.classes), 1 / len(part.classes)) for part in parts])
     names, codes = np.unique(classes, return_inverse=True)
-    members = (codes == np.c_[: len(names)]) * heft
+    members = (codes == np.c_[: len(names)]) * shares
     totals = members.sum(axis=1)
     means = members @ levels / totals[:, None]
     deviations = levels - means[codes]
-    covariance = (deviations.T * heft) @ deviations / heft.sum()
+    covariance = (deviations.T * shares) @ deviations / shares.sum()
     # Levels are rounded, so they are never surer than this, even where the examples are all alike.
     sphere = np.eye(len(covariance)) * max(covariance.diagonal().mean(), 1.0)
     weights = np.linalg.solve((1 - SHRINKAGE) * covariance + SHRINKAGE * sphere, means.T).T

@@ -1,6 +1,7 @@
 """A model's ONNX graph as a network that can learn, so that no other form need be shipped."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import onnx
@@ -57,9 +58,8 @@ class GraphNetwork(nn.Module):
         nodes = list(self._model.graph.node)
         kinds = [node.op_type for node in nodes]
         ends = [i for i, kind in enumerate(kinds) if kind in ("Conv", "DepthToSpace")]
-        self._is_packed = kinds[-5:-3] == ["Concat", "Sigmoid"]
-        if self._is_packed:
-            ends.append(len(kinds) - 5)
+        joins = [i for i, pair in enumerate(pairwise(kinds)) if pair == ("Concat", "Sigmoid")]
+        self._is_packed, ends = bool(joins), ends + joins
         if not ends or (unknown := {*kinds[: ends[-1]]} - {*_OPERATORS}):
             cause = f"it uses {', '.join(sorted(unknown))}" if ends else "it has no convolution"
             raise ModelError(f"only models that Slidemeter wrote can be trained; {cause}")

@@ -24,7 +24,7 @@ from slidemeter.training.relayout import relaid
 WEIGHT_LEVELS = 64
 # Beyond this, a probability rounds to 0 or 255 anyway.
 LOGIT_LIMIT = 6.3
-CLIPPED_SHARE = 1e-6
+CLIPPED_SHARE = 1e-4
 
 
 def quantised(graph: bytes, samples: Sequence[Pixels]) -> tuple[bytes, bytes]:

@@ -176,7 +176,8 @@ def _repeated_count(nuclei: Columns, crops: Sequence[NDArray[np.intp]]) -> int:
 
 def _nuclei_in_words(count: int, kind: str, repeated: int = 0) -> str:
     count -= repeated
-    return f"{count} {'distinct ' * bool(repeated)}{kind}{'nucleus' if count == 1 else 'nuclei'}"
+    kind = f"distinct {kind}" if repeated else kind
+    return f"{count} {kind}{'nucleus' if count == 1 else 'nuclei'}"
 
 
 def _why_too_little(
