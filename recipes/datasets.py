@@ -1,6 +1,5 @@
 """The H&E sets that shipped weights may learn from, in one form and with one split by patient."""
 
-import csv
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-Pixels = NDArray[np.uint8]
+from slidemeter.evaluation.marked import rows_of
+from slidemeter.slides import Pixels
 
 FOLDS = 3
 # Sets that share patients come first, so that the scarcest labels are spread most evenly.
@@ -60,7 +60,7 @@ def folds_of_patients(data: Path) -> dict[str, int]:
     folds: dict[str, int] = {}
     turns = count()
     for source, parent in SETS.items():
-        patients = {row["group"] for row in _rows(data / parent / source / "index.csv")}
+        patients = {row["group"] for row in rows_of(data / parent / source / "index.csv")}
         if source != "tumour_crops":
             folds |= {patient: next(turns) % FOLDS for patient in sorted(patients - folds.keys())}
     return folds
@@ -69,13 +69,13 @@ def folds_of_patients(data: Path) -> dict[str, int]:
 def _read_set(data: Path, source: str, folds: dict[str, int]) -> list[Sample]:
     folder = data / SETS[source] / source
     classed: dict[str, list[dict[str, str]]] = {}
-    for row in _rows(folder / "classes.csv") if source == "consep" else ():
+    for row in rows_of(folder / "classes.csv") if source == "consep" else ():
         classed.setdefault(row["id"], []).append(row)
 
     def read(row: dict[str, str]) -> Sample:
         name, patient, path = row["id"], row["group"], folder / row["image"]
         mask, table = (folder / "labels" / f"{name}.{kind}" for kind in ("png", "csv"))
-        marks = _rows(table) if table.exists() else classed.get(name, [])
+        marks = rows_of(table) if table.exists() else classed.get(name, [])
         return Sample(
             source,
             name,
@@ -90,7 +90,7 @@ def _read_set(data: Path, source: str, folds: dict[str, int]) -> list[Sample]:
         )
 
     with ThreadPoolExecutor() as pool:
-        samples = list(pool.map(read, _rows(folder / "index.csv")))
+        samples = list(pool.map(read, rows_of(folder / "index.csv")))
     return _white_balanced(samples) if source == "nuinsseg" else samples
 
 
@@ -103,8 +103,3 @@ def _white_balanced(samples: Sequence[Sample]) -> list[Sample]:
         gain = np.maximum(GLASS_LEVEL / np.percentile(pixels, 99.7, axis=0), 1).astype(np.float32)
         balanced += [replace(s, rgb=np.minimum(s.rgb * gain, 255).astype(np.uint8)) for s in slide]
     return balanced
-
-
-def _rows(path: Path) -> list[dict[str, str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))

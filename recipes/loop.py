@@ -17,12 +17,11 @@ from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Dataset
 
 from recipes.chance import DEVICE, HAS_BFLOAT16
+from slidemeter.training.fit import Crop, save_checkpoint
 
 RESUMABLE_EVERY_S = 300
 EAGER_STEPS = 3
 REPORTS = 5
-# Pixels and targets, each (rows, columns, channels).
-Crop = tuple[NDArray[Any], NDArray[Any]]
 Draw = Callable[[np.random.Generator], Sequence[Crop]]
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -94,10 +93,10 @@ def train(
             print(f"{checkpoint.stem}: {number + 1}/{steps}, loss {loss:.4f}, {seconds:.0f} s")
             losses.clear()
         if time.monotonic() > saved + RESUMABLE_EVERY_S:
-            _save((number + 1, [part.state_dict() for part in parts]), unfinished)
+            save_checkpoint((number + 1, [part.state_dict() for part in parts]), unfinished)
             saved = time.monotonic()
     network.zero_grad()
-    _save(network.eval().state_dict(), checkpoint)
+    save_checkpoint(network.eval().state_dict(), checkpoint)
     unfinished.unlink(missing_ok=True)
 
 
@@ -160,7 +159,6 @@ def _batches(draw: Draw | None, first: int, steps: int) -> Iterator[Sequence[Ten
     return iter(DataLoader(_Drawn(draw), None, sampler=range(first, steps), num_workers=workers))
 
 
-def _save(state: object, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    torch.save(state, partial := path.with_suffix(".partial"))
-    partial.replace(path)
+def as_input(rgb: Tensor) -> Tensor:
+    """Crops from 0 to 1, as the networks take them."""
+    return (255 * rgb).contiguous(memory_format=torch.channels_last)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from recipes.datasets import Pixels
+from slidemeter.slides import Pixels
 
 Floats = NDArray[np.float32]
 Random = np.random.Generator

@@ -10,12 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recipes.artefacts.flaws import CLASSES, SIDE_PX, UNSURE, flawed_crop
-from recipes.datasets import Pixels, Sample, read_samples
+from recipes.datasets import Sample, read_samples
 from recipes.hemosiderin.training import permitted
 from recipes.layers import convolution
-from recipes.loop import Crop, Draw, Run, on_device, reduced_precision, train
+from recipes.loop import Draw, Run, on_device, reduced_precision, train
 from recipes.optimisers import muon_and_adamw
-from slidemeter.slides import drawn
+from slidemeter.slides import Pixels, drawn
+from slidemeter.training.fit import Crop
 
 STEPS = 16000
 BATCH = 32

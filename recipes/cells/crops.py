@@ -1,6 +1,5 @@
 """Batches of varied crops for the networks of nuclei."""
 
-import torch
 from torch import Tensor
 
 from recipes.cells.labels import SURROUNDINGS_UM
@@ -29,7 +28,3 @@ def varied(
     has_deposits = happens(count, DEPOSIT_SHARE) & has_outlines
     density = with_deposits(restained(density), foreground, has_deposits)
     return degraded(light_through(density), MOST_BLUR_PX), is_round | is_enlarged
-
-
-def as_input(rgb: Tensor) -> Tensor:
-    return (255 * rgb).contiguous(memory_format=torch.channels_last)

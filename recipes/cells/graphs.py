@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from recipes.cells.networks import CLASSES, LymphocyteNet, NucleusNet
-from recipes.datasets import Pixels
 from recipes.exporting import as_onnx
 from recipes.loop import Run, restored
+from slidemeter.slides import Pixels
 from slidemeter.training.quantise import quantised
 
 LYMPHOCYTE_MAPS = "cell", "lymphocyte", "tumour", "stromal", "other"

@@ -9,7 +9,7 @@ import torch
 import slidemeter_kernels as kernels
 from recipes.atlas import Atlas
 from recipes.cells import labels
-from recipes.cells.networks import CLASSES, SIDE_PX, NucleusNet
+from recipes.cells.networks import CLASSES, GROWTH_STEPS, SIDE_PX, NucleusNet
 from recipes.cells.teachers import Corpus
 from recipes.datasets import Sample
 from recipes.intervals import with_interval
@@ -18,7 +18,6 @@ from slidemeter.assays.pairing import paired
 from slidemeter.evaluation.matching import Tally, match, pooled
 
 THRESHOLDS = 0.5, 0.6
-GROWTH_STEPS = 16
 MATCH_UM = 4.0
 _OF_TEACHER_CLASS = np.array([0, 1, 1, 2, 3])
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from recipes.datasets import Pixels, Sample
+from recipes.datasets import Sample
+from slidemeter.slides import Pixels
 from slidemeter.training.outlines import outlined
 
 OUTLINED_SETS = "consep", "nuinsseg", "tnbc"

@@ -7,11 +7,15 @@ from torch.nn import functional
 from recipes.cells.labels import OUTLINED_SETS, TEACHER_CLASSES
 from recipes.layers import convolution, doubled
 from recipes.teacher import WIDTHS, Teacher
+from slidemeter.inference.manifest import SHAPE_MPP
 
 MPP = 0.5
 SIDE_PX = 192
 CLASSES = "tumour", "lymphocyte", "stromal", "other"
 EMBEDDING_SIZE = 12
+# How far a core grows into the foreground, in µm and in pixels of a shape.
+GROWTH_UM = 4.0
+GROWTH_STEPS = round(GROWTH_UM / SHAPE_MPP)
 # Classes and embeddings are given for cells of this side.
 CELL_PX = 4
 # Of the student: input sides are multiples of the first, and it sees the second beyond that.

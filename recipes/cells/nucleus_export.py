@@ -8,8 +8,16 @@ import numpy as np
 from recipes.cells import labels
 from recipes.cells.graphs import nucleus_graphs
 from recipes.cells.judging import class_figures
-from recipes.cells.networks import CELL_PX, CLASSES, EMBEDDING_SIZE, MPP, REACH_PX, STRIDE_PX
-from recipes.datasets import FOLDS, Pixels, read_samples
+from recipes.cells.networks import (
+    CELL_PX,
+    CLASSES,
+    EMBEDDING_SIZE,
+    GROWTH_UM,
+    MPP,
+    REACH_PX,
+    STRIDE_PX,
+)
+from recipes.datasets import FOLDS, read_samples
 from recipes.exporting import USUAL_FIELDS, halo_px
 from recipes.intervals import with_interval
 from recipes.loop import Run
@@ -20,9 +28,9 @@ from slidemeter.evaluation.nuclei import NucleusJudge
 from slidemeter.evaluation.robustness import median_changes
 from slidemeter.inference.model_folder import write_model
 from slidemeter.pipeline.settings import Settings
+from slidemeter.slides import Pixels
 from slidemeter.training import finishing
 
-GROWTH_UM = 4.0
 FIRST_THRESHOLDS = 0.5, 0.7
 FOREGROUNDS = 0.45, 0.5, 0.55, 0.6
 CORES = 0.6, 0.65, 0.7, 0.75, 0.8

@@ -22,15 +22,15 @@ from torch.nn import functional
 import slidemeter_kernels as kernels
 from recipes.atlas import Atlas, Images
 from recipes.cells import labels
-from recipes.cells.crops import as_input, varied
+from recipes.cells.crops import varied
 from recipes.cells.lookalikes import Enlargement, enlarged_offsets
 from recipes.cells.losses import entropy, outline_loss, weighted_mean
-from recipes.cells.networks import CELL_PX, CLASSES, MPP, SIDE_PX, NucleusNet
+from recipes.cells.networks import CELL_PX, CLASSES, GROWTH_STEPS, MPP, SIDE_PX, NucleusNet
 from recipes.cells.students import CLASS_WEIGHT, EMBEDDING_WEIGHT, ENLARGEMENT, THICK_SHARE
 from recipes.cells.teachers import where_class_holds
 from recipes.chance import DEVICE
 from recipes.datasets import Sample, read_samples
-from recipes.loop import Run, on_device, reduced_precision, restored, train
+from recipes.loop import Run, as_input, on_device, reduced_precision, restored, train
 from recipes.optimisers import muon_and_adamw
 from recipes.prediction import predicted
 from recipes.variation import thickened
@@ -56,7 +56,6 @@ SHARES = {
 }
 OUTLINER = "31d4625:model_repository/nuclei/1/model.onnx"
 OUTLINER_THRESHOLDS = 0.6, 0.8
-GROWTH_STEPS = 16
 SMALLEST_PX = 60
 
 

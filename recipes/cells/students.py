@@ -11,13 +11,13 @@ from torch.nn import functional
 
 from recipes.atlas import Atlas, View, zoomed
 from recipes.cells import labels
-from recipes.cells.crops import as_input, varied
+from recipes.cells.crops import varied
 from recipes.cells.lookalikes import Enlargement, enlarged_offsets, with_deposits
 from recipes.cells.losses import entropy, outline_loss, weighted_mean
 from recipes.cells.networks import CELL_PX, CLASSES, MPP, SIDE_PX, LymphocyteNet, NucleusNet
 from recipes.cells.teachers import Corpus, ModelLabels, likelihoods_of, where_class_holds
 from recipes.chance import happens, uniform
-from recipes.loop import Run, on_device, reduced_precision, train
+from recipes.loop import Run, as_input, on_device, reduced_precision, train
 from recipes.optimisers import muon_and_adamw
 from recipes.variation import coarsened, degraded, density_of, light_through, restained, thickened
 

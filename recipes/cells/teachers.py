@@ -11,13 +11,13 @@ from torch.nn import functional
 
 from recipes.atlas import Atlas, Images, View, offsets_of
 from recipes.cells import labels
-from recipes.cells.crops import as_input, varied
+from recipes.cells.crops import varied
 from recipes.cells.lookalikes import Enlargement, enlarged_offsets
 from recipes.cells.losses import entropy, outline_loss, weighted_mean
 from recipes.cells.networks import CELL_PX, EMBEDDING_SIZE, MPP, SIDE_PX, CellTeacher
 from recipes.chance import DEVICE, constant
 from recipes.datasets import SETS, read_samples
-from recipes.loop import Run, on_device, reduced_precision, train
+from recipes.loop import Run, as_input, on_device, reduced_precision, train
 from recipes.prediction import predicted
 from recipes.variation import coarsened, density_of, light_through, restained
 

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from recipes.layers import convolution, doubled
+from slidemeter.pipeline.detectors.points import HIGHEST_GRADE
 
 # Input sides are multiples of the first, and it sees the second beyond that.
 STRIDE_PX = 8
 REACH_PX = 37
 # The grey that the network sees beyond an image's edge.
 GLASS_LEVEL = 243.0
-HIGHEST_GRADE = 4
 
 
 class MacrophageNet(nn.Module):

@@ -5,7 +5,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from recipes.cells import labels as cell_labels
-from recipes.datasets import Pixels, Sample
+from recipes.datasets import Sample
+from slidemeter.slides import Pixels
 
 CLASSES = "tumour", "stroma", "necrosis", "other"
 # For each code: its weight in the loss, then its likelihood by class.

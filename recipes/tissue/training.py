@@ -10,7 +10,7 @@ from torch.nn import functional
 from recipes.atlas import Atlas, Images, zoomed
 from recipes.chance import constant, happens, noise_field, uniform
 from recipes.datasets import FOLDS, read_samples
-from recipes.loop import Run, on_device, reduced_precision, restored, train
+from recipes.loop import Run, as_input, on_device, reduced_precision, restored, train
 from recipes.prediction import predicted
 from recipes.teacher import WIDTHS, Teacher
 from recipes.tissue.labels import CLASSES, CODES, LIKELIHOODS, WEIGHTS, tissue_codes
@@ -65,7 +65,7 @@ class Corpus:
             density = density.lerp(other, cover)
             codes = torch.where(functional.avg_pool2d(cover, MAP_PX) > 0.5, other_codes, codes)
         rgb = coarsened(degraded(light_through(density), 1.0), (1.3,), 0.3)
-        return (255 * rgb).contiguous(memory_format=torch.channels_last), codes[:, 0]
+        return as_input(rgb), codes[:, 0]
 
 
 class _Student(nn.Module):

@@ -96,7 +96,7 @@ def fit(
                     best = copy.deepcopy(state["network"]), state["steps"]
                     state |= {"stale": 0, "best_loss": loss, "best": best}
             progress.set_postfix(shown)
-            _save(state | {"optimisers": [optimiser.state_dict()]}, checkpoint)
+            save_checkpoint(state | {"optimisers": [optimiser.state_dict()]}, checkpoint)
     weights, step = state.get("best", (state["network"], state["steps"]))
     network.load_state_dict(weights)
     network.cpu().eval()
@@ -108,7 +108,8 @@ def as_tensors(crops: Sequence[Crop], device: Any) -> list[Tensor]:
     return [part.to(device).permute(0, 3, 1, 2).float() for part in parts]
 
 
-def _save(state: dict[str, Any], checkpoint: Path) -> None:
+def save_checkpoint(state: object, checkpoint: Path) -> None:
+    """Write it whole or not at all."""
     with writing_to(checkpoint):
         checkpoint.parent.mkdir(parents=True, exist_ok=True)
         with (partial := checkpoint.with_suffix(".partial")).open("wb") as file:
