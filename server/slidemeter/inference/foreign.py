@@ -12,6 +12,8 @@ from slidemeter.typed_input import Count, Section
 INPUT = "image"
 OUTPUT = "maps"
 MAX_TILE_PX = 4096
+# By what an encoder gives: how many axes that has, and which of them is its features.
+ENCODER_AXES = {"features": (2, 1), "tokens": (3, 2), "feature_map": (4, 1)}
 
 _Share = Annotated[float, Meta(ge=0, le=1, description="on the scale where white is 1")]
 _Rgb = Annotated[
@@ -21,12 +23,12 @@ _Rgb = Annotated[
 
 
 class ForeignNetwork(Section, frozen=True):
-    """Describes a float NCHW network that gives a mask or classes. docs/models.md has the keys."""
+    """A float NCHW network that gives a mask, classes or features. docs/models.md has the keys."""
 
     input_px: Annotated[int, Meta(ge=64, le=MAX_TILE_PX, description=f"from 64 to {MAX_TILE_PX}")]
     mean: _Rgb
     sd: _Rgb
-    output: Literal["logits", "probabilities"]
+    output: Literal["logits", "probabilities", "features", "tokens", "feature_map"]
     file: str = "1/model.onnx"
     output_px: Count = 0  # where it is not given, `input_px`
     output_covers: Literal["centre", "whole"] | None = None
@@ -88,7 +90,10 @@ def read_graph(path: Path) -> bytes:
 def wrapped(
     graph: bytes, network: ForeignNetwork, channels: int, classes: int | None, map_px: int
 ) -> bytes:
-    """Wrap a network to take uint8 NHWC and give uint8 maps. A class map has `classes`."""
+    """Wrap a network to take uint8 NHWC, and give uint8 maps or an encoder's float features.
+
+    A class map has `classes`.
+    """
     import onnx
     from onnx import TensorProto, helper, numpy_helper
 
@@ -117,7 +122,24 @@ def wrapped(
     apply("Transpose", pixels, to_name=source, perm=[0, 3, 1, 2])
     nodes += model.graph.node
 
+    def finished(kind: int, planes: int) -> bytes:
+        described = helper.make_tensor_value_info
+        graph_parts = (
+            [described(INPUT, TensorProto.UINT8, ["n", "h", "w", 3])],
+            [described(OUTPUT, kind, ["n", planes, "rows", "columns"])],
+            model.graph.initializer,
+        )
+        model.graph.CopyFrom(helper.make_graph(nodes, "wrapped", *graph_parts))
+        return bytes(model.SerializeToString())
+
     maps = apply("Cast", model.graph.output[0].name, to=TensorProto.FLOAT)
+    if network.output in ENCODER_AXES:
+        if network.output == "tokens":
+            maps = apply("Gather", maps, 0, axis=1)
+        elif network.output == "feature_map":
+            maps = apply("GlobalAveragePool", maps)
+        apply("Reshape", maps, [-1, channels, 1, 1], to_name=OUTPUT)
+        return finished(TensorProto.FLOAT, channels)
     maps = apply("Reshape", maps, [-1, channels, network.output_px, network.output_px])
     if network.output == "logits" and channels == 1:
         maps = apply("Sigmoid", maps)
@@ -133,12 +155,4 @@ def wrapped(
         maps = apply("MatMul", apply("MatMul", placement, maps), placement.T)
     maps = apply("Min", apply("Add", apply("Mul", maps, 255.0), 0.5), 255.0)
     apply("Cast", maps, to_name=OUTPUT, to=TensorProto.UINT8)
-
-    described = helper.make_tensor_value_info
-    graph_parts = (
-        [described(INPUT, TensorProto.UINT8, ["n", "h", "w", 3])],
-        [described(OUTPUT, TensorProto.UINT8, ["n", classes or 2, "rows", "columns"])],
-        model.graph.initializer,
-    )
-    model.graph.CopyFrom(helper.make_graph(nodes, "wrapped", *graph_parts))
-    return bytes(model.SerializeToString())
+    return finished(TensorProto.UINT8, classes or 2)

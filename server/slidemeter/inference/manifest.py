@@ -4,7 +4,9 @@ import hashlib
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 import slidemeter_kernels as kernels
 from slidemeter.inference.foreign import ForeignNetwork
@@ -13,6 +15,10 @@ NETWORK_FILE = "1/model.onnx"
 INT8_FILE = "1/model.int8.onnx"
 # The scale at which shapes are measured, whatever the network works at.
 SHAPE_MPP = 0.25
+# The tasks whose networks give a few numbers for a whole tile: its features, or its attention
+# and its evidence for the slide's label.
+ENCODER = "features"
+PREDICTOR = "slides"
 
 _PACKAGED = Path(__file__).parents[1] / "model_repository"
 REPOSITORY = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "model_repository"
@@ -52,6 +58,7 @@ class Model:
     cell_classes: tuple[str, ...] = ()
     embedding_size: int = 0
     cell_px: int = 1
+    tissue_share: float = 0.0
     constants: dict[str, float] = field(default_factory=dict, hash=False)
     cleanup: tuple[CleanupStep, ...] = ()
     fixed_size: bool = False
@@ -102,6 +109,15 @@ class Model:
     def planes(self) -> int:
         """A map for each of `classes`, and then the planes into which cell values are packed."""
         return len(self.classes) + math.ceil(self.cell_values / self.cell_px**2)
+
+    @property
+    def takes_whole_tiles(self) -> bool:
+        return self.task in (ENCODER, PREDICTOR)
+
+    @property
+    def map_type(self) -> np.dtype[Any]:
+        """The type of the network's output."""
+        return np.dtype(np.float32 if self.takes_whole_tiles else np.uint8)
 
     def map_shape(self, rows: int, columns: int) -> tuple[int, int, int]:
         return self.planes, rows // self.map_px, columns // self.map_px

@@ -5,17 +5,26 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 import msgspec
 import tomli_w
+from msgspec import Meta
 from msgspec.structs import asdict
 
 import slidemeter_kernels as kernels
 from slidemeter.errors import ModelError
-from slidemeter.inference.foreign import MAX_TILE_PX, ForeignNetwork, read_graph
-from slidemeter.inference.manifest import INT8_FILE, NETWORK_FILE, REPOSITORY, CleanupStep, Model
-from slidemeter.typed_input import Count, NotNegative, Positive, Section, convert, load_toml
+from slidemeter.inference.foreign import ENCODER_AXES, MAX_TILE_PX, ForeignNetwork, read_graph
+from slidemeter.inference.manifest import (
+    ENCODER,
+    INT8_FILE,
+    NETWORK_FILE,
+    PREDICTOR,
+    REPOSITORY,
+    CleanupStep,
+    Model,
+)
+from slidemeter.typed_input import Count, NotNegative, Positive, Section, Text, convert, load_toml
 
 FORMAT = 1
 MANIFEST_FILE = "model.toml"
@@ -25,6 +34,9 @@ BOUNDARY_GROWTH_UM = 2.0
 FINEST_MAP_UM = 4.0
 MAX_RADIUS_PX = 32
 MAX_CELL_VALUES = 64
+# A slide may be this much coarser than a network that states no limit of its own.
+COARSER_BY = 1.2
+UNTESTED = "Slidemeter's makers have not tested this model."
 _STEPS_WITH_A_RADIUS = ("erode", "dilate", "open", "close")
 
 
@@ -51,31 +63,45 @@ class _Manifest(Section, frozen=True, kw_only=True, tag_field="task"):
     finest_mpp: Positive
     coarsest_mpp: float
     tile_px: int
-    halo_px: int
-    stride_px: Count
-    classes: tuple[str, ...]
-    thresholds: tuple[float, ...]
-    fixed_size: bool = False
     constants: dict[str, int | float] = msgspec.field(default_factory=dict)
-    cleanup: tuple[_CleanupTable, ...] = ()
     format: int
     int8_of_sha256: str = ""
     network: ForeignNetwork | None = None
 
 
-class _Instances(_Manifest, frozen=True, tag="instances"):
+class _Features(_Manifest, frozen=True, tag=ENCODER):
+    embedding_size: Count
+
+
+class _Slides(_Manifest, frozen=True, tag=PREDICTOR):
+    classes: Annotated[tuple[Text, ...], Meta(min_length=2, max_length=2, description="two names")]
+    tissue_share: Annotated[float, Meta(gt=0, le=1, description="a share above 0, up to 1")]
+
+
+class _Mapping(_Manifest, frozen=True, kw_only=True):
+    """The keys of a network that gives maps."""
+
+    halo_px: int
+    stride_px: Count
+    classes: tuple[str, ...]
+    thresholds: tuple[float, ...]
+    fixed_size: bool = False
+    cleanup: tuple[_CleanupTable, ...] = ()
+
+
+class _Instances(_Mapping, frozen=True, tag="instances"):
     growth_um: float
     cell_classes: tuple[str, ...] = ()
     embedding_size: int = 0
     cell_px: Count = 1
 
 
-class _Points(_Manifest, frozen=True, tag="points"):
+class _Points(_Mapping, frozen=True, tag="points"):
     map_px: Count
     suppression_um: float
 
 
-class _Regions(_Manifest, frozen=True, tag="regions"):
+class _Regions(_Mapping, frozen=True, tag="regions"):
     map_px: Count
 
 
@@ -83,8 +109,10 @@ _TASKS: dict[str, type[_Manifest]] = {
     "instances": _Instances,
     "points": _Points,
     "regions": _Regions,
+    ENCODER: _Features,
+    PREDICTOR: _Slides,
 }
-_ANY_MANIFEST = cast(type[_Manifest], _Instances | _Points | _Regions)
+_ANY_MANIFEST = cast(type[_Manifest], _Instances | _Points | _Regions | _Features | _Slides)
 _CELL_KEYS = ("cell_classes", "embedding_size", "cell_px")
 _FILE_ONLY_KEYS = ("format", "int8_of_sha256", "network")
 
@@ -111,8 +139,15 @@ def load_model(name_or_folder: str | Path) -> Model:
         raise ModelError(f"{path} is in model format {version}; upgrade Slidemeter to use it")
     if "network" in stored:
         foreign = convert(stored, _ForeignManifest, path, ModelError)
-        if foreign.task == "points":
-            raise ModelError(f"{path}: with `network`, `task` must be instances or regions")
+        if foreign.task in ("points", PREDICTOR):
+            raise ModelError(
+                f"{path}: with `network`, `task` must be instances or regions, or {ENCODER}"
+            )
+        if (foreign.task == ENCODER) != (foreign.network.output in ENCODER_AXES):
+            raise ModelError(
+                f"{path}: `task` is {ENCODER} if, and only if, `network.output` is one of: "
+                f"{', '.join(ENCODER_AXES)}"
+            )
         if foreign.task == "instances":
             stored.pop("threshold", None)
         stored = _foreign_defaults(foreign) | stored
@@ -132,6 +167,11 @@ def model_folder(given: str | os.PathLike[str]) -> Path:
     """The folder that `--model` means: `nuclei` is the shipped model, and `./nuclei` a folder."""
     is_shipped = isinstance(given, str) and given in {each.name for each in REPOSITORY.iterdir()}
     return REPOSITORY / given if is_shipped else Path(given)
+
+
+def task_in(folder: Path) -> object:
+    """What a model folder says that its task is, without loading the network."""
+    return load_toml(folder / MANIFEST_FILE, dict[str, Any], ModelError).get("task")
 
 
 def fields_of(model: Model) -> dict[str, Any]:
@@ -162,12 +202,21 @@ def _model_of(folder: Path, task: str, manifest: _Manifest) -> Model:
     has_int8 = manifest.int8_of_sha256 == sha256 and int8.exists()
     int8_sha256 = hashlib.sha256(int8.read_bytes()).hexdigest() if has_int8 else None
     fields = {key: value for key, value in asdict(manifest).items() if key not in _FILE_ONLY_KEYS}
-    fields["cleanup"] = tuple(CleanupStep(**asdict(step)) for step in manifest.cleanup)
+    if isinstance(manifest, _Mapping):
+        fields["cleanup"] = tuple(CleanupStep(**asdict(step)) for step in manifest.cleanup)
+    else:  # the whole tile is one cell of the map
+        fields |= {"halo_px": 0, "thresholds": (), "fixed_size": True}
+        fields |= {"stride_px": manifest.tile_px, "map_px": manifest.tile_px}
+        fields.setdefault("classes", ())
     return Model(folder, sha256, task, foreign=foreign, int8_sha256=int8_sha256, **fields)
 
 
 def _foreign_defaults(given: _ForeignManifest) -> dict[str, Any]:
     network, mpp = given.network, given.mpp
+    common = {"stain": "H&E", "limits": UNTESTED, "finest_mpp": 0.05}
+    common["coarsest_mpp"] = round(COARSER_BY * mpp, 3)
+    if given.task == ENCODER:
+        return common | {"tile_px": network.input_px}
     context_px = min(FOREIGN_CONTEXT_PX, (network.input_px - 2 * network.margin_px) // 8)
     halo_px = network.margin_px + context_px
     if given.task == "regions":
@@ -191,11 +240,9 @@ def _foreign_defaults(given: _ForeignManifest) -> dict[str, Any]:
         }
     if given.halo_px is not None:
         halo_px = given.halo_px
-    return of_task | {
-        "stain": "H&E",
-        "limits": "Slidemeter's makers have not tested this model.",
-        "finest_mpp": 0.05,
-        "coarsest_mpp": round(1.2 * mpp, 3),
+    return {
+        **common,
+        **of_task,
         "tile_px": network.input_px - 2 * halo_px,
         "halo_px": halo_px,
         "stride_px": stride_px,
@@ -220,15 +267,22 @@ def _check(model: Model) -> None:
         if not holds:
             raise ValueError(f"`{field}` is {getattr(model, field)!r}, and must be {rule}")
 
+    require("finest_mpp", model.finest_mpp <= model.coarsest_mpp, "within `coarsest_mpp`")
+    require("classes", len({*model.classes}) == len(model.classes), "distinct")
+    require("constants", all(0 <= c < math.inf for c in model.constants.values()), "from 0 up")
+    if model.takes_whole_tiles:
+        require("mpp", 0.1 <= model.mpp <= 16, "from 0.1 to 16")
+        require("tile_px", 32 <= model.tile_px <= MAX_TILE_PX, f"from 32 to {MAX_TILE_PX}")
+        fits = not model.foreign or model.foreign.input_px == model.tile_px
+        require("tile_px", fits, "`network.input_px`")
+        return
     scales = (0.25, 0.5, 0.75, 1.0) if model.task == "instances" else (0.25, 0.5, 1.0, 2.0, 4.0)
     require("mpp", model.mpp in scales, f"one of {scales}")
-    require("finest_mpp", model.finest_mpp <= model.coarsest_mpp, "within `coarsest_mpp`")
     count = _threshold_count(model)
     shares = all(0 < threshold < 1 for threshold in model.thresholds)
     require("thresholds", len(model.thresholds) == count and shares, f"{count} between 0 and 1")
     require("classes", 2 <= len(model.classes) < 255, "from 2 to 254 names")
     require("map_px", model.stride_px % model.map_px == 0, "a factor of `stride_px`")
-    require("classes", len({*model.classes}) == len(model.classes), "distinct")
     is_pair = model.task != "instances" or len(model.classes) == 2
     require("classes", is_pair, "two maps; the classes of objects are `cell_classes`")
     names = model.cell_classes
@@ -252,7 +306,6 @@ def _check(model: Model) -> None:
     require("growth_um", 0 <= model.growth_um <= 20, "from 0 to 20")
     require("suppression_um", 0 <= model.suppression_um <= 50, "from 0 to 50")
     require("map_px", model.task != "regions" or model.map_um >= FINEST_MAP_UM, "4 µm or more")
-    require("constants", all(0 <= c < math.inf for c in model.constants.values()), "from 0 up")
     least_halo_px = model.foreign.margin_px if model.foreign else 0
     if model.task != "regions":
         least_halo_px += model.growth_margin_px + 1
