@@ -12,6 +12,10 @@ class SlideError(ClientError):
     """A slide's files cannot be sent as they are now."""
 
 
+class TableError(ClientError):
+    """A table cannot be read, or some of its rows cannot be used."""
+
+
 class SavingError(ClientError):
     """A result cannot be written here. The server still has it."""
 

@@ -1,124 +1,58 @@
-"""Tables as people save them: CSV with any usual separator, or xlsx, under any title rows."""
+"""Tables as people save them. The client reads sheets too, so the rules are in its package.
 
-import csv
-import io
-import math
-import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+This gives them with Slidemeter's own errors.
+"""
+
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
-from slidemeter.errors import InputError
-from slidemeter.workbooks import Row, worksheets
+from slidemeter.errors import InputError, SlidemeterError, UsageError
+from slidemeter_client import sheets
+from slidemeter_client.errors import TableError
+from slidemeter_client.sheets import is_missing as is_missing
+from slidemeter_client.sheets import key_of as key_of
+from slidemeter_client.sheets import shows_decimal_commas as shows_decimal_commas
+from slidemeter_client.slide_sheets import Faults, read_rows
+from slidemeter_client.slide_sheets import SlideRow as SlideRow
 
-MAX_BYTES = 500_000_000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null", "-", "."}
-_PLAIN_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """A table's cells, stripped and one to each heading. `rows` are numbered as in the file."""
-
-    headings: list[str]
-    rows: list[Row]
-
-    def find(self, *names: str) -> int | None:
-        """The column of the first of these names that the table has."""
-        keys = [key_of(heading) for heading in self.headings]
-        for name in names:
-            found = [i for i, key in enumerate(keys) if key == key_of(name)]
-            if len(found) > 1:
-                found = [i for i in found if self.headings[i] == name] or found
-            if len(found) > 1:
-                raise InputError(f"two columns are named {name}")
-            if found:
-                return found[0]
-        return None
+_Given = ParamSpec("_Given")
+_Answer = TypeVar("_Answer")
 
 
-def key_of(heading: str) -> str:
-    """A heading in the form in which it is compared: without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", heading.casefold()) or heading.strip()
+def raising(
+    kind: type[SlidemeterError], function: Callable[_Given, _Answer]
+) -> Callable[_Given, _Answer]:
+    """The function, with that kind of error in place of the client's `TableError`."""
+
+    @wraps(function)
+    def call(*given: _Given.args, **named: _Given.kwargs) -> _Answer:
+        try:
+            return function(*given, **named)
+        except TableError as error:
+            raise kind(str(error)) from error
+
+    return call
+
+
+decoded = raising(InputError, sheets.decoded)
+number_in = raising(InputError, sheets.number_in)
+
+
+class Sheet(sheets.Sheet):
+    find = raising(InputError, sheets.Sheet.find)
 
 
 def read_sheet(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -> Sheet:
     """Read the table under the first row whose keys satisfy `is_header`, as `wanted` says."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"the file is over {MAX_BYTES // 10**6} MB")
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"it cannot be read: {error.strerror}") from error
-    if content.startswith(b"PK\x03\x04"):
-        found = [s for rows in worksheets(content) if (s := _under_header(rows, is_header))]
-        if len(found) > 1:
-            raise InputError(f"{len(found)} worksheets have {wanted}; keep one")
-        if found:
-            return found[0]
-    elif content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError("it is an xls workbook, or has a password; save it as plain xlsx or CSV")
-    else:
-        text = decoded(content)
-        for separator in ",;\t|":
-            if sheet := _under_header(_csv_rows(text, separator), is_header):
-                return sheet
-    raise InputError(f"it is not a CSV or xlsx table with {wanted}")
+    sheet = raising(InputError, sheets.read_sheet)(path, is_header, wanted)
+    return Sheet(sheet.headings, sheet.rows)
 
 
-def decoded(content: bytes) -> str:
-    """Text in Unicode, or in the code page of Western Windows."""
-    from charset_normalizer import from_bytes
-
-    # A few names are too little for the library to rank code pages by, so the first that fits wins.
-    if not (fitting := from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)):
-        raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return str(min(fitting, key=lambda text: _ENCODINGS.index(text.encoding)))
-
-
-def is_missing(cell: str) -> bool:
-    return cell.casefold() in _MISSING
-
-
-def number_in(cell: str, column: str, line: int, has_decimal_commas: bool = False) -> float:
-    if _MAYBE_THOUSANDS.fullmatch(cell) and not has_decimal_commas:
-        cause = f"{column} is '{cell}': a decimal comma, or a thousands separator?"
-    elif not _PLAIN_NUMBER.fullmatch(cell) or abs(value := float(cell.replace(",", "."))) > 1e100:
-        cause = f"{column} is '{cell}', which is not a plain number"
-    else:
-        return value
-    raise InputError(f"line {line}: {cause}")
-
-
-def shows_decimal_commas(cells: Iterable[str]) -> bool:
-    """Whether some number has a comma that cannot part thousands."""
-    return any(
-        "," in cell and _PLAIN_NUMBER.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell)
-        for cell in cells
-    )
-
-
-def _under_header(rows: Iterator[Row], is_header: Callable[[set[str]], bool]) -> Sheet | None:
-    headings = next((cells for _, cells in rows if is_header({*map(key_of, cells)})), None)
-    if headings is None:
-        return None
-    width = max(i for i, heading in enumerate(headings) if heading) + 1
-    body = []
-    for line, cells in rows:
-        if any(cells) and cells != headings:
-            if len(cells) < width or any(cells[len(headings) :]):
-                raise InputError(f"line {line}: it has {len(cells)} cells, under {width} headings")
-            body.append((line, cells[:width]))
-    return Sheet(headings[:width], body)
-
-
-def _csv_rows(text: str, separator: str) -> Iterator[Row]:
-    lines = io.StringIO(text, newline="")
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t")
-    try:
-        for cells in rows:
-            yield rows.line_num, [cell.strip() for cell in cells]
-    except csv.Error as error:
-        raise InputError(f"line {rows.line_num} is not CSV: {error}") from error
+def read_slide_sheet(path: Path) -> list[SlideRow]:
+    """The rows of a sheet of slides. Raises `UsageError`, which names every faulty row."""
+    faults = Faults(path)
+    rows = raising(UsageError, read_rows)(path, faults)
+    raising(UsageError, faults.check)()
+    return rows

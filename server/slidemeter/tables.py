@@ -1,12 +1,13 @@
 """Tables for spreadsheets and terminals, in which users' text stays text."""
 
-import csv
-import io
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+from slidemeter_client.csv_files import csv_text as csv_text
+from slidemeter_client.csv_files import plain_text as plain_text
+from slidemeter_client.csv_files import spreadsheet_text as spreadsheet_text
+
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
 
 
@@ -34,27 +35,6 @@ def classes_in(given: str | int | Iterable[str | int]) -> list[str]:
     """The classes in a text such as "Tumor, Stroma", or in a list, as they are spelt."""
     listed = str(given).split(",") if isinstance(given, str | int) else map(str, given)
     return list(filter(None, map(str.strip, listed)))
-
-
-def spreadsheet_text(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
-
-
-def plain_text(cell: str) -> str:
-    """The inverse of `spreadsheet_text`."""
-    return cell[1:] if spreadsheet_text(cell[1:]) == cell else cell
-
-
-def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
-    """All text is quoted, as some spreadsheets also part cells at a semicolon."""
-    text = io.StringIO()
-    csv.writer(text).writerow(columns)
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    for row in rows:
-        cells = (row.get(column) for column in columns)
-        writer.writerow(spreadsheet_text(c) if isinstance(c, str) else c for c in cells)
-    return text.getvalue()
 
 
 def terminal_table(rows: Sequence[Sequence[str]]) -> str:

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from slidemeter.errors import InputError
+from slidemeter_client.errors import TableError
 
 MAX_UNPACKED_BYTES = 100_000_000
 # A sheet is held as one rectangle from A1 to its last used row and column, empty cells included.
@@ -26,7 +26,7 @@ def worksheets(content: bytes) -> Iterator[Iterator[Row]]:
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
         if sum(part.file_size for part in archive.filelist) > MAX_UNPACKED_BYTES:
-            raise InputError(f"the workbook unpacks to over {MAX_UNPACKED_BYTES // 10**6} MB")
+            raise TableError(f"the workbook unpacks to over {MAX_UNPACKED_BYTES // 10**6} MB")
         parts = [name for name in archive.namelist() if name.endswith(".xml")]
         for name in parts:
             _check_extent(archive.read(name))
@@ -49,7 +49,7 @@ def worksheets(content: bytes) -> Iterator[Iterator[Row]]:
         RuntimeError,
         ValueError,
     ) as error:
-        raise InputError(f"the workbook is damaged: {error}") from error
+        raise TableError(f"the workbook is damaged: {error}") from error
 
 
 def _check_extent(xml: bytes) -> None:
@@ -61,7 +61,7 @@ def _check_extent(xml: bytes) -> None:
             last_column = letters
             columns = sum((letter - 64) * 26**i for i, letter in enumerate(letters[::-1][:9]))
         if last_row > MAX_ROWS or last_row * columns > MAX_CELLS:
-            raise InputError(
+            raise TableError(
                 f"with its cell {(cell[1] + cell[2]).decode()}, a sheet spans over {MAX_ROWS:,} "
                 f"rows or {MAX_CELLS:,} cells; delete that cell if it is a stray, or save as CSV"
             )
