@@ -91,7 +91,6 @@ def test_the_size_filter(cuda, bounds):
     on_device = cuda.DeviceShapes(cuda.to_device(shapes.runs), cuda.to_device(shapes.offsets))
     fitting, oversized = on_device.shifted(0, 0).sized(*bounds)
     assert cuda.to_host(fitting.areas()).tolist() == [region.area for region in kept]
-    assert cuda.to_host(fitting.boxes()).tolist() == [list(region.bbox) for region in kept]
     assert oversized == sum(region.area > bounds[1] for region in regions)
     assert_same_shapes(fitting.on_host(), shapes.sized(*bounds)[0])
 

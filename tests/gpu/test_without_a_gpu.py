@@ -26,7 +26,6 @@ def test_every_kernel_compiles_to_a_cubin_for_the_arguments_it_gets(cuda, launch
     maps = random_maps(0, (16, 16))
     cuda.label(masks.blobs(1, (9, 12)))
     shapes = cuda.separate_instances(maps, THRESHOLDS, 1, 2)
-    shapes.boxes()
     cuda.measure_shapes(shapes)
     cuda.find_peaks(*maps, 120, 2.5)
     cuda.tally(np.zeros(3), np.zeros(3), 1, 1)

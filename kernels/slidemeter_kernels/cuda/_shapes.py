@@ -2,12 +2,9 @@
 
 from typing import Self
 
-from numba import cuda
-
 from slidemeter_kernels._compile import Array
-from slidemeter_kernels._geometry import box
 from slidemeter_kernels._shapes import Shapes
-from slidemeter_kernels.cuda._launch import Kernel, to_host, xp
+from slidemeter_kernels.cuda._launch import to_host, xp
 
 
 class DeviceShapes(Shapes):
@@ -41,11 +38,6 @@ class DeviceShapes(Shapes):
         totals = _running_totals(self.runs[:, 2] - self.runs[:, 1])[self.offsets]
         return totals[1:] - totals[:-1]
 
-    def boxes(self) -> Array:
-        boxes: Array = xp.empty((len(self), 4), xp.int32)
-        _boxes(len(self), self.runs, self.offsets, boxes)
-        return boxes
-
     def on_host(self) -> Shapes:
         return Shapes(to_host(self.runs), to_host(self.offsets))
 
@@ -59,9 +51,3 @@ def _running_totals(counts: Array) -> Array:
 def _owners(offsets: Array) -> Array:
     owners: Array = xp.searchsorted(offsets, xp.arange(int(offsets[-1])), side="right") - 1
     return owners
-
-
-@Kernel
-def _boxes(count: int, runs: Array, offsets: Array, boxes: Array) -> None:
-    for i in range(cuda.grid(1), count, cuda.gridsize(1)):
-        boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3] = box(runs, offsets[i], offsets[i + 1])

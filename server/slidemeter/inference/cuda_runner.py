@@ -26,8 +26,14 @@ class CudaRunner:
         self._model, self._gpu = model.in_fp32(), gpu
         self._session = _session(self._model, gpu, tries_tensorrt)
 
-    def run(self, tiles: Any) -> Any:
-        """From (tiles, rows, columns, RGB) to (tiles, classes, rows, columns), on the device."""
+    def run(self, tiles: Any, batch: int) -> Any:
+        """From (tiles, rows, columns, RGB) to (tiles, classes, rows, columns), on the device.
+
+        Blank tiles fill up the `batch`, so that the network's input keeps its shape.
+        """
+        if (count := len(tiles)) < batch:
+            blank = cuda.xp.zeros((batch - count, *tiles.shape[1:]), np.uint8)
+            tiles = cuda.xp.concatenate([tiles, blank])
         shape = len(tiles), *self._model.map_shape(*tiles.shape[1:3])
         maps, binding = cuda.xp.empty(shape, np.uint8), self._session.io_binding()
         binding.bind_input(INPUT, *self._described(tiles))
@@ -40,7 +46,7 @@ class CudaRunner:
                 raise MemoryError(str(error)) from error
             raise ModelError(f"'{self._model.name}' failed on the GPU: {error}") from error
         binding.synchronize_outputs()
-        return maps
+        return maps[:count]
 
     def provenance(self) -> dict[str, str]:
         return embedded.facts(self._session, self._model)

@@ -25,6 +25,8 @@ onnxruntime.disable_telemetry_events()
 class EmbeddedRunner:
     """Runs a network on the calling thread: whole tiles share out better than a tile's layers."""
 
+    is_on_gpu = False
+
     def __init__(self, model: Model) -> None:
         self._model, self._session = model, open_session(model)
 

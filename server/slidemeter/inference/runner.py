@@ -10,6 +10,8 @@ from slidemeter.inference.triton.target import TritonTarget
 
 
 class Runner(Protocol):
+    is_on_gpu: bool
+
     def run(self, tile: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """From (rows, columns, RGB) to (classes, rows, columns). Any thread may call it."""
 

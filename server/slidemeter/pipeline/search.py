@@ -1,6 +1,6 @@
 """One model's pass over a slide: blocks are decoded and run on a pool, and answered in order."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from slidemeter.errors import DeviceError
 from slidemeter.inference.devices.cpu import Device
 from slidemeter.inference.manifest import Model
 from slidemeter.pipeline.parallel import in_order
-from slidemeter.pipeline.tiling import Block, Tile, in_batches, in_blocks
+from slidemeter.pipeline.tiling import Block, Tile, alike_in, in_blocks, in_whole_window
 from slidemeter.slides import Grid, Pixels
 
 Answer = TypeVar("Answer")
@@ -50,52 +50,68 @@ class Search:
         self, in_tiles: InTiles[Answer], on_host: Callable[[Answer], Finished]
     ) -> closing[Generator[Finished, None, None]]:
         """The `answers`, each finished by `on_host` in its thread once the device is free again."""
-        return closing(self._answers(partial(self._in_block, in_tiles, on_host)))
+        return closing(self._answers(partial(self._in_blocks, in_tiles, on_host)))
 
     def _answers(
-        self, in_block: Callable[[Grid, Block], list[Answer]]
+        self, in_turn: Callable[[Grid, list[Block]], list[Answer]]
     ) -> Generator[Answer, None, None]:
-        device, pool, threads, block_px = self.engine
-        blocks = in_blocks(self.tiles, self.model, block_px, threads, device.batch_tiles)
+        (device, pool, threads, block_px), tiles = self.engine, self.tiles
+        if device.takes_whole_tiles:
+            tiles = [in_whole_window(tile, self.grid, self.model) for tile in tiles]
+        # A thread takes a batch of tiles, which need not be neighbours, or else one block.
+        count = device.batch_tiles
+        blocks = in_blocks(tiles, self.model, block_px if count == 1 else None)
+        shares = [blocks[start : start + count] for start in range(0, len(blocks), count)]
         grid = self.grid.for_reading(block.window for block in blocks)
-        work, ahead = partial(in_block, grid), BLOCKS_AHEAD_PER_THREAD * threads
-        with closing(in_order(pool, work, blocks, ahead)) as done:
-            for block, answers in zip(blocks, done, strict=True):
+        work, ahead = partial(in_turn, grid), BLOCKS_AHEAD_PER_THREAD * threads
+        with closing(in_order(pool, work, shares, ahead)) as done:
+            for share, answers in zip(shares, done, strict=True):
                 yield from answers
-                self.on_done(len(block.tiles))
+                self.on_done(sum(len(block.tiles) for block in share))
 
-    def _in_block(
+    def _in_blocks(
         self,
         in_tiles: InTiles[Answer],
         on_host: Callable[[Answer], Finished],
         grid: Grid,
-        block: Block,
+        blocks: list[Block],
     ) -> list[Finished]:
-        window, device = block.window, self.engine.device
-        with self.clock.stage("decode"):
-            pixels = grid.read(window)
-        if self.recolour:
-            with self.clock.stage("colour"):
-                pixels = self.recolour(pixels)
+        tiles = [tile for block in blocks for tile in block.tiles]
+        parts = [part for block in blocks for part in self._decoded(grid, block)]
         answers: list[Finished] = []
-        for tiles in in_batches(block, grid, 1 if self.model.fixed_size else device.batch_tiles):
-            parts = [pixels[tile.window.within(window)] for tile in tiles]
-            begun = self._in_batch(in_tiles, tiles, parts)
+        for begun in self._in_batches(in_tiles, tiles, parts):
             with self.clock.stage("objects"):
                 answers += map(on_host, begun)
         return answers
+
+    def _decoded(self, grid: Grid, block: Block) -> list[Pixels]:
+        with self.clock.stage("decode"):
+            pixels = grid.read(window := block.window)
+        if self.recolour:
+            with self.clock.stage("colour"):
+                pixels = self.recolour(pixels)
+        return [pixels[tile.window.within(window)] for tile in block.tiles]
+
+    def _in_batches(
+        self, in_tiles: InTiles[Answer], tiles: list[Tile], parts: list[Pixels]
+    ) -> Iterator[list[Answer]]:
+        """Running out of memory halves the device's batch."""
+        device = self.engine.device
+        while tiles:
+            size = device.batch_for(self.model)
+            try:
+                begun = self._in_batch(in_tiles, tiles[:size], parts[:size])
+            except MemoryError as error:
+                if size == 1:
+                    raise DeviceError(f"{device.name}: no memory for one tile: {error}") from error
+                device.batch_tiles = min(device.batch_tiles, size // 2)
+            else:
+                tiles, parts = tiles[size:], parts[size:]
+                yield begun
 
     def _in_batch(
         self, in_tiles: InTiles[Answer], tiles: list[Tile], parts: list[Pixels]
     ) -> list[Answer]:
         device = self.engine.device
-        try:
-            with device.maps(self.model, parts, self.clock) as maps, self.clock.stage("objects"):
-                return [in_tiles(tiles, maps)]
-        except MemoryError as error:
-            if len(tiles) == 1:
-                raise DeviceError(f"{device.name}: no memory for one tile: {error}") from error
-        maps, half = None, len(tiles) // 2
-        device.batch_tiles = min(device.batch_tiles, half)
-        first = self._in_batch(in_tiles, tiles[:half], parts[:half])
-        return first + self._in_batch(in_tiles, tiles[half:], parts[half:])
+        with device.maps(self.model, parts, self.clock) as maps, self.clock.stage("objects"):
+            return [in_tiles(tiles[alike], maps[alike]) for alike in alike_in(tiles, self.grid)]

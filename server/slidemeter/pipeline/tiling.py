@@ -37,7 +37,7 @@ class Block(NamedTuple):
 def plan_tiles(grid: Grid, wanted: CoarseMap, model: Model) -> Iterator[Tile]:
     """In raster order. Each tile shrinks to the box around its wanted cells."""
     side, stride, cell_px = model.tile_px, model.stride_px, wanted.cell_um / grid.mpp
-    image = Box(0, 0, *(math.ceil(size / stride) * stride for size in (grid.height, grid.width)))
+    image = _image_box(grid, model)
 
     def cells_under(start: int) -> slice:
         return slice(math.floor(start / cell_px), math.ceil((start + side) / cell_px))
@@ -62,25 +62,37 @@ def plan_tiles(grid: Grid, wanted: CoarseMap, model: Model) -> Iterator[Tile]:
                 yield Tile(row, column, core, window)
 
 
-def in_blocks(
-    tiles: list[Tile], model: Model, block_px: int | None, threads: int, batch_tiles: int = 1
-) -> list[Block]:
-    """By default a block is one batch, and one tile where the threads would else be idle."""
-    if block_px:
-        across = min(math.ceil(block_px / model.tile_px), MOST_BLOCK_TILES)
-    else:
-        across = batch_tiles if len(tiles) >= 4 * threads else 1
+def in_whole_window(tile: Tile, grid: Grid, model: Model) -> Tile:
+    """The tile with a window of the one size that all can have. Its answer stays the same.
+
+    At the image's edge the window moves inwards, so that the network meets that edge as before.
+    """
+    side, image = model.window_bounds_px[1], _image_box(grid, model)
+    top = max(min(tile.row * model.tile_px - model.halo_px, image.bottom - side), 0)
+    left = max(min(tile.column * model.tile_px - model.halo_px, image.right - side), 0)
+    window = Box(top, left, top + side, left + side).clipped(image)
+    return tile if model.fixed_size else tile._replace(window=window)
+
+
+def in_blocks(tiles: list[Tile], model: Model, block_px: int | None) -> list[Block]:
+    """By default a block is one tile."""
+    across = min(math.ceil(block_px / model.tile_px), MOST_BLOCK_TILES) if block_px else 1
     groups = groupby(tiles, lambda tile: (tile.row, tile.column // across))
     return [Block(list(group)) for _, group in groups]
 
 
-def in_batches(block: Block, grid: Grid, most: int) -> Iterator[list[Tile]]:
-    """In order, tiles whose cores lie alike in windows of one size, and alike in the image."""
+def alike_in(tiles: list[Tile], grid: Grid) -> Iterator[slice]:
+    """In order, tiles of one row whose cores lie alike in their windows, and alike in the image."""
 
     def layout(tile: Tile) -> object:
-        room = min(grid.width - tile.core.right, 2)
-        return tile.core.within(tile.window), tile.window.height, tile.window.width, room
+        return tile.row, tile.core.within(tile.window), min(grid.width - tile.core.right, 2)
 
-    for _, group in groupby(block.tiles, layout):
-        alike = list(group)
-        yield from (alike[start : start + most] for start in range(0, len(alike), most))
+    stop = 0
+    for _, group in groupby(tiles, layout):
+        start, stop = stop, stop + len(list(group))
+        yield slice(start, stop)
+
+
+def _image_box(grid: Grid, model: Model) -> Box:
+    stride = model.stride_px
+    return Box(0, 0, *(math.ceil(size / stride) * stride for size in (grid.height, grid.width)))

@@ -25,6 +25,15 @@ class Device:
             self._runners = dict(zip((model.folder for model in models), runners, strict=True))
             self._closing = stack.pop_all()
 
+    @property
+    def takes_whole_tiles(self) -> bool:
+        """A GPU plans its convolutions again whenever a shape changes, so all are of one size."""
+        return any(runner.is_on_gpu for runner in self._runners.values())
+
+    def batch_for(self, model: Model) -> int:
+        """A network of fixed size takes one tile."""
+        return 1 if model.fixed_size else self.batch_tiles
+
     @contextmanager
     def maps(self, model: Model, tiles: Sequence[Pixels], clock: Clock) -> Iterator[Any]:
         """The stacked maps of tiles of one size. Use `kernels` on them within the context."""

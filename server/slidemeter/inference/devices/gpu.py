@@ -22,6 +22,7 @@ class GpuDevice(Device):
     name = "cuda simulator" if cuda.IS_SIMULATED else "cuda"
     kernels = cuda
     batch_tiles = MOST_TILES
+    takes_whole_tiles = True
 
     def __init__(
         self, models: Sequence[Model], triton: TritonTarget | None, count: int, tries_tensorrt: bool
@@ -42,8 +43,9 @@ class GpuDevice(Device):
             sent = np.stack([remote.run(tile) for tile in tiles] if remote else tiles)
         with self._turn() as gpu:
             with clock.stage("network"):
-                arrived = cuda.to_device(np.ascontiguousarray(sent))
-                maps = arrived if remote else self._cuda_runners[model.folder, gpu].run(arrived)
+                maps = cuda.to_device(np.ascontiguousarray(sent))
+                if not remote:
+                    maps = self._cuda_runners[model.folder, gpu].run(maps, self.batch_for(model))
             yield maps
 
     def to_host(self, array: Any) -> Any:

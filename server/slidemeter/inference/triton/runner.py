@@ -54,7 +54,7 @@ class TritonRunner:
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._idle: list[SharedRegion] = []
         self._facts: dict[str, str] = {}
-        self._is_checked = self._shares_memory = False
+        self._is_checked = self._shares_memory = self.is_on_gpu = False
         try:
             self._retry(lambda: None, min(FIRST_CONTACT_S, target.patience_s))
         except BaseException:
@@ -117,7 +117,7 @@ class TritonRunner:
             facts = _facts(config, self._client.get_server_metadata(**quick).version)
             if self._facts not in ({}, facts):
                 raise RunnerError("Triton came back with another version, device or precision")
-            self._facts = facts
+            self._facts, self.is_on_gpu = facts, facts["device"] == "cuda"
             if self._idle:  # a Triton that has restarted has forgotten them
                 known = self._client.get_system_shared_memory_status(**quick).regions
                 self._idle = [region for region in self._idle if region.name in known]
