@@ -24,7 +24,9 @@ def public_names(package):
     module = import_module(package)
     for name in module.__all__:
         yield name, (value := getattr(module, name))
-        for member, own in vars(value).items() if inspect.isclass(value) else ():
+        kinds = reversed(value.__mro__) if inspect.isclass(value) else ()
+        owners = [kind for kind in kinds if kind.__module__.startswith("slidemeter")]
+        for member, own in {k: v for kind in owners for k, v in vars(kind).items()}.items():
             is_code = isinstance(own, classmethod | property | cached_property)
             if not member.startswith("_") and (is_code or inspect.isfunction(own)):
                 yield f"{name}.{member}", getattr(value, member)

@@ -14,8 +14,9 @@ from slidemeter.errors import (
 )
 
 if TYPE_CHECKING:
-    from slidemeter.api import measure, score
-    from slidemeter.results.result import Result, load_result
+    from slidemeter import study as study
+    from slidemeter.api.result import Result, load_result
+    from slidemeter.api.scoring import measure, score
 
 __all__ = [
     "InputError",
@@ -34,15 +35,21 @@ __all__ = [
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 _HOMES = {
-    "score": "api",
-    "measure": "api",
-    "Result": "results.result",
-    "load_result": "results.result",
+    "score": "api.scoring",
+    "measure": "api.scoring",
+    "Result": "api.result",
+    "load_result": "api.result",
 }
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `slidemeter --help` loads no compiled library."""
+    if name == "study":
+        return import_module("slidemeter.study")
     if name not in _HOMES:
         raise AttributeError(f"module 'slidemeter' has no attribute {name!r}")
     return getattr(import_module(f"slidemeter.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "study"]

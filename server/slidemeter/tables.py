@@ -1,5 +1,6 @@
 """Tables for spreadsheets and terminals, in which users' text stays text."""
 
+import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -48,3 +49,8 @@ def terminal_table(rows: Sequence[Sequence[str]]) -> str:
 
 def number(value: float | None, decimals: int = 1) -> str:
     return "–" if value is None else f"{value:,.{decimals}f}"
+
+
+def is_frame(given: object) -> bool:
+    """Whether `given` is a pandas DataFrame. If pandas is not loaded yet, nothing can be one."""
+    return "pandas" in sys.modules and isinstance(given, sys.modules["pandas"].DataFrame)

@@ -140,7 +140,7 @@ def test_a_page_has_its_plots_and_keeps_text_as_text(
 
 def test_scoring_loads_no_library_of_the_studies():
     script = (
-        "import sys, slidemeter.cli, slidemeter.cli.printing, slidemeter.api;"
+        "import sys, slidemeter.cli, slidemeter.cli.printing, slidemeter.api.scoring;"
         "print({'statsmodels', 'matplotlib', 'slidemeter.study'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

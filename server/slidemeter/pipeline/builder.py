@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -83,6 +83,7 @@ class ResultBuilder:
     ) -> None:
         self.clock, self.is_case = Clock(), case is not None
         self.images: list[Analysed] = []
+        self._added: list[Path] = []
         self._failed: list[tuple[str, str]] = []
         self._settings, self._assay = settings, ASSAYS[settings.assay]
         self._paths, self._case, self._out = paths, case, out
@@ -100,6 +101,7 @@ class ResultBuilder:
         """Where an input's objects go. In a case, an `InputError` loses only that crop."""
         if not self.is_case:
             yield self._writer
+            self._added.append(path)
             return
         # A file of its own first, so that a crop which fails leaves no object.
         scratch = self._folder / "crop.parquet"
@@ -111,6 +113,7 @@ class ResultBuilder:
         else:
             with StoredObjects(scratch) as objects:
                 self._writer.add_stored(objects)
+            self._added.append(path)
         scratch.unlink()
 
     def save_maps(
@@ -148,7 +151,8 @@ class ResultBuilder:
         record = structs.replace(record, timing=self.clock.reading(), files=files)
         folders.write_record(record, self._folder)
         result = Result(self._folder)
-        result.folder = None
+        result.folder, result.inputs = None, self._added
+        result.subject = replace(subject, tally=kernels.tally)  # the device may be closed by then
         if self._out:
             keep = [*self._settings.given_files, *keep]
             publish(result, self._staging, self._out, self._paths, keep)

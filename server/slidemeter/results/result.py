@@ -1,6 +1,7 @@
-"""A result as a Python program gets it."""
+"""A result in memory. `api.result` adds what a notebook shows of it."""
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 
 from slidemeter.errors import InputError
 from slidemeter.results.folders import OBJECTS_FILE, read_result_file
+from slidemeter.results.objects import StoredObjects
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +24,10 @@ class Result:
     `folder` is where it is stored, or None if nothing was kept. The result stays whole even if a
     rerun replaces that folder.
     """
+
+    # Of a result that was just made: the paths of its images, and what its assay was given.
+    inputs: Sequence[Path] = ()
+    subject: Any = None
 
     def __init__(self, folder: Path) -> None:
         self.document, self.record = read_result_file(folder)
@@ -62,6 +68,13 @@ class Result:
     def __repr__(self) -> str:
         record, count = self.record, self.scores.get("count")
         return f"<Result {record.slide.name!r}: {record.assay}, {record.status}, count {count}>"
+
+
+class HeldObjects(StoredObjects):
+    """The objects that a result holds, whatever has become of its folder."""
+
+    def __init__(self, result: Result) -> None:
+        self._file = pq.ParquetFile(pa.BufferReader(result._objects))
 
 
 def load_result(folder: str | os.PathLike[str]) -> Result:

@@ -1,0 +1,1 @@
+"""The Python calls, for programs and notebooks. `slidemeter` gives out their names."""
