@@ -11,7 +11,9 @@ from slidemeter.tables import terminal_table
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)
     add = actions.add_parser("add", help="print a new token, which is shown only this once")
-    add.add_argument("--role", choices=("scanner", "reviewer", "admin"), default="scanner")
+    add.add_argument(
+        "--role", choices=("scanner", "reviewer", "admin", "reader"), default="scanner"
+    )
     revoke = actions.add_parser("revoke", help="end a token's use at once")
     for action in (add, revoke):
         action.add_argument("name", metavar="NAME")

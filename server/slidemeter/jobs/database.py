@@ -1,17 +1,19 @@
-"""The data folder's SQLite file. A commit is on disk when it returns."""
+"""The data folder's SQLite files. A commit is on disk when it returns."""
 
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from slidemeter.errors import UsageError
 from slidemeter.files import sync
 
 DATABASE_FILE = "jobs.sqlite"
 BACKUP_FILE = "backup.sqlite"
+READINGS_FOLDER = "readings"
+READINGS_FILE = "readings.sqlite"
 FIRST_SCHEMA = 3
 # The first makes a store of `FIRST_SCHEMA`. Each later one raises the schema by one.
 MIGRATIONS = (
@@ -166,11 +168,22 @@ MIGRATIONS = (
 )
 
 
-class Database:
-    """The job store's connections, for any thread. Reading never waits for a write."""
+class Layout(NamedTuple):
+    """A store's file, and the migrations that make its tables, from its first schema on."""
 
-    def __init__(self, folder: Path) -> None:
-        path = folder / DATABASE_FILE
+    file: str
+    first_schema: int
+    migrations: Sequence[str]
+
+
+JOB_STORE = Layout(DATABASE_FILE, FIRST_SCHEMA, MIGRATIONS)
+
+
+class Database:
+    """A store's connections, for any thread. Reading never waits for a write."""
+
+    def __init__(self, folder: Path, layout: Layout = JOB_STORE) -> None:
+        path = folder / layout.file
         self._write_lock, self._read_lock = threading.Lock(), threading.Lock()
         if (folder / BACKUP_FILE).exists():
             raise UsageError(
@@ -181,7 +194,7 @@ class Database:
             if not path.exists():
                 path.touch(0o600)
             self._writer, self._reader = _connect(path), _connect(path)
-            self._migrate(path)
+            self._migrate(path, layout)
             sync(folder)
         except (sqlite3.Error, OSError) as error:
             raise UsageError(f"{path} cannot be opened: {error}") from error
@@ -211,17 +224,17 @@ class Database:
             self._reader.close()
             self._writer.close()
 
-    def _migrate(self, path: Path) -> None:
+    def _migrate(self, path: Path, layout: Layout) -> None:
         with self.transaction() as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
-            if version >= FIRST_SCHEMA + len(MIGRATIONS):
+            if version >= layout.first_schema + len(layout.migrations):
                 raise UsageError(f"{path} has schema {version}; upgrade Slidemeter to open it")
-            if 0 < version < FIRST_SCHEMA:
+            if 0 < version < layout.first_schema:
                 raise UsageError(
                     f"{path} has schema {version}, from before the first release, and cannot be "
                     "opened; give --data a new folder, and send the slides again"
                 )
-            for number, migration in enumerate(MIGRATIONS, start=FIRST_SCHEMA):
+            for number, migration in enumerate(layout.migrations, start=layout.first_schema):
                 if number <= version:
                     continue
                 for statement in migration.split(";"):

@@ -13,6 +13,8 @@ from slidemeter.jobs.database import Database
 
 SCANNER = "scanner"
 ADMIN = "admin"
+# Reads the regions of a blinded study, and has no other call.
+READER = "reader"
 FIRST_TOKEN_FILE = "token"
 FIRST_TOKEN_NAME = "first"
 _DEVICE = "device"

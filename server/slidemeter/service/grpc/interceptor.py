@@ -11,7 +11,7 @@ import grpc
 
 from slidemeter.jobs.metrics import Metrics
 from slidemeter.jobs.refusal import RefusalError
-from slidemeter.jobs.tokens import Token, Tokens
+from slidemeter.jobs.tokens import READER, Token, Tokens
 from slidemeter.service.faults import status_of
 from slidemeter_client.connection import RETRY_TRAILER
 
@@ -31,10 +31,10 @@ class Interceptor(grpc.aio.ServerInterceptor):  # type: ignore[misc]
 
     async def intercept_service(self, continuation: Any, details: Any) -> Any:
         authorization = str(dict(details.invocation_metadata or ()).get("authorization", ""))
-        if self._tokens.bearer(authorization) is None:
-            self._metrics.calls.labels("any", "UNAUTHENTICATED").inc()
-            # As a stream, so that no message is read.
-            return grpc.stream_stream_rpc_method_handler(_refuse_unauthenticated)
+        if (token := self._tokens.bearer(authorization)) is None:
+            return self._refusing("UNAUTHENTICATED", _NO_TOKEN)
+        if token.role == READER:
+            return self._refusing("PERMISSION_DENIED", "a reader's token works only on the page")
         handler = await continuation(details)
         if handler is None:
             return None
@@ -56,6 +56,15 @@ class Interceptor(grpc.aio.ServerInterceptor):  # type: ignore[misc]
 
         make = getattr(grpc, f"{kind}_rpc_method_handler")
         return make(answer, handler.request_deserializer, handler.response_serializer)
+
+    def _refusing(self, code: str, message: str) -> Any:
+        """A handler for any call. It is a stream's, so that no message is read."""
+
+        async def refuse(requests: Any, context: Any) -> None:
+            await context.abort(grpc.StatusCode[code], message)
+
+        self._metrics.calls.labels("any", code).inc()
+        return grpc.stream_stream_rpc_method_handler(refuse)
 
     @asynccontextmanager
     async def _watching(
@@ -86,7 +95,3 @@ class Interceptor(grpc.aio.ServerInterceptor):  # type: ignore[misc]
         finally:
             self._free_streams += streams
             self._metrics.calls.labels(method, code).inc()
-
-
-async def _refuse_unauthenticated(requests: Any, context: Any) -> None:
-    await context.abort(grpc.StatusCode.UNAUTHENTICATED, _NO_TOKEN)

@@ -13,13 +13,14 @@ from aiohttp.typedefs import Handler
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import InputError
 from slidemeter.jobs.refusal import RefusalError
-from slidemeter.jobs.tokens import Token, Tokens
+from slidemeter.jobs.tokens import READER, Token, Tokens
 from slidemeter.service.config import Config
 from slidemeter.service.faults import status_of
 from slidemeter.service.web.requests import TOKEN, json_body
 
 METRICS_PATH = "/metrics"
 SESSION_PATH = "/api/session"
+READINGS_PATH = "/api/readings"
 # The page names the user whom it shows, since another tab can replace the cookie.
 USER_HEADER = "Slidemeter-User"
 SESSION_S = 12 * 3600
@@ -28,7 +29,7 @@ MAX_SESSIONS_PER_TOKEN = 100
 _POLICY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self' data:; "
     "style-src 'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    "frame-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 _HEADERS = {
     "Content-Security-Policy": _POLICY,
@@ -82,6 +83,7 @@ class Access:
             if not (is_page or (request.method, request.path) == ("POST", SESSION_PATH)):
                 request[TOKEN] = self._token(self._authorization(request))
                 _check_user(request)
+                _check_blinding(request)
             return await handler(request)
         except web.HTTPError as error:
             return web.json_response({"error": error.reason.lower()}, status=error.status)
@@ -123,7 +125,7 @@ class Access:
         token = request[TOKEN]
         assays = {name: assay.title for name, assay in ASSAYS.items()}
         cutoffs = {assay: list(files) for assay, files in self._scoring.cutoffs.items()}
-        offered = {"assays": assays, "cutoffs": cutoffs}
+        offered = {} if token.role == READER else {"assays": assays, "cutoffs": cutoffs}
         return web.json_response({"name": token.name, "role": token.role, **offered})
 
     async def _sign_in(self, request: web.Request) -> web.Response:
@@ -153,6 +155,15 @@ def _check_user(request: web.Request) -> None:
     if (shown := request.headers.get(USER_HEADER)) and unquote(shown) != name:
         message = f"{name} has signed in to this browser since, in another tab"
         raise RefusalError("UNAUTHENTICATED", message)
+
+
+def _check_blinding(request: web.Request) -> None:
+    """Keep a reader from every route but those made for readers, whoever adds another."""
+    resource = request.match_info.route.resource
+    route = f"{resource.canonical}/" if resource else ""
+    is_open = route.startswith((f"{SESSION_PATH}/", f"{READINGS_PATH}/"))
+    if request[TOKEN].role == READER and not is_open:
+        raise RefusalError("PERMISSION_DENIED", "a reader has only their own readings")
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:

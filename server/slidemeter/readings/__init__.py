@@ -1,0 +1,1 @@
+"""Blinded reader studies: their design, their answers, and what is exported of them."""
