@@ -20,6 +20,7 @@ services:
     command: >
       tritonserver --model-repository=/models --allow-client-shm=true
       --allow-http=false --allow-metrics=false
+      --model-config-name=${SLIDEMETER_PRECISION:-tf32}
     environment:
       ORT_DISABLE_TELEMETRY: "1"
     networks: [inference]
@@ -27,6 +28,7 @@ services:
     shm_size: 1gb
     volumes:
       - ./model_repository:/models:ro
+      - engines:/var/tmp
     deploy:
       resources:
         reservations:
@@ -41,6 +43,7 @@ networks:
 
 volumes:
   data:
+  engines:
 
 secrets:
   cert:

@@ -13,6 +13,7 @@ import slidemeter
 import slidemeter_kernels as kernels
 from slidemeter.errors import DeviceError
 from slidemeter.inference.devices import choice as device_choice
+from slidemeter.inference.devices import comparison
 from slidemeter.inference.embedded import EmbeddedRunner
 from slidemeter.inference.manifest_file import load_model
 from slidemeter.slides.drawn import draw_cytospin, draw_tissue
@@ -35,8 +36,8 @@ def with_tiles_of(tile_px, name, parent):
 
 @pytest.fixture
 def score(tmp_path, monkeypatch):
-    monkeypatch.setattr(device_choice, "_verdicts", {})
-    monkeypatch.setattr(device_choice, "CHECK_TILE_PX", 64)
+    monkeypatch.setattr(device_choice, "_gpu_precisions", {})
+    monkeypatch.setattr(comparison, "CHECK_TILE_PX", 64)
 
     def run(assay, device, precision="fp32"):
         models = [with_tiles_of(32, name, tmp_path) for name in MODELS[assay]]
@@ -91,7 +92,7 @@ def test_needle_cores_give_the_network_one_shape(cuda, tmp_path, monkeypatch):
         return described(runner, array)
 
     monkeypatch.setattr(GpuDevice, "kernels", kernels)  # the simulator would take minutes
-    monkeypatch.setattr(device_choice, "_test", lambda *unused: None)
+    monkeypatch.setattr(device_choice, "_test_gpus", lambda *unused: None)
     monkeypatch.setattr(EmbeddedRunner, "run", on_cpu)
     monkeypatch.setattr(CudaRunner, "_described", bound)
     assert_same(score(device="cuda"), score(device="cpu"))
@@ -118,29 +119,59 @@ def test_running_out_of_memory_halves_the_batch(score, cuda, monkeypatch):
         score("hemosiderin", "cuda")
 
 
-def test_a_gpu_that_gives_other_objects_is_not_used(score, cuda, monkeypatch):
-    monkeypatch.setattr(device_choice, "visible_gpus", lambda: ("0",))
-    assert score("hemosiderin", "auto").document["provenance"]["inference"]["kernels"] != "cpu"
-    monkeypatch.setattr(device_choice, "_verdicts", {})
-    monkeypatch.setattr(cuda, "to_device", lambda tiles: tiles // 2)
-    with pytest.raises(DeviceError, match="on a test tile, 'macrophages' gives"):
-        score("hemosiderin", "cuda")
-    ran = score("hemosiderin", "auto").document["provenance"]["inference"]
-    assert ran["kernels"] == "cpu"
-    assert "test tile" in ran["gpu_declined"]
+def ran_on(result):
+    return result.document["provenance"]["inference"]
 
 
-def test_cuda_serves_where_tensorrt_does_not_load(score, monkeypatch):
+@pytest.fixture
+def tensorrt(cuda, monkeypatch):
+    """The providers of each session that is opened, where TensorRT seems to be installed."""
     from slidemeter.inference import cuda_runner
 
-    tried, session = [], cuda_runner._session
+    opened, session = [], cuda_runner._session
 
-    def without_tensorrt(model, gpu, tries_tensorrt):
-        tried.append(tries_tensorrt)
-        if tries_tensorrt:
-            raise DeviceError("no TensorRT")
-        return session(model, gpu, tries_tensorrt)
+    def noted(model, providers):
+        opened.append(dict(providers))
+        return session(model, providers)
 
-    monkeypatch.setattr(cuda_runner, "_session", without_tensorrt)
-    assert score("hemosiderin", "cuda").scores == score("hemosiderin", "cuda").scores
-    assert tried == [True, False, False]
+    monkeypatch.setattr(cuda_runner, "_load_tensorrt", lambda: None)
+    monkeypatch.setattr(cuda_runner, "_session", noted)
+    return opened
+
+
+def test_a_gpu_that_gives_other_objects_is_not_used_while_it_does(score, cuda, monkeypatch):
+    monkeypatch.setattr(device_choice, "visible_gpus", lambda: ("0",))
+    with monkeypatch.context() as faulty:
+        faulty.setattr(cuda, "to_device", lambda tiles: tiles // 2)
+        with pytest.raises(DeviceError, match="on a test tile, 'macrophages' gives"):
+            score("hemosiderin", "cuda")
+        ran = ran_on(score("hemosiderin", "auto"))
+        assert ran["kernels"] == "cpu"
+        assert "test tile" in ran["gpu_declined"]
+    ran = ran_on(score("hemosiderin", "auto"))
+    assert (ran["kernels"], "gpu_declined" in ran) == ("cuda simulator", False)
+
+
+def test_without_tensorrt_auto_is_fp32_and_fp16_is_refused(score):
+    assert ran_on(score("hemosiderin", "cuda", "auto"))["precision"] == "fp32"
+    with pytest.raises(DeviceError, match="--precision fp16: TensorRT 10 is missing"):
+        score("hemosiderin", "auto", "fp16")
+    with pytest.raises(slidemeter.UsageError, match="is for a GPU"):
+        score("hemosiderin", "cpu", "fp16")
+
+
+@pytest.mark.parametrize(
+    ("asked", "recorded", "in_fp16"),
+    [("auto", "tf32", False), ("fp16", "fp16", True), ("fp32", "fp32", None)],
+)
+def test_the_precision_that_is_recorded_is_the_providers(score, tensorrt, asked, recorded, in_fp16):
+    assert ran_on(score("hemosiderin", "cuda", asked))["precision"] == recorded
+    (providers,) = tensorrt
+    assert providers.get("TensorrtExecutionProvider", {}).get("trt_fp16_enable") == in_fp16
+    assert providers["CUDAExecutionProvider"]["use_tf32"] == 0
+
+
+def test_fp16_must_pass_the_same_test(score, cuda, tensorrt, monkeypatch):
+    monkeypatch.setattr(cuda, "to_device", lambda tiles: tiles // 2)
+    with pytest.raises(DeviceError, match="--precision fp16: on a test tile"):
+        score("hemosiderin", "auto", "fp16")

@@ -5,16 +5,19 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
+import onnx
 import pandas as pd
 import psutil
 import pytest
+from onnx.numpy_helper import from_array, to_array
 from tritonclient.grpc import InferenceServerClient
 
 import slidemeter
 from slidemeter.errors import ModelError, RunnerError
-from slidemeter.inference.manifest import REPOSITORY
+from slidemeter.inference.manifest import INT8_FILE, NETWORK_FILE, REPOSITORY
 from slidemeter.inference.manifest_file import load_model
 from slidemeter.inference.triton import runner, shared_memory
 from slidemeter.inference.triton.config import triton_configs
@@ -101,7 +104,7 @@ def test_objects_equal_the_embedded_runners(triton, large_slide, embedded, trans
     pd.testing.assert_frame_equal(result.objects, embedded.objects, check_exact=True)
     assert result.document["provenance"]["inference"]["transport"] == transport
     (statistics,) = triton.client.get_inference_statistics("nuclei").model_stats
-    assert statistics.execution_count < statistics.inference_count == 16
+    assert statistics.execution_count < statistics.inference_count == 16 + 1  # the test tile
     assert triton.regions() == list(Path("/dev/shm").glob("slidemeter-*")) == []
     sockets = psutil.Process(triton.process.pid).net_connections()
     assert {s.laddr.ip.removeprefix("::ffff:") for s in sockets} == {"127.0.0.1"}
@@ -132,13 +135,26 @@ def test_a_lasting_outage_writes_no_score(triton, large_slide, tmp_path):
 def test_another_model_is_refused_after_a_restart_and_at_the_start(triton, large_slide, repository):
     alter_network(repository / "nuclei")
     triton.start("--repository", repository, outcome="lacks the SHA-256").kill()
-    (config,) = triton_configs(load_model(repository / "nuclei")).values()
+    config = triton_configs(load_model(repository / "nuclei"))["config.pbtxt"]
     (repository / "nuclei/config.pbtxt").write_text(config)
     swap = at_half(lambda: triton.kill() or triton.start("--repository", repository))
     with triton.start().scorer(2) as scorer, pytest.raises(ModelError, match="another"):
         scorer.score([large_slide], progress=swap)
     with pytest.raises(ModelError, match="another"):
         triton.scorer()
+
+
+def test_other_weights_under_the_right_hash_fail_against_the_cpu(triton, repository):
+    """NVIDIA's backend checks no hash, and a GPU may compute wrongly."""
+    file, config = (repository / "nuclei" / n for n in (INT8_FILE, "configs/int8.pbtxt"))
+    network = onnx.load(repository / "nuclei" / NETWORK_FILE)
+    weights = next(each for each in network.graph.initializer if len(each.dims) == 4)
+    weights.CopyFrom(from_array(to_array(weights) / 2, weights.name))
+    onnx.save(network, file)
+    stated = load_model("nuclei").int8_sha256
+    config.write_text(config.read_text().replace(stated, sha256(file.read_bytes()).hexdigest()))
+    with pytest.raises(ModelError, match=r"Triton \(cpu, int8\): on a test tile, 'nuclei' gives"):
+        triton.start("--repository", repository).scorer()
 
 
 def test_an_overload_is_waited_out(triton, large_slide, embedded, repository, monkeypatch):

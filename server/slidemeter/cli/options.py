@@ -89,7 +89,12 @@ def add_model_option(parser: argparse.ArgumentParser) -> None:
 def add_device_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--device", default="auto", metavar="auto|cpu|cuda", help="where networks and kernels run")
-    add("--precision", default="auto", metavar="auto|fp32", help="auto: int8 on a CPU, if made")
+    add_precision_option(parser, "auto")
+
+
+def add_precision_option(parser: argparse.ArgumentParser, default: str | None) -> None:
+    what = "auto: int8 on a CPU, if made; tf32 and fp16 need a GPU with TensorRT"
+    parser.add_argument("--precision", default=default, metavar="auto|fp32|tf32|fp16", help=what)
 
 
 def add_preparation_options(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from slidemeter.cli.options import add_model_option, add_triton_options
+from slidemeter.cli.options import add_model_option, add_precision_option, add_triton_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tls-client-ca", type=Path, metavar="F", help="require client certificates from it")
     add_model_option(parser)
     add("--device", metavar="auto|cpu|cuda", help="each GPU gets a worker (default: auto)")
+    add_precision_option(parser, None)
     add_triton_options(parser)
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from slidemeter.errors import ModelError
-from slidemeter.inference.foreign import INPUT, OUTPUT, ForeignNetwork
+from slidemeter.inference.foreign import ENCODER_AXES, INPUT, OUTPUT, ForeignNetwork
 from slidemeter.inference.manifest import Model
 from slidemeter.slides.drawn import draw_tissue
 
@@ -20,6 +20,7 @@ def maps_of(session: Any, model: Model, tile: NDArray[np.uint8]) -> NDArray[np.u
         _refuse(model, field, f"fails on a tile of {tile.shape[:2]} px: {error}")
     if maps.shape != (wanted := model.map_shape(*tile.shape[:2])):
         of_planes = "cell_classes" if model.cell_values else "classes"
+        of_planes = "embedding_size" if not model.classes else of_planes
         field = of_planes if len(maps) != wanted[0] else "map_px"
         _refuse(model, field, f"gives maps of {maps.shape}, and not {wanted}")
     return maps
@@ -27,11 +28,12 @@ def maps_of(session: Any, model: Model, tile: NDArray[np.uint8]) -> NDArray[np.u
 
 def check_served(session: Any, model: Model) -> None:
     found = [(t.name, t.type, len(t.shape)) for t in session.get_inputs() + session.get_outputs()]
-    if found != [(INPUT, "tensor(uint8)", 4), (OUTPUT, "tensor(uint8)", 4)]:
+    kind = "float" if model.takes_whole_tiles else "uint8"
+    if found != [(INPUT, "tensor(uint8)", 4), (OUTPUT, f"tensor({kind})", 4)]:
         _refuse(
             model,
             "network",
-            f"does not map uint8 `{INPUT}` to uint8 `{OUTPUT}`, so it needs that table: {found}",
+            f"does not map uint8 `{INPUT}` to {kind} `{OUTPUT}`, so it needs that table: {found}",
         )
     if not model.foreign:
         sizes = model.window_bounds_px if model.fixed_size else np.multiply((3, 5), model.stride_px)
@@ -55,6 +57,13 @@ def check_foreign(session: Any, model: Model) -> tuple[ForeignNetwork, int]:
         answer = session.run(None, {inputs[0].name: pixels})[0].astype(float)
     except Exception as error:  # ONNX Runtime's share no base class
         _refuse(model, "network.input_px", f"takes {shape}, and fails on {side} px: {error}")
+    if network.output in ENCODER_AXES:
+        axes, of_features = ENCODER_AXES[network.output]
+        if answer.ndim != axes:
+            _refuse(model, "network.output", f"gives {answer.shape}")
+        if answer.shape[of_features] != model.embedding_size:
+            _refuse(model, "embedding_size", f"gives {answer.shape[of_features]} features")
+        return network, model.embedding_size
     answer = answer[..., None, None] if answer.ndim == 2 else answer
     if answer.ndim not in (3, 4) or answer.shape[-2:] != (network.output_px,) * 2:
         _refuse(model, "network.output_px", f"gives {answer.shape}")

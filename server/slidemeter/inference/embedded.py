@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from slidemeter.errors import ModelError
+from slidemeter.errors import DeviceError, ModelError
 from slidemeter.inference import agreement
 from slidemeter.inference.foreign import read_graph, wrapped
 from slidemeter.inference.manifest import INT8_FILE, NETWORK_FILE, Model
@@ -37,24 +37,28 @@ class EmbeddedRunner:
         """The session stays loaded for the next slide."""
 
     def provenance(self) -> dict[str, str]:
-        return facts(self._session, self._model)
+        return facts(self._session, "int8" if self._model.int8_sha256 else "fp32")
 
 
-def facts(session: Any, model: Model) -> dict[str, str]:
+def facts(session: Any, precision: str) -> dict[str, str]:
     provider = session.get_providers()[0]
-    precision = "tf32" if provider.startswith("Tensorrt") else "fp32"
     return {
         "runner": "embedded",
         "runtime": f"ONNX Runtime {onnxruntime.__version__}",
         "provider": provider,
         "device": "cpu" if provider == _CPU else "cuda",
-        "precision": "int8" if model.int8_sha256 else precision,
+        "precision": precision,
     }
 
 
 @cache
 def load_cuda_libraries() -> None:
     """Load CUDA from pip's NVIDIA packages, keeping its complaints out of `--json`."""
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        raise DeviceError(
+            "this ONNX Runtime is for the CPU alone: pip uninstall onnxruntime onnxruntime-gpu, "
+            "then pip install 'onnxruntime-gpu[cuda,cudnn]==1.32.*'"
+        )
     with redirect_stdout(sys.stderr):
         onnxruntime.preload_dlls()
 
@@ -103,4 +107,9 @@ def _session(model: Model, providers: str) -> Any:
     session = load_graph(served_graph(model), model.name, chosen)
     if chosen == [_CPU]:  # a GPU is used only after the CPU
         agreement.check_served(session, model)
+    # Where a provider's libraries do not load, ONNX Runtime goes on without it.
+    elif session.get_providers()[0] != (wanted := chosen[0][0]):
+        raise DeviceError(
+            f"{wanted} does not load: its NVIDIA libraries are missing, or mismatched"
+        )
     return session

@@ -5,7 +5,7 @@ import logging
 import shutil
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import cycle
@@ -19,6 +19,7 @@ from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.messages import RESULT_NAME, Assignment, TileProgress, TryOutcome
 from slidemeter.jobs.metrics import Metrics
 from slidemeter.jobs.request import ScoringConfig
+from slidemeter.jobs.settling import settled
 from slidemeter.jobs.store import CANCELLED, DONE, FAILED, QUEUED, Job, Store
 from slidemeter.jobs.worker_process import WorkerProcess
 from slidemeter.results.folders import read_record
@@ -47,8 +48,9 @@ class Dispatcher:
         gpus = visible_gpus() if self._scoring.device != "cpu" else ()
         workers = self._limits.workers or max(min(max(usable_cores() // 4, 2), 8), len(gpus))
         sizes = [*[None] * workers, self._limits.express_mb * 1e6]
+        scoring = asyncio.create_task(settled(self._scoring, gpus))
         self._worker_loops = [
-            asyncio.create_task(self._keep_worker(size, gpu))
+            asyncio.create_task(self._keep_worker(scoring, size, gpu))
             for size, gpu in zip(sizes, cycle(gpus or [None]))
         ]
         self._worker_loops.append(asyncio.create_task(self._stop_cancelled()))
@@ -97,11 +99,14 @@ class Dispatcher:
                     if job.state == CANCELLED:
                         await self.cancel(job)
 
-    async def _keep_worker(self, express_bytes: float | None, gpu: str | None) -> None:
+    async def _keep_worker(
+        self, scoring: Awaitable[ScoringConfig], express_bytes: float | None, gpu: str | None
+    ) -> None:
         """Feed one worker process with jobs, and replace it whenever it dies."""
+        self._scoring = await scoring
         while not self._is_draining:
             try:
-                worker = await WorkerProcess.started(self._scoring.device, gpu)
+                worker = await WorkerProcess.started(self._scoring, gpu)
             except (OSError, EOFError):
                 _log.error("a worker did not start; trying again")
                 await asyncio.sleep(HOLD_S)

@@ -38,7 +38,7 @@ class TryOutcome(NamedTuple):
     is_unsound: bool = False
 
 
-def framed(message: Assignment | TileProgress | TryOutcome) -> bytes:
+def framed(message: Assignment | ScoringConfig | TileProgress | TryOutcome) -> bytes:
     """A message as it goes over the socket: its length, and then its pickle."""
     body = pickle.dumps(message)
     return LENGTH.pack(len(body)) + body

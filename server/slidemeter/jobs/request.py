@@ -68,6 +68,8 @@ class ScoringConfig:
     triton: TritonTarget | None = None
     device: str = "auto"
     options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    precision: str = "auto"
+    gpu_declined: str | None = None
 
     @cached_property
     def cutoffs(self) -> dict[str, dict[str, Path]]:
@@ -90,6 +92,7 @@ class ScoringConfig:
         return Settings(
             assay=request.assay,
             device=self.device,
+            precision=self.precision,
             mpp=request.mpp,
             stain=request.stain or None,
             mpp_is_fallback=request.mpp_is_fallback,

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
+from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import (
     DeviceError,
     InputError,
@@ -25,6 +26,7 @@ from slidemeter.errors import (
     UsageError,
     in_own_words,
 )
+from slidemeter.inference.devices.choice import gpu_precision
 from slidemeter.jobs.messages import (
     LENGTH,
     RESULT_NAME,
@@ -33,7 +35,7 @@ from slidemeter.jobs.messages import (
     TryOutcome,
     framed,
 )
-from slidemeter.jobs.request import INPUT_FOLDER
+from slidemeter.jobs.request import INPUT_FOLDER, JobRequest, ScoringConfig
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
 from slidemeter.results.publishing import OutputFolder
@@ -43,7 +45,7 @@ from slidemeter.tables import printable
 _PR_SET_PDEATHSIG = 1
 
 
-def main(descriptor: int, server_pid: int, device: str) -> None:
+def main(descriptor: int, server_pid: int, device: str, precision: str) -> None:
     _die_with(server_pid)
     # A service manager signals the whole group, and the server decides when a worker stops.
     for stop in (signal.SIGTERM, signal.SIGINT):
@@ -53,15 +55,27 @@ def main(descriptor: int, server_pid: int, device: str) -> None:
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     with socket.socket(fileno=descriptor) as link, link.makefile("rb") as incoming:
-        _warm_up(device)
+        _warm_up(device, precision)
         link.sendall(framed(TileProgress(0, 0)))
         while header := incoming.read(LENGTH.size):
             assignment = pickle.loads(incoming.read(*LENGTH.unpack(header)))
-            link.sendall(
-                framed(
-                    _attempt(assignment, lambda *tiles: link.sendall(framed(TileProgress(*tiles))))
-                )
-            )
+            if isinstance(assignment, ScoringConfig):
+                outcome = _test_gpus(assignment)
+            else:
+                outcome = _attempt(assignment, lambda *n: link.sendall(framed(TileProgress(*n))))
+            link.sendall(framed(outcome))
+
+
+def _test_gpus(scoring: ScoringConfig) -> TryOutcome:
+    """With the models of every assay."""
+    models = []
+    for name in ASSAYS:
+        with suppress(UsageError):  # its own jobs say why
+            models += scoring.settings(JobRequest(name, ())).load_models()
+    try:
+        return TryOutcome("done", gpu_precision(scoring.precision, [*dict.fromkeys(models)]))
+    except SlidemeterError as error:
+        return TryOutcome("held", printable(str(error)))
 
 
 def _attempt(assignment: Assignment, progress: Callable[[int, int], None]) -> TryOutcome:
@@ -71,6 +85,7 @@ def _attempt(assignment: Assignment, progress: Callable[[int, int], None]) -> Tr
     try:
         with Scorer(assignment.scoring.settings(request, assignment.folder)) as scorer:
             destination, is_loaded = OutputFolder(assignment.try_folder, RESULT_NAME), True
+            scorer.gpu_declined = scorer.gpu_declined or assignment.scoring.gpu_declined
             result = scorer.score(paths, request.case_name or None, destination, progress)
     except SlidemeterError as error:
         kind = type(error).__name__
@@ -92,7 +107,7 @@ def _trace(error: Exception) -> str:
     return "".join([*traceback.format_tb(error.__traceback__), type(error).__name__])
 
 
-def _warm_up(device: str) -> None:
+def _warm_up(device: str, precision: str) -> None:
     """Score one dark disc, which loads the kernels, the network and the report's template."""
     y, x = np.ogrid[-64:64, -64:64]
     rgb = np.where((np.hypot(x, y) < 14)[..., None], (90, 50, 140), (225, 160, 200)).astype(
@@ -101,7 +116,7 @@ def _warm_up(device: str) -> None:
     with (
         suppress(Exception),
         tempfile.TemporaryDirectory() as name,
-        Scorer(Settings(device=device)) as scorer,
+        Scorer(Settings(device=device, precision=precision)) as scorer,
     ):
         write_pyramid(rgb, Path(name, "disc.tif"), 0.25)
         scorer.score([Path(name, "disc.tif")], None, OutputFolder(Path(name), RESULT_NAME))
@@ -121,4 +136,4 @@ def _die_with(server_pid: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
+    main(int(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:])

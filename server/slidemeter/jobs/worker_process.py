@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Self
 
 from slidemeter.jobs.messages import LENGTH, Assignment, TileProgress, TryOutcome, framed
+from slidemeter.jobs.request import ScoringConfig
 
 
 class WorkerProcess:
@@ -25,7 +26,7 @@ class WorkerProcess:
         self._is_killed = False
 
     @classmethod
-    async def started(cls, device: str, gpu: str | None) -> Self:
+    async def started(cls, scoring: ScoringConfig, gpu: str | None) -> Self:
         """Start a worker that sees no GPU but `gpu`, and wait until it is warm.
 
         Raises `OSError` or `EOFError` if it dies first.
@@ -37,7 +38,8 @@ class WorkerProcess:
             process = await asyncio.create_subprocess_exec(
                 sys.executable,
                 *command,
-                device,
+                scoring.device,
+                scoring.precision,
                 env={**os.environ, "CUDA_VISIBLE_DEVICES": gpu or ""},
                 stdin=asyncio.subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -57,7 +59,7 @@ class WorkerProcess:
 
     async def run(
         self,
-        assignment: Assignment,
+        assignment: Assignment | ScoringConfig,
         stall_s: float,
         size_gb: float,
         on_progress: Callable[[TileProgress], None],
@@ -65,6 +67,7 @@ class WorkerProcess:
         """Have the worker do one try, and kill it if it stalls or is left unsound.
 
         Finding tissue and writing exports finish no tiles, so their time grows with the job.
+        Given only what to score with, the worker tests its GPUs, and answers with their precision.
         """
         self._writer.write(framed(assignment))
         began, allowed_s = time.monotonic(), stall_s * (1 + size_gb)

@@ -59,7 +59,9 @@ class Scorer:
         threads = settings.thread_count
         self._pool = ThreadPoolExecutor(threads, "slidemeter")
         self._artefacts = ArtefactDetector(self._pool, threads) if settings.quality else None
-        device, self.gpu_declined = open_device(settings.device, self._models, settings.triton)
+        device, self.gpu_declined = open_device(
+            settings.device, self._models, settings.triton, settings.precision
+        )
         self._engine = Engine(device, self._pool, threads, settings.block_size)
 
     def score(

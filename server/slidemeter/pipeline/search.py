@@ -56,7 +56,7 @@ class Search:
         self, in_turn: Callable[[Grid, list[Block]], list[Answer]]
     ) -> Generator[Answer, None, None]:
         (device, pool, threads, block_px), tiles = self.engine, self.tiles
-        if device.takes_whole_tiles:
+        if device.needs_one_shape:
             tiles = [in_whole_window(tile, self.grid, self.model) for tile in tiles]
         # A thread takes a batch of tiles, which need not be neighbours, or else one block.
         count = device.batch_tiles

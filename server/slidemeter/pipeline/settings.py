@@ -12,7 +12,7 @@ from slidemeter.assays.options import Option, check_choice, flag_of
 from slidemeter.assays.registry import ASSAYS, DEFAULT_ASSAY, assay_named, options_of
 from slidemeter.errors import ModelError, UsageError
 from slidemeter.exports import EXPORTS, exports_of
-from slidemeter.inference.devices.choice import DEVICES
+from slidemeter.inference.devices.choice import BY_TENSORRT, DEVICES, PRECISIONS
 from slidemeter.inference.devices.cores import usable_cores
 from slidemeter.inference.manifest import Model
 from slidemeter.inference.manifest_file import load_model
@@ -59,7 +59,9 @@ class Settings:
         check_mpp(self.mpp)
         assay = assay_named(self.assay)
         check_choice("--device", self.device, DEVICES)
-        check_choice("--precision", self.precision, ("auto", "fp32"))
+        check_choice("--precision", self.precision, PRECISIONS)
+        if self.device == "cpu" and self.precision in BY_TENSORRT:
+            raise UsageError(f"--precision {self.precision} is for a GPU, and not the CPU")
         if self.triton and self.precision != "auto":
             raise UsageError("with --triton, its configuration sets the precision")
         for flag, value in (("--block-size", self.block_size), ("--threads", self.threads)):
@@ -169,7 +171,7 @@ class Settings:
         for option, file in self.chosen_options.items():
             if option.classes_objects:
                 option.load(file).require_model([(m.sha256, m.embedding_size) for m in chosen])
-        return [model.in_fp32() for model in chosen] if self.precision == "fp32" else chosen
+        return chosen if self.precision == "auto" else [model.in_fp32() for model in chosen]
 
 
 def can_serve(model: Model, own: Model, assay: str) -> bool:

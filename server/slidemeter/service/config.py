@@ -14,7 +14,7 @@ from msgspec import Meta, field, structs
 
 from slidemeter.assays.registry import ASSAYS, assay_named
 from slidemeter.errors import UsageError
-from slidemeter.inference.devices.choice import gpu_count
+from slidemeter.inference.devices.choice import gpu_count, needs_gpu
 from slidemeter.inference.manifest_file import load_model, model_folder
 from slidemeter.inference.triton.target import triton_target
 from slidemeter.jobs.intake import check_request
@@ -58,6 +58,7 @@ class ConfigFile(Limits, frozen=True):
     review_url: str | None = None
     http_hosts: tuple[_Host, ...] = ()
     device: str = "auto"
+    precision: str = "auto"
     triton: str | None = None
     triton_tls: bool = False
     triton_ca_file: Path | None = None
@@ -180,10 +181,11 @@ def _scoring(given: ConfigFile, base: Path, models_base: Path) -> ScoringConfig:
         if own.models is not None:
             models[name] = _model_folders(own.models, base)
         options[name] = _options(name, own.options, base)
-    if Settings(device=given.device).device == "cuda":
+    Settings(device=given.device, precision=given.precision, triton=triton)  # which checks them
+    if needs_gpu(given.device, given.precision):
         gpu_count()  # which fails without a GPU
     cutoffs = {path.stem: path.resolve() for path in given.cutoffs}
-    scoring = ScoringConfig(models, cutoffs, triton, given.device, options)
+    scoring = ScoringConfig(models, cutoffs, triton, given.device, options, given.precision)
     if unused := {*cutoffs}.difference(*scoring.cutoffs.values()):
         raise UsageError(f"no assay takes cut-offs for the `score` of {cutoffs[unused.pop()]}")
     for name in given.assays:

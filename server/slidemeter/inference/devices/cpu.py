@@ -26,7 +26,7 @@ class Device:
             self._closing = stack.pop_all()
 
     @property
-    def takes_whole_tiles(self) -> bool:
+    def needs_one_shape(self) -> bool:
         """A GPU plans its convolutions again whenever a shape changes, so all are of one size."""
         return any(runner.is_on_gpu for runner in self._runners.values())
 
@@ -52,6 +52,10 @@ class Device:
     def provenance(self) -> dict[str, str]:
         """Before a result is written: check the models again, and say what really ran."""
         return self._networks_facts() | {"kernels": self.name}
+
+    def facts_of(self, model: Model) -> dict[str, str]:
+        """What runs one of the networks."""
+        return self._runners[model.folder].provenance()
 
     def close(self) -> None:
         self._closing.close()

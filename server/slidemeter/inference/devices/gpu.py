@@ -22,10 +22,10 @@ class GpuDevice(Device):
     name = "cuda simulator" if cuda.IS_SIMULATED else "cuda"
     kernels = cuda
     batch_tiles = MOST_TILES
-    takes_whole_tiles = True
+    needs_one_shape = True
 
     def __init__(
-        self, models: Sequence[Model], triton: TritonTarget | None, count: int, tries_tensorrt: bool
+        self, models: Sequence[Model], triton: TritonTarget | None, count: int, precision: str
     ) -> None:
         self._free: SimpleQueue[int] = SimpleQueue()
         self._cuda_runners = {}
@@ -33,7 +33,7 @@ class GpuDevice(Device):
             self._free.put(gpu)
             with cuda.on_device(gpu):
                 for model in () if triton else models:
-                    self._cuda_runners[model.folder, gpu] = CudaRunner(model, gpu, tries_tensorrt)
+                    self._cuda_runners[model.folder, gpu] = CudaRunner(model, gpu, precision)
         super().__init__(models if triton else (), triton)
 
     @contextmanager

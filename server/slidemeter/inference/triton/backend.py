@@ -30,6 +30,7 @@ class TritonPythonModel:
         found = self._session.get_inputs(), self._session.get_outputs()
         for tensors, (listed,) in zip(found, (config["input"], config["output"]), strict=True):
             kind = f"tensor({listed['data_type'].removeprefix('TYPE_').lower()})"
+            kind = kind.replace("fp32", "float")
             wanted = [(listed["name"], kind, len(listed["dims"]) + 1)]
             if [(each.name, each.type, len(each.shape)) for each in tensors] != wanted:
                 raise triton.TritonModelException(f"{file} does not match {wanted}")

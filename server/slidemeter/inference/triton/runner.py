@@ -1,5 +1,6 @@
 """Triton over gRPC. Each thread has one call in flight, and Triton batches across them."""
 
+import math
 import random
 import threading
 import time
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 from tritonclient import grpc as triton
-from tritonclient.utils import InferenceServerException
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from slidemeter.errors import ModelError, RunnerError
 from slidemeter.inference.foreign import INPUT, OUTPUT
@@ -143,10 +144,10 @@ class TritonRunner:
         if region is None:
             image.set_data_from_numpy(tile[None])
             return np.array(self._checked(call(), shape).as_numpy(OUTPUT)[0])
-        maps = np.ndarray(shape, np.uint8, region.memory, tile.size)
+        maps = np.ndarray(shape, self._model.map_type, region.memory, tile.size)
         np.ndarray(tile.shape, np.uint8, region.memory)[...] = tile
         image.set_shared_memory(region.name, tile.size)
-        wanted.set_shared_memory(region.name, maps.size, tile.size)
+        wanted.set_shared_memory(region.name, maps.nbytes, tile.size)
         # After any other error the call may still be running, so its region is left to a sweep.
         try:
             self._checked(call(), shape)
@@ -160,8 +161,10 @@ class TritonRunner:
 
     def _checked(self, answer: Any, shape: tuple[int, ...]) -> Any:
         output = answer.get_output(OUTPUT)
-        if (output.datatype, *output.shape) != ("UINT8", 1, *shape):
-            raise ModelError(f"Triton answered {output.datatype} {output.shape}, not UINT8 {shape}")
+        kind = np_to_triton_dtype(self._model.map_type)
+        if (output.datatype, *output.shape) != (kind, 1, *shape):
+            found = f"{output.datatype} {output.shape}"
+            raise ModelError(f"Triton answered {found}, not {kind} {shape}")
         return answer
 
     def _take_region(self) -> SharedRegion | None:
@@ -172,8 +175,8 @@ class TritonRunner:
             return self._idle.pop()
         if not self._shares_memory:
             return None
-        model = self._model
-        size_bytes = (model.tile_px + 2 * model.halo_px) ** 2 * (3 + model.planes)
+        model, side = self._model, self._model.window_bounds_px[1]
+        size_bytes = 3 * side**2 + math.prod(model.map_shape(side, side)) * model.map_type.itemsize
         register = self._client.register_system_shared_memory
         try:
             return SharedRegion(size_bytes, partial(register, client_timeout=CONTROL_DEADLINE_S))
@@ -205,13 +208,20 @@ def _facts(config: Any, version: str) -> dict[str, str]:
     """What runs the model, as its configuration states it."""
     kinds = triton.model_config_pb2.ModelInstanceGroup
     on_gpu = any(group.kind == kinds.KIND_GPU for group in config.instance_group)
-    accelerators = config.optimization.execution_accelerators.gpu_execution_accelerator
-    modes = [each.parameters.get("precision_mode") for each in accelerators if on_gpu]
-    names = [config.backend or config.platform, *(each.name for each in accelerators if on_gpu)]
-    modes.append("int8" if "int8_sha256" in config.parameters else "fp32")
+    listed = config.optimization.execution_accelerators.gpu_execution_accelerator
+    accelerators = {each.name: dict(each.parameters) for each in listed if on_gpu}
+    on_cpu = "int8" if "int8_sha256" in config.parameters else "fp32"
     return {
         "runtime": f"Triton {version}",
-        "provider": " with ".join(names),
+        "provider": " with ".join([config.backend or config.platform, *accelerators]),
         "device": "cuda" if on_gpu else "cpu",
-        "precision": next(filter(None, modes)).lower(),
+        "precision": _gpu_precision(accelerators) if on_gpu else on_cpu,
     }
+
+
+def _gpu_precision(accelerators: dict[str, dict[str, str]]) -> str:
+    """TF32 is allowed by default: by TensorRT even in its mode FP32, and by CUDA unless told."""
+    if "tensorrt" in accelerators:
+        mode = accelerators["tensorrt"].get("precision_mode", "FP32").lower()
+        return "tf32" if mode == "fp32" else mode
+    return "fp32" if accelerators.get("cuda", {}).get("use_tf32") == "0" else "tf32"
