@@ -1,5 +1,6 @@
 import pytest
 
+from support.browsers import browser  # noqa: F401
 from support.review_api import Api
 from support.servers import Server
 

@@ -1,24 +1,32 @@
-"""The page in a real Chromium."""
+"""The page in real Chromium and Firefox."""
 
 import base64
 import re
-import shutil
 import zipfile
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pandas as pd
 import psutil
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from support.browsers import (
+    chromium_only,
+    confirm,
+    core,
+    downloaded,
+    drag,
+    on_screen,
+    press,
+    sign_in,
+    signed_in,
+)
 from support.inputs import rectangle, write_features
 from support.laboratory import Lis, in_background, pyramid
 from support.review_api import Api, Reviewed, corners
 from support.servers import Server, until
 
-pytestmark = pytest.mark.integration
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 DROP = """async ([name, encoded]) => {
     const dataTransfer = new DataTransfer();
     dataTransfer.items.add(new File([Uint8Array.from(atob(encoded), (c) => c.charCodeAt())], name));
@@ -30,15 +38,13 @@ OUTLINE_PIXELS = """() => {
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     return data.filter((alpha, i) => i % 4 === 3 && alpha > 0).length;
 }"""
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+def server(browser, tmp_path_factory):
+    """One for each browser, as the tests look for their own jobs by name."""
+    with Server(tmp_path_factory.mktemp("server")) as running:
+        yield running
 
 
 @pytest.fixture
@@ -52,44 +58,6 @@ def page(browser, server, size):
         yield page
 
 
-@contextmanager
-def signed_in(context, server):
-    """Any script error, breach of the policy or outside request fails the test."""
-    page, faults = context.new_page(), []
-    own = f"http://{server.http}/", "data:", "blob:"
-    page.on("pageerror", faults.append)
-    page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-    page.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
-    page.goto(own[0])
-    sign_in(page, server.token)
-    expect(page.get_by_role("heading", name="Worklist")).to_be_visible()
-    with context:
-        yield page
-    assert faults == []
-
-
-def sign_in(page, token):
-    page.get_by_label("Token").fill(token)
-    page.keyboard.press("Enter")
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
-
-
-def confirm(page, name):
-    press(page.get_by_role("dialog"), name)
-    expect(page.get_by_role("dialog")).to_have_count(0)
-
-
-def drag(page, places, size):
-    page.mouse.move(*on_screen(page, *places[0], size))
-    page.mouse.down()
-    for place in places[1:]:
-        page.mouse.move(*on_screen(page, *place, size), steps=4)
-    page.mouse.up()
-
-
 def open_job(page, job):
     page.goto(f"http://{job.api.server.http}/#/jobs/{job.id}")
     expect(page.locator(".viewer")).to_have_attribute("aria-busy", "false")
@@ -101,14 +69,6 @@ def value(page, label):
 
 def expect_count(page, count, label="Nuclei"):
     expect(value(page, label)).to_have_text(re.compile(f"^{count:,}( was|$)"))
-
-
-def on_screen(page, x, y, size):
-    """Of a point of an image that is shown whole."""
-    box = page.locator(".viewer").bounding_box()
-    zoom = min(box["width"] / size[0], box["height"] / size[1])
-    centre = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    return centre[0] + (x - size[0] / 2) * zoom, centre[1] + (y - size[1] / 2) * zoom
 
 
 def test_a_dropped_slide_is_scored_found_and_stays_text(page, crop):
@@ -126,6 +86,7 @@ def test_a_dropped_slide_is_scored_found_and_stays_text(page, crop):
     expect(page.get_by_role("heading", name=name)).to_be_visible()
 
 
+@chromium_only  # Firefox's WebDriver cannot choose a folder
 def test_a_dicom_folder_is_one_slide(page, data):
     page.locator("input[webkitdirectory]").set_input_files(data / "slides/derived/dicom-full")
     expect(page.get_by_role("heading", name="Score 1 slide")).to_be_visible()
@@ -135,6 +96,7 @@ def test_a_dicom_folder_is_one_slide(page, data):
 
 
 @pytest.mark.parametrize("size", [{"width": 1280, "height": 1024}])
+@core
 def test_the_mouse_picks_and_draws_where_it_points(page, api, slide):
     job, size = api.scored(slide), (2400, 2200)
     nuclei = pd.read_parquet(job.folder / "objects.parquet").query("not on_edge")
@@ -174,6 +136,7 @@ def test_the_mouse_picks_and_draws_where_it_points(page, api, slide):
     expect(page.get_by_role("option").first).to_have_text(re.compile(r"^[56]\d\d\.\d µm²"))
 
 
+@core
 def test_a_review_needs_no_mouse(page, api, cytospin):
     job = api.scored(cytospin[0], assay="hemosiderin")
     before = job.result["scores"]
@@ -188,6 +151,7 @@ def test_a_review_needs_no_mouse(page, api, cytospin):
     expect(page.locator(".cell:focus[aria-selected=true]")).to_have_attribute(
         "data-key", str(listed[4])
     )
+    expect(page.get_by_role("option").first).to_have_attribute("data-key", str(listed[4]))
     page.get_by_role("option").nth(3).click(modifiers=["Shift"])
     expect(page.get_by_text("4 selected")).to_be_visible()
     for key in ("Escape", "r", "g", "r"):
@@ -232,6 +196,7 @@ def test_nobody_signs_what_another_has_changed_meanwhile(page, server, api, crop
 
 
 @pytest.mark.parametrize("size", [{"width": 1024, "height": 768}])
+@core
 def test_a_refused_outline_is_kept_and_can_be_mended(page, api, slide, tmp_path):
     roi = write_features(tmp_path / "roi.json", rectangle(100, 100, 1100, 2000))
     job, size = api.scored(slide, regions=roi), (2400, 2200)
@@ -389,7 +354,8 @@ def test_a_job_is_cancelled_scored_again_and_removed(page, server, api, crop):
     expect(rows).to_have_count(1)
 
 
-def test_a_cell_is_added_and_the_corrections_are_exported(page, api, cytospin):
+@core
+def test_a_cell_is_added_and_the_corrections_are_exported(browser, page, api, cytospin):
     job = api.scored(cytospin[0], assay="hemosiderin")
     before = job.result["scores"]["grade_counts"]
     open_job(page, job)
@@ -398,7 +364,6 @@ def test_a_cell_is_added_and_the_corrections_are_exported(page, api, cytospin):
     page.mouse.dblclick(*on_screen(page, 1290, 600, (1300, 1200)))
     expect_count(page, sum(before) + 1, "Macrophages")
     assert job.result["scores"]["grade_counts"][3] == before[3] + 1
-    with page.expect_download() as download:
-        press(page, "Export corrected cells")
-    assert "index.csv" in zipfile.ZipFile(download.value.path()).namelist()
+    press(page, "Export corrected cells")
+    assert "index.csv" in zipfile.ZipFile(downloaded(browser)).namelist()
     expect(page.locator(".unsaved")).to_have_count(0)
