@@ -18,6 +18,7 @@ class StoredResult:
     """A result folder's record, objects and maps. Row `i` of a column has the id `i + 1`.
 
     `slide_files` has the file of each option that describes the slide, as no result holds those.
+    Without it, the result can be drawn, but not scored again.
     """
 
     def __init__(self, folder: Path, slide_files: Mapping[str, Path]) -> None:
@@ -76,6 +77,8 @@ class StoredResult:
             if not isinstance(given := record.provenance.settings.get(option.name), str):
                 continue
             if option.on_image:
+                if option.name not in slide_files:
+                    continue
                 given = str(slide_files[option.name])
             elif option.read:
                 given = str(folders.option_path(self.folder, option.name, given))
