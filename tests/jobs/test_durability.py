@@ -13,6 +13,7 @@ import pytest
 
 import slidemeter
 from slidemeter.jobs.database import Database
+from slidemeter.jobs.placing import Placing
 from slidemeter.jobs.request import JobRequest
 from slidemeter.jobs.store import DeclaredFile, Store
 from slidemeter.jobs.tokens import Tokens
@@ -117,7 +118,7 @@ def test_only_the_current_try_may_publish(tmp_path):
         Tokens(database).make_first(tmp_path)
         store = Store(database, tmp_path)
         upload = store.open_upload(1, "a", [DeclaredFile("a", 1)], 1)
-        store.enqueue(upload, JobRequest("morphometry", ("a",)), "a", "", 1)
+        Placing(store).enqueue(upload, JobRequest("morphometry", ("a",)), "a", "", 1)
         stale = store.claim(None)
         store.recover()
         current = store.claim(None)

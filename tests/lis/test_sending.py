@@ -19,6 +19,7 @@ from fhir.resources.R4B.bundle import Bundle
 
 from slidemeter.jobs.order import Order
 from slidemeter.jobs.orders import Instruction
+from slidemeter.jobs.placing import Placing
 from slidemeter.lis.destinations import AnyDestination
 from slidemeter.lis.sender import Sender
 from slidemeter.typed_input import convert
@@ -212,7 +213,7 @@ def test_an_unsigned_stils_value_from_before_an_upgrade_stays_here(sending, lis,
     with sending(lis.destination) as lab:
         job = lab.scored(document, accession="")
         lab.database.change("UPDATE jobs SET request = json_set(request, '$.assay', 'stils')")
-        lab.store.set_accession(job, "A-1")
+        Placing(lab.store).set_accession(job, "A-1")
         assert "sign-off" in reached(lab, job, "dismissed").error
     assert not lis.messages
 

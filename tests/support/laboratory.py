@@ -21,6 +21,7 @@ from slidemeter.jobs.database import Database
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.metrics import Metrics
 from slidemeter.jobs.outbox import Route
+from slidemeter.jobs.placing import Placing
 from slidemeter.jobs.request import JobRequest
 from slidemeter.jobs.store import Store
 from slidemeter.jobs.tokens import Tokens
@@ -174,7 +175,7 @@ class Lab:
         assay = document["assay"] if document else assay
         request = JobRequest(assay, ("a.svs",), accession=accession, **identifiers)
         upload = self.store.open_upload(1, uuid.uuid4().hex, [], 10)
-        self.store.enqueue(upload, request, "a", "", Limits().max_queued_jobs)
+        Placing(self.store).enqueue(upload, request, "a", "", Limits().max_queued_jobs)
         return self.finish(document, reason)
 
     def finish(self, document, reason=None):
@@ -185,7 +186,7 @@ class Lab:
 
     def sign(self, job, stage, document, revision=1, reviewer="reviewer-1"):
         with self.database.transaction() as connection:
-            self.outbox.add(
+            self.store.issuer.add(
                 connection, job.id, stage, Record.from_json(document), revision, reviewer
             )
 

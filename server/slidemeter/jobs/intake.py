@@ -1,6 +1,6 @@
 """The one way in. gRPC, the page and DICOM only translate, and the rules for a new job are here.
 
-A request is checked (`check_request`), given its slide's identifiers (`jobs.identity`), and
+A request is checked (`jobs.checking`), given its slide's identifiers (`jobs.identity`), and
 queued (`Intake.admit`). Its files come as an upload (`jobs.uploads`) or a series (`jobs.series`).
 """
 
@@ -10,18 +10,16 @@ import logging
 import os
 import shutil
 import sys
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
-from pathlib import Path
 
-from slidemeter.annotations.regions import read_regions
 from slidemeter.assays.registry import DEFAULT_ASSAY
 from slidemeter.errors import UsageError
 from slidemeter.files import sync, sync_tree
+from slidemeter.jobs.checking import check_companions, check_request, checked_accession
 from slidemeter.jobs.identity import (
     check_header,
     check_one_series,
@@ -33,21 +31,18 @@ from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.metrics import Metrics
 from slidemeter.jobs.order import Order
 from slidemeter.jobs.orders import as_ordered
+from slidemeter.jobs.placing import Placing, Sequel
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import (
     INPUT_FOLDER,
-    PRIORITIES,
     ROI_FILE,
     JobRequest,
     ScoringConfig,
 )
-from slidemeter.jobs.store import CANCELLED, UPLOADING, Conflict, DeclaredFile, Job, Sequel, Store
+from slidemeter.jobs.store import CANCELLED, UPLOADING, Conflict, DeclaredFile, Job, Store
 from slidemeter.jobs.tokens import Token
 from slidemeter.jobs.uploads import OTHER_CONTENT, Uploads
 from slidemeter.slides import slide_name
-from slidemeter.tables import printable
-from slidemeter_client.companions import companions
-from slidemeter_client.errors import SlideError
 
 _log = logging.getLogger("slidemeter")
 
@@ -65,7 +60,7 @@ class Intake:
     ) -> None:
         self._store, self._scoring, self._limits = store, scoring, limits
         self._metrics, self._on_queued = metrics, on_queued
-        self.uploads = Uploads(store, limits)
+        self.uploads, self._placing = Uploads(store, limits), Placing(store)
         self._is_closed = False
 
     def close(self) -> None:
@@ -123,7 +118,7 @@ class Intake:
             self.uploads.verify(job, sha256)
             folder = self._store.folder(job)
             mains = [folder / INPUT_FOLDER / path for path in request.inputs]
-            _check_companions(mains)
+            check_companions(mains)
             if not asked.inputs:
                 check_one_series(mains[0])
             request = identified(request, folder / INPUT_FOLDER)
@@ -155,7 +150,7 @@ class Intake:
             with suppress(UsageError):  # its order then stays unanswered
                 request = request if ordered is request else self._suited(ordered, upload)
         max_queued = self._limits.max_queued_jobs
-        job = self._store.enqueue(upload, request, name, fingerprint, max_queued, failure, sequel)
+        job = self._placing.enqueue(upload, request, name, fingerprint, max_queued, failure, sequel)
         _log.info("job %s was submitted %s", job.id, way)
         self._on_queued()
         return job
@@ -171,7 +166,7 @@ class Intake:
         """
         if not (wrong := job.request.accession.strip()):
             return give_accession(self._store, job, accession)
-        accession = _checked_accession(accession)
+        accession = checked_accession(accession)
         if accession == wrong and slide_id in (None, job.slide):
             raise UsageError(f"the job has the accession number {wrong} already")
         note = f"{by} corrected the identifiers, which were accession {wrong}, slide {job.slide}."
@@ -182,7 +177,7 @@ class Intake:
                 request = self._suited(_corrected(each.request, accession, slide_id), each)
                 sequel = Sequel(each, note, keeps_result=True)
                 moves.append((uploads.enter_context(self._linked(sequel)), request, sequel))
-            moved = self._store.move(moves)
+            moved = self._placing.move(moves)
         for earlier, each in zip(jobs, moved, strict=True):
             _log.info("job %s was submitted after job %s", each.id, earlier.id)
         self._on_queued()
@@ -277,38 +272,11 @@ class Intake:
             raise RefusalError("UNAVAILABLE", "the server is stopping")
 
 
-def check_request(request: JobRequest, scoring: ScoringConfig, regions: str = "") -> JobRequest:
-    """A request as it is stored, unless a worker would refuse it before reading the slide.
-
-    `regions` is GeoJSON or XML. Raises `UsageError`.
-    """
-    for name in ("cutoffs", "case_name"):
-        checked_text(name, getattr(request, name))
-    for name in ("accession", "slide_id", "case_id"):
-        checked_identifier(name, getattr(request, name))
-    checked_text("roi_classes", ", ".join(request.roi_classes))
-    if request.priority not in PRIORITIES:
-        raise UsageError(f"the priority must be one of: {', '.join(PRIORITIES)}")
-    if request.trial and request.accession:
-        raise UsageError("a trial goes to no LIS, so it takes no accession")
-    request = replace(
-        request,
-        assay=request.assay or DEFAULT_ASSAY,
-        inputs=tuple(dict.fromkeys(request.inputs)),
-        exports=tuple(sorted(set(request.exports))),
-        has_regions=bool(regions),
-    )
-    scoring.settings(request).check_inputs(len(request.inputs) or 1, request.case_name or None)
-    if regions:
-        _check_regions(regions, request.roi_classes)
-    return request
-
-
 def give_accession(store: Store, job: Job, accession: str) -> Job:
     """Give a job that has none its accession number, under the same rules as at its intake."""
-    accession = _checked_accession(accession)
+    accession = checked_accession(accession)
     identified(replace(job.request, accession=accession), store.folder(job) / INPUT_FOLDER)
-    return store.set_accession(job, accession)
+    return Placing(store).set_accession(job, accession)
 
 
 def _corrected(request: JobRequest, accession: str, slide_id: str | None) -> JobRequest:
@@ -323,32 +291,8 @@ def _corrected(request: JobRequest, accession: str, slide_id: str | None) -> Job
     )
 
 
-def _checked_accession(accession: str) -> str:
-    if not (accession := checked_identifier("an accession number", accession.strip())):
-        raise UsageError("an accession number must be printable text, and not empty")
-    return accession
-
-
 def _fingerprint(sha256: Sequence[str], request: JobRequest, regions: str) -> str:
     """The hash by which a repeated submission is known."""
     # Without empty options, so that one which a later version adds changes nothing.
     asked = {option: value for option, value in asdict(request).items() if value}
     return hashlib.sha256(json.dumps([sha256, asked, regions], sort_keys=True).encode()).hexdigest()
-
-
-def _check_regions(text: str, classes: Sequence[str]) -> None:
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(text.encode())
-        file.flush()
-        try:
-            read_regions(Path(file.name), classes)
-        except UsageError as error:
-            raise UsageError(f"the regions: {error.__cause__}") from error
-
-
-def _check_companions(mains: Sequence[Path]) -> None:
-    try:
-        for main in mains:
-            companions(main)
-    except SlideError as error:
-        raise RefusalError("FAILED_PRECONDITION", printable(str(error))) from error

@@ -13,9 +13,9 @@ from typing import Literal, NamedTuple
 
 from slidemeter.assays.registry import DEFAULT_ASSAY
 from slidemeter.jobs.database import Database
+from slidemeter.jobs.issuing import Issuer
 from slidemeter.jobs.matching import Candidate, matches
 from slidemeter.jobs.order import Order
-from slidemeter.jobs.outbox import Outbox
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import PRIORITIES, JobRequest
 from slidemeter.jobs.standing import SLIDE, WAS_SIGNED, StandingRules
@@ -66,9 +66,9 @@ class Orders:
     With `only_ordered`, a job that has no order stays in the queue until one comes.
     """
 
-    def __init__(self, database: Database, outbox: Outbox, only_ordered: bool = False) -> None:
-        self._database, self._outbox, self._only_ordered = database, outbox, only_ordered
-        self._rules = StandingRules(outbox)
+    def __init__(self, database: Database, issuer: Issuer, only_ordered: bool = False) -> None:
+        self._database, self._issuer, self._only_ordered = database, issuer, only_ordered
+        self._rules = StandingRules(issuer)
 
     def take(self, instructions: Sequence[Instruction]) -> bool:
         """Carry out all of one message, or none of it. It is on disk when this returns.
@@ -231,7 +231,7 @@ class Orders:
         if order:
             rank = PRIORITIES.index(order.priority)
             database.execute(queued.format("rank = min(rank, ?)"), [rank, job_id])
-        self._outbox.readdress(database, job_id)
+        self._issuer.readdress(database, job_id)
 
 
 def as_ordered(request: JobRequest, order: Order) -> JobRequest:

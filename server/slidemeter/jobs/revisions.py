@@ -4,6 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from slidemeter.jobs.database import Database
+from slidemeter.jobs.issuing import Issuer
 from slidemeter.jobs.outbox import FINAL, PRELIMINARY, WITHDRAWN, Outbox
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.standing import NO_SCORE as NO_SCORE
@@ -41,7 +42,7 @@ _COLUMNS = ", ".join(Revision._fields)
 
 class Revisions:
     def __init__(self, database: Database, outbox: Outbox) -> None:
-        self._database, self._rules = database, StandingRules(outbox)
+        self._database, self._rules = database, StandingRules(Issuer(outbox.routes))
 
     def listed(self, job: Job, limit: int = -1, before: int = 2**62) -> list[Revision]:
         """A job's revisions with numbers below `before`, newest first."""

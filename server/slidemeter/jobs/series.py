@@ -19,6 +19,7 @@ from slidemeter.jobs.dicom_header import DicomInstance, Identifiers, lacks_a_par
 from slidemeter.jobs.identity import agreed
 from slidemeter.jobs.intake import Intake
 from slidemeter.jobs.limits import Limits
+from slidemeter.jobs.placing import Placing
 from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import INPUT_FOLDER, JobRequest
 from slidemeter.jobs.store import CANCELLED, FAILED, UPLOADING, Job, Store
@@ -90,7 +91,7 @@ class SeriesAssembler:
                 if job.state == UPLOADING:
                     self._describe(database, job, request)
             if job.state != UPLOADING and request.accession != job.request.accession:
-                self._store.set_accession(job, request.accession)
+                Placing(self._store).set_accession(job, request.accession)
             return not is_repeat
 
     def note_gap(self, level: DicomInstance) -> None:
@@ -153,7 +154,7 @@ class SeriesAssembler:
                 [job.id, earlier.id],
             )
             self._describe(database, job, earlier.request)
-            self._store.supersede(database, earlier, job, SUPERSEDED)
+            self._store.rules.supersede(database, earlier.id, job.id, SUPERSEDED)
         self._on_superseded(earlier)
         return job
 

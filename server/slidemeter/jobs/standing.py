@@ -7,7 +7,8 @@ is signed. Then the newest is a rescan: it sends nothing until it is signed itse
 import sqlite3
 import time
 
-from slidemeter.jobs.outbox import CORRECTED, FINAL, PRELIMINARY, RESTORED, Outbox
+from slidemeter.jobs.issuing import RESTORED, Issuer
+from slidemeter.jobs.outbox import CORRECTED, FINAL, PRELIMINARY
 from slidemeter.results.record import Record
 
 SIGN_OFF = "sign_off"
@@ -25,8 +26,8 @@ _IDENTITY = f"accession, iif(accession = '', {_SERIES}, {SLIDE}), json_extract(r
 class StandingRules:
     """Withdraws and issues results, so that each destination is left with those that stand."""
 
-    def __init__(self, outbox: Outbox) -> None:
-        self._outbox = outbox
+    def __init__(self, issuer: Issuer) -> None:
+        self._issuer = issuer
 
     def rivals(self, database: sqlite3.Connection, job_id: str) -> list[sqlite3.Row]:
         """The `id` and `was_signed` of a job and of its rivals, oldest first."""
@@ -57,7 +58,7 @@ class StandingRules:
     def make_rescan(self, database: sqlite3.Connection, job_id: str, of: str) -> None:
         query = "UPDATE jobs SET rescan_of = ?1 WHERE id = ?2 AND rescan_of IS NOT ?1"
         if database.execute(query, [of, job_id]).rowcount:
-            self._outbox.withdraw(database, job_id, "the slide has a signed result already")
+            self._issuer.withdraw(database, job_id, "the slide has a signed result already")
 
     def supersede(self, database: sqlite3.Connection, job_id: str, by: str, reason: str) -> None:
         query = "UPDATE jobs SET superseded_by = ?1 WHERE id = ?2 OR superseded_by = ?2"
@@ -77,7 +78,7 @@ class StandingRules:
         )
         database.execute("UPDATE jobs SET rescan_of = NULL WHERE rescan_of = ?", [job_id])
         database.execute("DELETE FROM conflicts WHERE job = ?", [job_id])
-        self._outbox.withdraw(database, job_id, reason, everywhere)
+        self._issuer.withdraw(database, job_id, reason, everywhere)
 
     def issue_preliminary(
         self, database: sqlite3.Connection, job_id: str, record: Record | None, reason: str | None
@@ -86,8 +87,8 @@ class StandingRules:
         if database.execute("SELECT rescan_of FROM jobs WHERE id = ?", [job_id]).fetchone()[0]:
             return
         if _has_unknown_messages(database, job_id):
-            self._outbox.withdraw(database, job_id, RESTORED, everywhere=True)
-        self._outbox.add(database, job_id, PRELIMINARY, record, reason=reason)
+            self._issuer.withdraw(database, job_id, RESTORED, everywhere=True)
+        self._issuer.add(database, job_id, PRELIMINARY, record, reason=reason)
 
     def issue_signed(
         self, database: sqlite3.Connection, job_id: str, record: Record, number: int, reviewer: str
@@ -107,10 +108,10 @@ class StandingRules:
             self.settle_rivals(database, job_id)
         query = "SELECT 1 FROM revisions WHERE job = ? AND number < ? AND stage IS NOT NULL"
         was_issued = database.execute(query, [job_id, number]).fetchone()
-        stage = CORRECTED if was_issued or self._outbox.follows_a_final(database, job_id) else FINAL
+        stage = CORRECTED if was_issued or self._issuer.follows_a_final(database, job_id) else FINAL
         query = "UPDATE revisions SET stage = ? WHERE job = ? AND number = ?"
         database.execute(query, [stage, job_id, number])
-        self._outbox.add(database, job_id, stage, record, number, reviewer)
+        self._issuer.add(database, job_id, stage, record, number, reviewer)
 
 
 def _has_unknown_messages(database: sqlite3.Connection, job_id: str) -> bool:

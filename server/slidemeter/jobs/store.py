@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from slidemeter.jobs.database import Database
+from slidemeter.jobs.issuing import Issuer
 from slidemeter.jobs.orders import Orders
 from slidemeter.jobs.outbox import IS_OWED, Outbox, Route
 from slidemeter.jobs.refusal import RefusalError
-from slidemeter.jobs.request import PRIORITIES, JobRequest
-from slidemeter.jobs.standing import SIGNATURES, WAS_SIGNED, StandingRules
+from slidemeter.jobs.request import JobRequest
+from slidemeter.jobs.standing import WAS_SIGNED, StandingRules
 from slidemeter.jobs.tokens import SCANNER, Token
-from slidemeter.results.folders import read_record
 from slidemeter.results.record import Record
 
 UPLOADING = "uploading"
@@ -36,7 +36,6 @@ JOBS_FOLDER = "jobs"
 # In a job's folder: what can be made again from the rest.
 MADE_FOLDER = "made"
 ENDED = (DONE, FAILED, CANCELLED)
-MOVED = "the slide belongs under other identifiers"
 # A removed result is kept this long, so that a watcher which fetched it hears of its withdrawal.
 REMOVED_KEPT_S = 7 * 86400
 _OWES = f"EXISTS (SELECT 1 FROM deliveries WHERE job = jobs.id AND {IS_OWED})"
@@ -98,21 +97,8 @@ class Job:
         return self.request.slide_id.strip() or self.name.strip()
 
 
-class Sequel(NamedTuple):
-    """How a new job follows an `earlier` one of the same files.
-
-    One that `keeps_result` takes over the result and its revisions, under other identifiers.
-    One that `is_beside` the earlier job, with another assay, leaves it standing.
-    """
-
-    earlier: Job
-    note: str
-    keeps_result: bool = False
-    is_beside: bool = False
-
-
 class Store:
-    """The jobs of a data folder. Only the intake opens and queues them."""
+    """The jobs of a data folder. Only the intake opens them, and `jobs.placing` queues them."""
 
     def __init__(
         self,
@@ -121,10 +107,10 @@ class Store:
         routes: Sequence[Route] = (),
         only_ordered: bool = False,
     ) -> None:
-        self._database, self.root = database, folder / JOBS_FOLDER
-        self.outbox = Outbox(database, routes)
-        self.orders = Orders(database, self.outbox, only_ordered)
-        self.rules = StandingRules(self.outbox)
+        self.database, self.root = database, folder / JOBS_FOLDER
+        self.outbox, self.issuer = Outbox(database, routes), Issuer(routes)
+        self.orders = Orders(database, self.issuer, only_ordered)
+        self.rules = StandingRules(self.issuer)
         self.root.mkdir(mode=0o700, exist_ok=True)
 
     def folder(self, job: Job) -> Path:
@@ -163,7 +149,7 @@ class Store:
 
     def files(self, job: Job, index: int | None = None) -> list[DeclaredFile]:
         first, last = (0, 2**62) if index is None else (index, index)
-        rows = self._database.read(
+        rows = self.database.read(
             "SELECT path, size_bytes FROM files WHERE job = ? AND place BETWEEN ? AND ? "
             "ORDER BY place",
             [job.id, first, last],
@@ -178,7 +164,7 @@ class Store:
         return self._where(query, before, DELETING, *equal.values(), size)
 
     def count(self, state: str) -> int:
-        return int(self._database.read("SELECT count(*) FROM jobs WHERE state = ?", [state])[0][0])
+        return int(self.database.read("SELECT count(*) FROM jobs WHERE state = ?", [state])[0][0])
 
     def unchanged_since(self, moment: float, state: str) -> list[Job]:
         """Jobs that have long been in a state, unless they owe a delivery or have a rescan."""
@@ -209,24 +195,24 @@ class Store:
 
     def restores(self) -> list[tuple[float, float]]:
         """For each restore, the times between which what was submitted is lost."""
-        rows = self._database.read("SELECT backed_up, restored FROM restores WHERE restored")
+        rows = self.database.read("SELECT backed_up, restored FROM restores WHERE restored")
         return [(backed_up, restored) for backed_up, restored in rows]
 
     def conflicts(self, job: Job) -> list[Conflict]:
         query = f"SELECT {', '.join(Conflict._fields)} FROM conflicts WHERE job = ?"
-        return [Conflict(*row) for row in self._database.read(query, [job.id])]
+        return [Conflict(*row) for row in self.database.read(query, [job.id])]
 
     def add_conflict(self, job: Job, conflict: Conflict) -> None:
-        self._database.change("REPLACE INTO conflicts VALUES (?, ?, ?, ?, ?)", [job.id, *conflict])
+        self.database.change("REPLACE INTO conflicts VALUES (?, ?, ?, ?, ?)", [job.id, *conflict])
 
     def dismiss_conflicts(self, job: Job) -> None:
-        self._database.change("DELETE FROM conflicts WHERE job = ?", [job.id])
+        self.database.change("DELETE FROM conflicts WHERE job = ?", [job.id])
 
     def open_upload(
         self, token: int, key: str, files: Sequence[DeclaredFile], max_open: int, lost_id: str = ""
     ) -> Job:
         """Open an upload. One that a restore lost gets its id again, which destinations know."""
-        with self._database.transaction() as database:
+        with self.database.transaction() as database:
             query = "SELECT count(*) FROM jobs WHERE state = ? AND token = ?"
             if database.execute(query, [UPLOADING, token]).fetchone()[0] >= max_open:
                 message = f"this token has {max_open} unfinished uploads, which is the limit"
@@ -246,48 +232,19 @@ class Store:
             )
             listed = ((job_id, index, *file) for index, file in enumerate(files))
             database.executemany("INSERT INTO files VALUES (?, ?, ?, ?)", listed)
-            return _reread(database, job_id)
+            return reread(database, job_id)
 
     def describe_upload(
         self, database: sqlite3.Connection, job: Job, request: JobRequest, size_bytes: int
     ) -> None:
         """Record what is known of a slide that comes in parts, in the caller's transaction."""
         changes = {"request": json.dumps(asdict(request)), "size_bytes": size_bytes}
-        database.execute(*_update(changes, "id = ?", job.id))
+        database.execute(*job_update(changes, "id = ?", job.id))
 
     def check_room(self, max_queued: int) -> None:
         if self.count(QUEUED) >= max_queued:
             message = f"the queue is full ({max_queued} jobs)"
             raise RefusalError("RESOURCE_EXHAUSTED", message, is_temporary=True)
-
-    def enqueue(
-        self,
-        job: Job,
-        request: JobRequest,
-        name: str,
-        fingerprint: str,
-        max_queued: int,
-        failure: str | None = None,
-        sequel: Sequel | None = None,
-    ) -> Job:
-        """Make an upload a queued job. With a `failure`, it ends at once, for that reason."""
-        with self._database.transaction() as database:
-            self.check_room(max_queued)
-            return self._enqueue(database, job, request, name, fingerprint, failure, sequel)
-
-    def move(self, moves: Sequence[tuple[Job, JobRequest, Sequel]]) -> list[Job]:
-        """Put uploads with other identifiers in the place of one scan's jobs: all, or none."""
-        with self._database.transaction() as database:
-            moved = [
-                self._enqueue(database, job, request, sequel.earlier.name, "", None, sequel)
-                for job, request, sequel in moves
-            ]
-            # A cancelled job would still lend the scan to an order of the wrong number.
-            query = "SELECT id FROM jobs WHERE scan = ? AND serial < ? AND superseded_by IS NULL"
-            for (left,) in database.execute(query, [moved[0].scan, moved[0].serial]).fetchall():
-                self.rules.supersede(database, left, moved[0].id, MOVED)
-            self.orders.match(database, moves[0][2].earlier.id)
-            return moved
 
     def claim(self, express_bytes: float | None) -> Job | None:
         """Start the next job's next try. With `express_bytes`, only a small urgent one's."""
@@ -297,69 +254,42 @@ class Store:
             turn, values = f"rank = 0 AND size_bytes <= ? AND {turn}", [express_bytes, *values]
         if not self._where(turn, *values):
             return None
-        with self._database.transaction() as database:
+        with self.database.transaction() as database:
             if not (row := database.execute(f"SELECT * FROM jobs WHERE {turn}", values).fetchone()):
                 return None
             changes = {"state": RUNNING, "attempt": row["attempt"] + 1, "reason": None}
-            database.execute(*_update(changes, "id = ?", row["id"]))
-            return _reread(database, row["id"])
+            database.execute(*job_update(changes, "id = ?", row["id"]))
+            return reread(database, row["id"])
 
     def settle(self, job: Job, state: str, record: Record | None = None, **changes: object) -> bool:
         """End a try. Nothing happens unless it is still the job's current one."""
         current = "id = ? AND attempt = ? AND state = ?", job.id, job.attempt, RUNNING
-        with self._database.transaction() as database:
-            if not database.execute(*_update({"state": state, **changes}, *current)).rowcount:
+        with self.database.transaction() as database:
+            if not database.execute(*job_update({"state": state, **changes}, *current)).rowcount:
                 return False
             if state in (DONE, FAILED):
-                reason = _reread(database, job.id).reason
+                reason = reread(database, job.id).reason
                 self.rules.issue_preliminary(database, job.id, record, reason)
                 self.orders.match(database, job.id)
             return True
 
-    def set_accession(self, job: Job, accession: str) -> Job:
-        """Give a scan's jobs the accession number that they lack, and release their messages."""
-        with self._database.transaction() as database:
-            if _reread(database, job.id).request.accession.strip():
-                raise RefusalError("FAILED_PRECONDITION", "the job has an accession number already")
-            query = "SELECT id FROM jobs WHERE scan = ? AND accession = '' AND withdrawn IS NULL"
-            job_ids = {job.id, *(each for (each,) in database.execute(query, [job.scan]))}
-            database.executemany(
-                "UPDATE jobs SET accession = ?1, request = json_set(request, '$.accession', ?1) "
-                "WHERE id = ?2",
-                [(accession, each) for each in job_ids],
-            )
-            for each in job_ids:
-                self.rules.settle_rivals(database, each)
-            for each in job_ids:
-                self.orders.match(database, each)
-                self.outbox.readdress(database, each)
-            return _reread(database, job.id)
-
-    def supersede(self, database: sqlite3.Connection, job: Job, by: Job, reason: str) -> None:
-        """Let another job take this one's place, in the caller's transaction."""
-        self.rules.supersede(database, job.id, by.id, reason)
-
-    def withdraw(self, database: sqlite3.Connection, job: Job, reason: str) -> None:
-        """Stop a job and take back what it has sent out, in the caller's transaction."""
-        self.rules.withdraw(database, job.id, reason)
-
     def cancel(self, job: Job) -> None:
         changes = {"state": CANCELLED, "reason": None, "rescan_of": None}
         unended = "id = ? AND state IN (?, ?)", job.id, QUEUED, RUNNING
-        self._database.change(*_update(changes, *unended))
+        self.database.change(*job_update(changes, *unended))
 
     def remove(self, job: Job, by: str) -> None:
         """Withdraw a job that should not be there. It is deleted once it is `removed`."""
-        with self._database.transaction() as database:
-            if not _reread(database, job.id).withdrawn and self.is_signed(job):
+        with self.database.transaction() as database:
+            if not reread(database, job.id).withdrawn and self.is_signed(job):
                 raise RefusalError(
                     "FAILED_PRECONDITION",
                     "a signed result cannot be removed; correct its accession number, or reopen "
                     "it and give no score",
                 )
-            self.withdraw(database, job, f"{by} removed the job")
+            self.rules.withdraw(database, job.id, f"{by} removed the job")
             # Should its files come again, they are a new job.
-            database.execute(*_update({"is_removed": True, "key": None}, "id = ?", job.id))
+            database.execute(*job_update({"is_removed": True, "key": None}, "id = ?", job.id))
             database.execute("DELETE FROM dicom_instances WHERE job = ?", [job.id])
             self.orders.match(database, job.id)
         if job.state in ENDED and job.result is None:
@@ -369,10 +299,10 @@ class Store:
     def delete(self, job: Job) -> None:
         """Remove a job and its files. It is marked first, so that a crash leaves no half job."""
         unchanged = f"id = ? AND state = ? AND NOT {_IS_NEEDED}", job.id, job.state
-        if self._database.change(*_update({"state": DELETING, "key": None}, *unchanged)):
+        if self.database.change(*job_update({"state": DELETING, "key": None}, *unchanged)):
             with suppress(FileNotFoundError):
                 shutil.rmtree(self.folder(job))
-            self._database.change("DELETE FROM jobs WHERE id = ?", [job.id])
+            self.database.change("DELETE FROM jobs WHERE id = ?", [job.id])
         elif self._where(f"id = ? AND {_OWES}", job.id):
             raise RefusalError(
                 "FAILED_PRECONDITION",
@@ -388,115 +318,32 @@ class Store:
         for job in self._where("state = ?", RUNNING):
             shutil.rmtree(self.try_folder(job), ignore_errors=True)
         unended = "state IN (?, ?) AND (state = ? OR held_until)", QUEUED, RUNNING, RUNNING
-        with self._database.transaction() as database:
-            database.execute(*_update({"state": QUEUED, "held_until": 0}, *unended))
+        with self.database.transaction() as database:
+            database.execute(*job_update({"state": QUEUED, "held_until": 0}, *unended))
             self.orders.recover(database)
 
     def _finish_restore(self) -> None:
         """At the first start on a restored store, allow for the messages that it does not know."""
-        with self._database.transaction() as database:
+        with self.database.transaction() as database:
             query = "UPDATE restores SET restored = ? WHERE restored IS NULL"
             if database.execute(query, [time.time()]).rowcount:
                 database.execute("UPDATE jobs SET is_restored = 1")
-                self.outbox.correct_after_restore(database)
-
-    def _enqueue(
-        self,
-        database: sqlite3.Connection,
-        job: Job,
-        request: JobRequest,
-        name: str,
-        fingerprint: str,
-        failure: str | None,
-        sequel: Sequel | None,
-    ) -> Job:
-        (serial,) = database.execute("SELECT ifnull(max(serial), 0) + 1 FROM jobs").fetchone()
-        changes = {
-            "state": FAILED if failure else QUEUED,
-            "reason": failure,
-            "serial": serial,
-            "submitted": time.time(),
-            "request": json.dumps(asdict(request)),
-            "fingerprint": fingerprint,
-            "name": name,
-            "accession": request.accession.strip(),
-            "rank": PRIORITIES.index(request.priority),
-        }
-        database.execute(*_update(changes, "id = ?", job.id))
-        if sequel:
-            self._take_over(database, _reread(database, job.id), sequel)
-        self.rules.settle_rivals(database, job.id)
-        self.orders.match(database, job.id, is_new=True)
-        if (job := _reread(database, job.id)).state in (DONE, FAILED):
-            self._issue(database, job)
-        return job
-
-    def _take_over(self, database: sqlite3.Connection, job: Job, sequel: Sequel) -> None:
-        """Put a new job in the earlier one's place, or behind it if that is signed."""
-        earlier = _reread(database, sequel.earlier.id)
-        if earlier.superseded_by or earlier.is_removed:
-            raise RefusalError("FAILED_PRECONDITION", f"the job is withdrawn: {earlier.withdrawn}")
-        changes = {"note": sequel.note, "scan": earlier.scan, "size_bytes": earlier.size_bytes}
-        database.execute(*_update(changes, "id = ?", job.id))
-        database.execute(
-            "INSERT INTO dicom_instances SELECT ?, uid, series, width_px, size_bytes, sha256 "
-            "FROM dicom_instances WHERE job = ?",
-            [job.id, earlier.id],
-        )
-        if sequel.is_beside:
-            return
-        waiting = self.rescan(earlier)
-        if sequel.keeps_result:
-            self._copy_result(database, sequel.earlier, job)
-            self.supersede(database, earlier, job, MOVED)
-            if waiting and waiting.state in (DONE, FAILED):  # it stands now
-                self._issue(database, waiting)
-        elif earlier.withdrawn or not self.is_signed(earlier):
-            self.supersede(database, earlier, job, "the slide is scored again, as another job")
-        elif earlier.request.assay == job.request.assay:
-            if waiting:
-                self.supersede(database, waiting, job, "the slide is scored again, as another job")
-            self.rules.make_rescan(database, job.id, earlier.id)
-
-    def _copy_result(self, database: sqlite3.Connection, earlier: Job, job: Job) -> None:
-        rivals = self.rules.rivals(database, job.id)
-        if self.is_signed(earlier) and any(rival["was_signed"] for rival in rivals):
-            message = "that accession number has a signed result for this slide and assay already"
-            raise RefusalError("ALREADY_EXISTS", message)
-        if earlier.result:
-            ending = {"state": DONE, "reason": earlier.reason, "scored": earlier.scored}
-            database.execute(*_update(ending | {"result": earlier.result}, "id = ?", job.id))
-            columns = "number, reviewer, created, action, summary, change, document"
-            database.execute(
-                f"INSERT INTO revisions (job, {columns}) "
-                f"SELECT ?, {columns} FROM revisions WHERE job = ?",
-                [job.id, earlier.id],
-            )
-
-    def _issue(self, database: sqlite3.Connection, job: Job) -> None:
-        """Send a job that has ended as it came in: its last signed revision, or its result."""
-        if signed := database.execute(
-            "SELECT document, number, reviewer FROM revisions "
-            f"WHERE job = ? AND action IN {SIGNATURES} ORDER BY number DESC",
-            [job.id],
-        ).fetchone():
-            record = Record.from_json(json.loads(signed["document"]))
-            self.rules.issue_signed(database, job.id, record, signed["number"], signed["reviewer"])
-        else:
-            original = read_record(self.result_folder(job)) if job.result else None
-            self.rules.issue_preliminary(database, job.id, original, job.reason)
+                self.issuer.correct_after_restore(database)
 
     def _where(self, condition: str, *values: object) -> list[Job]:
-        return list(map(_job, self._database.read(f"SELECT * FROM jobs WHERE {condition}", values)))
+        return list(map(_job, self.database.read(f"SELECT * FROM jobs WHERE {condition}", values)))
 
 
-def _update(changes: dict[str, Any], condition: str, *values: object) -> tuple[str, list[object]]:
+def job_update(
+    changes: dict[str, Any], condition: str, *values: object
+) -> tuple[str, list[object]]:
+    """The statement that makes these changes to jobs, and its values."""
     columns = ", ".join(f"{column} = ?" for column in [*changes, "changed"])
     statement = f"UPDATE jobs SET {columns} WHERE {condition}"
     return statement, [*changes.values(), time.time(), *values]
 
 
-def _reread(database: sqlite3.Connection, job_id: str) -> Job:
+def reread(database: sqlite3.Connection, job_id: str) -> Job:
     """A job as the caller's transaction sees it."""
     query = "SELECT * FROM jobs WHERE id = ? AND state != ?"
     if not (row := database.execute(query, [job_id, DELETING]).fetchone()):

@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from slidemeter.errors import SlidemeterError
+from slidemeter.jobs.issuing import is_premature
 from slidemeter.jobs.metrics import Metrics
-from slidemeter.jobs.outbox import DISMISSED, FAILED, SENT, WAITING, Delivery, is_premature
+from slidemeter.jobs.outbox import DISMISSED, FAILED, SENT, WAITING, Delivery
 from slidemeter.jobs.store import Job, Store
 from slidemeter.lis.destinations import Destination
 from slidemeter.lis.report import Report, report_of

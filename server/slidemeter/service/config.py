@@ -17,7 +17,7 @@ from slidemeter.errors import UsageError
 from slidemeter.inference.devices.choice import gpu_count, needs_gpu
 from slidemeter.inference.manifest_file import load_model, model_folder
 from slidemeter.inference.triton.target import triton_target
-from slidemeter.jobs.intake import check_request
+from slidemeter.jobs.checking import check_request
 from slidemeter.jobs.limits import Limits
 from slidemeter.jobs.request import JobRequest, ScoringConfig
 from slidemeter.lis.destinations import AnyDestination, Destination
