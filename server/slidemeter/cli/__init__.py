@@ -15,6 +15,7 @@ from slidemeter.cli import (
     measure,
     node,
     outbox,
+    readings,
     restore,
     score,
     serve,
@@ -32,7 +33,7 @@ NOT_SCORED = 1
 WRONG_CALL = 2
 INTERRUPTED = 130
 _ON_FILES = score, measure, info, study, learn, evaluate, train, convert
-_ON_MACHINES = serve, token, outbox, backup, restore, triton, node, bench
+_ON_MACHINES = serve, token, readings, outbox, backup, restore, triton, node, bench
 
 
 class _Version(argparse.Action):

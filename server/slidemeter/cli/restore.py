@@ -17,6 +17,6 @@ def run(options: argparse.Namespace) -> int:
 
     moment = datetime.fromtimestamp(restore(options.backup, options.data), UTC)
     print(printable(f"{options.data} is restored to {moment.isoformat(timespec='seconds')}."))
-    print("Reviews since then must be made again, and tokens added or revoked again.")
+    print("Reviews and readings since then must be made again, and tokens added or revoked again.")
     print("Watchers resend their slides. Any other slide since then must be sent again.")
     return 0

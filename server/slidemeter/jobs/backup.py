@@ -10,8 +10,15 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from slidemeter.errors import InputError, UsageError
-from slidemeter.files import staging_in, sync, sync_tree
-from slidemeter.jobs.database import BACKUP_FILE, DATABASE_FILE, Database, existing_database
+from slidemeter.files import locked, staging_in, sync, sync_tree
+from slidemeter.jobs.database import (
+    BACKUP_FILE,
+    DATABASE_FILE,
+    READINGS_FILE,
+    READINGS_FOLDER,
+    Database,
+    existing_database,
+)
 from slidemeter.jobs.store import JOBS_FOLDER, MADE_FOLDER
 from slidemeter.jobs.tokens import FIRST_TOKEN_FILE
 
@@ -19,6 +26,8 @@ from slidemeter.jobs.tokens import FIRST_TOKEN_FILE
 MARGIN_S = 60
 COPY_TRIES = 3
 LISTING_FILE = "files.json"
+_FOLDERS = (JOBS_FOLDER, READINGS_FOLDER)
+_READINGS = Path(READINGS_FOLDER, READINGS_FILE)
 # A sender goes on with its own upload, but a DICOM level has been acknowledged.
 _NOT_KEPT = "state = 'deleting' OR state = 'uploading' AND request IS NULL"
 
@@ -38,6 +47,7 @@ def back_up(data: Path, backup: Path) -> int:
                     copy.change("DELETE FROM jobs WHERE id = ?", [job_id])
             copy.change("INSERT INTO restores (backed_up) VALUES (?)", [began])
             ((count,),) = copy.read("SELECT count(*) FROM jobs")
+        _copy_studies(data / READINGS_FOLDER, folder / READINGS_FOLDER, copier)
         if (data / FIRST_TOKEN_FILE).exists():
             shutil.copy(data / FIRST_TOKEN_FILE, folder)
         (folder / LISTING_FILE).write_text(json.dumps(_sizes(folder), indent=0))
@@ -54,13 +64,17 @@ def restore(backup: Path, data: Path) -> float:
         raise UsageError("the data folder must lie outside the backup")
     _check_listed(backup)
     with _new_folder(data) as folder:
-        if (backup / JOBS_FOLDER).exists():
-            shutil.copytree(backup / JOBS_FOLDER, folder / JOBS_FOLDER, copy_function=_Copier())
+        copier = _Copier()
+        for name in _FOLDERS:
+            if (backup / name).exists():
+                shutil.copytree(backup / name, folder / name, copy_function=copier)
+        if (folder / _READINGS).exists():
+            _check_sound(folder / _READINGS, backup / _READINGS)
         if (backup / FIRST_TOKEN_FILE).exists():
             shutil.copy(backup / FIRST_TOKEN_FILE, folder)
         shutil.copy(backup / BACKUP_FILE, folder / DATABASE_FILE)
         with closing(Database(folder)) as database:
-            _check_sound(database, backup)
+            _check_sound(folder / DATABASE_FILE, backup / BACKUP_FILE)
             ((backed_up,),) = database.read("SELECT max(backed_up) FROM restores")
     return float(backed_up) + MARGIN_S
 
@@ -107,13 +121,26 @@ def _copy_job(
     return False
 
 
-def _check_sound(database: Database, backup: Path) -> None:
+def _copy_studies(source: Path, target: Path, copier: _Copier) -> None:
+    """Copy the readings as they are at one moment. Meanwhile no study is made or deleted."""
+    if not (source / READINGS_FILE).exists():
+        return
+    target.mkdir(0o700)
+    with locked(source), closing(sqlite3.connect(target / READINGS_FILE)) as copy:
+        with closing(sqlite3.connect(source / READINGS_FILE, timeout=30)) as live:
+            live.backup(copy)
+        for (study_id,) in copy.execute("SELECT id FROM studies").fetchall():
+            shutil.copytree(source / study_id, target / study_id, copy_function=copier)
+
+
+def _check_sound(copy: Path, original: Path) -> None:
     try:
-        is_sound = database.read("PRAGMA integrity_check")[0][0] == "ok"
+        with closing(sqlite3.connect(copy)) as database:
+            is_sound = database.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
     except sqlite3.Error:
         is_sound = False
     if not is_sound:
-        raise InputError(f"{backup / BACKUP_FILE} is damaged; restore another backup")
+        raise InputError(f"{original} is damaged; restore another backup")
 
 
 def _check_listed(backup: Path) -> None:
@@ -128,7 +155,7 @@ def _check_listed(backup: Path) -> None:
 
 
 def _sizes(folder: Path) -> dict[str, int]:
-    files = filter(Path.is_file, (folder / JOBS_FOLDER).rglob("*"))
+    files = (path for name in _FOLDERS for path in (folder / name).rglob("*") if path.is_file())
     return {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
 
 

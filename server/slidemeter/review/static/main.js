@@ -1,6 +1,6 @@
 // Which page is shown.
 
-import { button, fill, tell } from "./dom.js";
+import { button, fill, h, tell } from "./dom.js";
 import { showJob } from "./job.js";
 import { signIn, signOut } from "./session.js";
 import { showWorklist } from "./worklist.js";
@@ -15,8 +15,11 @@ function route() {
   document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
   document.title = "Slidemeter";
   const id = location.hash.match(/^#\/jobs\/(\w+)$/)?.[1];
-  if (id) showJob(main, id, session, leaving.signal);
-  else showWorklist(main, session, leaving.signal);
+  const { signal } = leaving;
+  if (session.role === "reader" || location.hash.startsWith("#/readings")) {
+    import("./readings/pages.js").then(({ showReadings }) => signal.aborted || showReadings(main, session, signal));
+  } else if (id) showJob(main, id, session, signal);
+  else showWorklist(main, session, signal);
 }
 
 addEventListener("unhandledrejection", (event) => {
@@ -28,6 +31,7 @@ addEventListener("unhandledrejection", (event) => {
 for (const name of ["dragover", "drop"]) addEventListener(name, (event) => event.preventDefault());
 
 const session = await signIn(main);
-fill(document.getElementById("user"), session.name, button("Sign out", signOut));
+const studies = session.role === "admin" && h("a", { href: "#/readings" }, "Reader studies");
+fill(document.getElementById("user"), studies, session.name, button("Sign out", signOut));
 addEventListener("hashchange", route);
 route();

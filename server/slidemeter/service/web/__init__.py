@@ -8,10 +8,12 @@ from pathlib import Path
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from slidemeter import review
+from slidemeter import readings, review
 from slidemeter.errors import UsageError
 from slidemeter.inference.devices.cores import usable_cores
 from slidemeter.jobs.revisions import Revisions
+from slidemeter.readings.frames import Frames
+from slidemeter.readings.store import Studies
 from slidemeter.review.decoders import Decoders
 from slidemeter.review.sessions import ReviewSessions
 from slidemeter.service.backend import Backend
@@ -20,12 +22,15 @@ from slidemeter.service.web.access import METRICS_PATH, Access, add_headers
 from slidemeter.service.web.deliveries import Deliveries
 from slidemeter.service.web.files import Files
 from slidemeter.service.web.handling import Handling
+from slidemeter.service.web.reading import Reading
 from slidemeter.service.web.reviewing import Reviewing
+from slidemeter.service.web.studies import StudyAdmin
 from slidemeter.service.web.uploading import Uploading
 from slidemeter.service.web.worklist import Worklist
 from slidemeter_client.addresses import Address
 
 STATIC = Path(review.__file__).with_name("static")
+READINGS_STATIC = Path(readings.__file__).with_name("static")
 MAX_BODY_BYTES = 16 * 2**20
 TIDY_EVERY_S = 10
 MOST_DECODERS = 4
@@ -59,23 +64,27 @@ def _application(config: Config, backend: Backend) -> web.Application:
         while True:
             await asyncio.sleep(TIDY_EVERY_S)
             await asyncio.to_thread(reviews.close_idle)
+            await asyncio.to_thread(frames.close_idle)
 
     async def tidying(application: web.Application) -> AsyncIterator[None]:
         task = asyncio.create_task(keep_tidy())
         yield
         task.cancel()
         decoders.end_idle()
+        studies.close()
 
     decoders = Decoders(min(usable_cores(), MOST_DECODERS))
     store, access = backend.store, Access(config, backend.tokens)
     reviews = ReviewSessions(store, Revisions(backend.database, store.outbox), decoders)
     worklist = Worklist(backend, reviews)
+    studies, frames = Studies(config.data), Frames(decoders)
     application = web.Application(middlewares=[access.guard], client_max_size=MAX_BODY_BYTES)
     application.on_response_prepare.append(add_headers)
     application.cleanup_ctx.append(tidying)
     application.add_routes(
         [
             web.get("/", show_page),
+            web.static("/static/readings", READINGS_STATIC),
             web.static("/static", STATIC),
             web.get(METRICS_PATH, show_metrics),
             *access.routes(),
@@ -85,6 +94,8 @@ def _application(config: Config, backend: Backend) -> web.Application:
             *Files(backend, reviews).routes(),
             *Uploading(backend.intake).routes(),
             *Reviewing(store, reviews).routes(),
+            *Reading(studies, frames, decoders.count).routes(),
+            *StudyAdmin(backend, studies, frames).routes(),
         ]
     )
     return application

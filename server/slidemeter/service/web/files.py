@@ -16,6 +16,11 @@ from slidemeter.service.web.requests import TOKEN, reviewer, whole_number
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sandbox"
 
 
+def report_response(page: bytes) -> web.Response:
+    headers = {"Content-Security-Policy": _REPORT_POLICY}
+    return web.Response(body=page, content_type="text/html", charset="utf-8", headers=headers)
+
+
 class Files:
     def __init__(self, backend: Backend, reviews: ReviewSessions) -> None:
         self._store, self._results, self._reviews = backend.store, backend.result_files, reviews
@@ -39,9 +44,7 @@ class Files:
         return web.json_response(document)
 
     async def _report(self, request: web.Request) -> web.Response:
-        headers = {"Content-Security-Policy": _REPORT_POLICY}
-        body = await asyncio.to_thread(self._read, request, REPORT_FILE)
-        return web.Response(body=body, content_type="text/html", charset="utf-8", headers=headers)
+        return report_response(await asyncio.to_thread(self._read, request, REPORT_FILE))
 
     async def _pdf(self, request: web.Request) -> web.Response:
         body = await asyncio.to_thread(self._read, request, "report.pdf")

@@ -1,6 +1,8 @@
 """The parts of an HTTP request, each checked."""
 
+import asyncio
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -21,6 +23,17 @@ def reviewer(request: web.Request) -> Token:
     if (token := request[TOKEN]).role == SCANNER:
         raise RefusalError("PERMISSION_DENIED", "only a reviewer or an admin may do that")
     return token
+
+
+def with_role(request: web.Request, role: str) -> Token:
+    if (token := request[TOKEN]).role != role:
+        raise RefusalError("PERMISSION_DENIED", f"that needs a token with the role {role}")
+    return token
+
+
+async def json_of(make: Callable[[], object]) -> web.Response:
+    """Answer with what a blocking function gives."""
+    return web.json_response(body=await asyncio.to_thread(lambda: msgspec.json.encode(make())))
 
 
 async def json_body(request: web.Request) -> dict[str, object]:

@@ -1,0 +1,240 @@
+// A reader at work on a round: one case after another, with the next already drawn behind it.
+
+import { get, post } from "../api.js";
+import { ask, button, counted, fill, h } from "../dom.js";
+import { Saving } from "../saving.js";
+import { AnswerForm } from "./form.js";
+import { Frame } from "./frame.js";
+import { Marking } from "./marking.js";
+
+export class Sitting {
+  // By position: the case on the screen and the next, each with its `frame` once that has come.
+  cases = new Map();
+  // The positions whose answers are on their way to the server.
+  answering = new Set();
+  position = null;
+
+  constructor(main, study, signal) {
+    Object.assign(this, { study, signal, round: `readings/${study.id}/rounds/${study.round}` });
+    this.saving = new Saving(this.round, (change) => this.send(change), () => this.draw());
+    [this.heading, this.tools, this.stage, this.layers] = [h("div.bar.heading"), h("div.bar.tools"), h("div.stage"), h("div.layers")];
+    [this.unsaved, this.tally, this.questions, this.fault, this.buttons] = [h("div"), h("div"), h("div"), h("p.fault", { role: "alert" }), h("p.buttons")];
+    const aside = h("aside", { tabIndex: -1 }, h("h2", {}, study.task.title), h("p", {}, study.task.instructions), this.tally, this.questions, this.fault, this.buttons, this.unsaved);
+    fill(main, h("div.job.sitting", {}, this.heading, h("div.review", {}, this.tools, fill(this.stage, this.layers), aside)));
+    addEventListener("keydown", (event) => this.press(event), { signal, capture: true });
+    addEventListener("beforeunload", (event) => (this.answering.size || this.frame?.pending.length) && event.preventDefault(), { signal });
+    document.addEventListener("visibilitychange", () => this.wind(), { signal });
+    this.go(this.dueAfter(-1));
+  }
+
+  get frame() {
+    return this.cases.get(this.position)?.frame;
+  }
+
+  get marking() {
+    return this.cases.get(this.position)?.marking;
+  }
+
+  unsavedAt(position) {
+    return [...this.saving.unsaved].filter(({ change }) => change.position === position);
+  }
+
+  // The next case without an answer, going round to the first; null if there is none.
+  dueAfter(position) {
+    const { answered } = this.study;
+    const isGiven = (each) => answered[each] || this.answering.has(each) || this.unsavedAt(each).some(({ change }) => change.entry.action === "answer");
+    const positions = answered.map((_, i) => (position + 1 + i) % answered.length);
+    return positions.find((each) => each !== position && !isGiven(each)) ?? null;
+  }
+
+  // The form is there at once, so that no key of a quick reader's is lost.
+  go(position) {
+    const next = position === null ? null : this.dueAfter(position);
+    Object.assign(this, { position, seconds: 0, since: null, form: position === null ? null : new AnswerForm(this.study.task) });
+    for (const [each, held] of this.cases) {
+      if (each === position || each === next) continue;
+      held.leaving.abort();
+      held.frame?.element.remove();
+      this.cases.delete(each);
+    }
+    fill(this.fault);
+    fill(this.questions, this.form?.element);
+    if (position !== null) {
+      if (!this.study.task.marks) this.form.focus();
+      if (this.frame) this.arrive();
+    }
+    for (const each of [position, next]) if (each !== null && !this.cases.has(each)) this.fetch(each);
+    this.draw();
+    if (position === null) this.buttons.lastChild.focus();
+  }
+
+  async fetch(position) {
+    const [held, path] = [{ leaving: new AbortController() }, `${this.round}/cases/${position}`];
+    this.cases.set(position, held);
+    this.signal.addEventListener("abort", () => held.leaving.abort(), { signal: held.leaving.signal });
+    const { signal } = held.leaving;
+    const shown = await this.saving.inTurn(() => get(path, {}, signal)).catch((error) => {
+      if (signal.aborted) return;
+      this.cases.delete(position);
+      if (position === this.position) fill(this.fault, `${error.message} `, button("Load again", () => this.go(position)));
+    });
+    if (!shown || signal.aborted) return;
+    const frame = (held.frame = new Frame(this.study, path, shown, signal));
+    frame.element.inert = true;
+    this.stage.prepend(frame.element);
+    frame.start();
+    frame.open();
+    if (this.study.task.marks) held.marking = new Marking(frame, (...entered) => this.enter(...entered), () => this.draw());
+    if (position === this.position) this.arrive();
+  }
+
+  arrive() {
+    const { frame, marking } = this;
+    for (const held of this.cases.values()) if (held.frame) held.frame.element.inert = held.frame !== frame;
+    if (frame.shown.answer) this.form.show(frame.shown.answer);
+    if (marking) frame.osd.canvas.focus();
+    marking?.start();
+    if (this.resumed) marking.pointing.reshape(this.resumed);
+    this.resumed = null;
+    this.wind();
+    this.draw();
+  }
+
+  // The clock runs while the case can be seen.
+  wind() {
+    const now = performance.now();
+    if (this.since) this.seconds += (now - this.since) / 1000;
+    this.since = this.frame && !document.hidden ? now : null;
+  }
+
+  timed(entry) {
+    this.wind();
+    const seconds = +this.seconds.toFixed(2);
+    this.seconds = 0;
+    return { position: this.position, entry: { ...entry, seconds } };
+  }
+
+  // A mark shows at once, and is taken off again if it is not saved.
+  async enter(what, entry, sketch) {
+    const [change, { frame }] = [this.timed(entry), this];
+    frame.pending.push(change.entry);
+    this.draw();
+    await this.saving.save(`${what}, in case ${change.position + 1}`, change, sketch && { ...sketch, position: change.position });
+    frame.pending.shift();
+    this.draw();
+  }
+
+  async send({ position, entry }) {
+    await post(`${this.round}/cases/${position}`, entry);
+    this.study.answered[position] = entry.action === "answer";
+    this.cases.get(position)?.frame?.acknowledge(entry);
+    this.draw();
+  }
+
+  // An estimate is checked here, so the next case need not wait for the server. Marks do wait.
+  async answer() {
+    const { position, marking } = this;
+    if (this.answering.has(position) && marking) return;
+    try {
+      if (!this.frame) throw new Error("The case has not been loaded.");
+      const answer = this.form.answer();
+      if (marking?.frame.sketch) throw new Error("Finish the outline, or drop it with Escape.");
+      fill(this.fault);
+      if (marking?.fieldDue && answer.evaluable) return marking.finishFields(marking.fieldDue);
+      const change = this.timed(answer);
+      this.answering.add(position);
+      if (marking) {
+        await this.saving.inTurn(() => {
+          if (this.unsavedAt(position).length) throw new Error("First save or discard what was not saved.");
+          return this.send(change);
+        });
+        if (position === this.position) this.go(this.dueAfter(position));
+      } else {
+        for (const earlier of this.unsavedAt(position)) this.saving.unsaved.delete(earlier);
+        const saved = this.saving.save(`the answer to case ${position + 1}`, change);
+        this.go(this.dueAfter(position));
+        await saved;
+      }
+    } catch (error) {
+      fill(this.fault, error.message);
+    }
+    this.answering.delete(position);
+    this.draw();
+  }
+
+  async handIn() {
+    const { round, rounds } = this.study;
+    const after = round < rounds ? `Round ${round + 1} opens after any washout.` : "That ends your part in the study.";
+    const handIn = () => this.saving.inTurn(() => post(`${this.round}/hand-in`));
+    if (await ask(`Hand in round ${round}?`, h("p", {}, `You will not see these answers again. ${after}`), "Hand in", handIn)) location.hash = "#/readings";
+  }
+
+  resume(sketch) {
+    if (sketch.position === this.position && this.marking) return this.marking.pointing.reshape(sketch);
+    this.resumed = sketch;
+    this.go(sketch.position);
+  }
+
+  press(event) {
+    const { target, key } = event;
+    const { frame, form, marking } = this;
+    if (event.ctrlKey || event.metaKey || event.altKey || !form || document.querySelector("dialog, .sign-in")) return;
+    const commands = {
+      ...(target !== form.comment && {
+        h: () => frame?.osd.viewport.goHome(),
+        v: () => frame?.osd.canvas.focus(),
+        o: () => this.toggleOverlay(),
+        ...(marking ? !target.matches("fieldset *") && marking.commands : { n: () => form.toggleEvaluable() }),
+      }),
+      // A tool's button keeps the focus after a click, and Enter is not meant for it.
+      ...(!target.closest("a, aside button") && { enter: () => (frame?.sketch ? marking.pointing.finish() : this.answer()) }),
+    };
+    const command = commands[key.toLowerCase()];
+    const isChoice = !command && /^\d$/.test(key) && target !== form.comment && (!marking || target.matches("fieldset *")) && form.typed(+key, target);
+    if (command || isChoice) event.preventDefault();
+    if (!event.repeat) command?.();
+  }
+
+  toggleOverlay() {
+    if (this.frame) this.frame.shows.overlay = !this.frame.shows.overlay;
+    this.draw();
+  }
+
+  draw() {
+    if (this.signal.aborted) return;
+    const { study, position, frame, marking } = this;
+    const [total, saved] = [study.answered.length, study.answered.filter(Boolean).length];
+    const back = (position ?? total) - 1;
+    fill(
+      this.heading,
+      h("a", { href: "#/readings" }, "Your readings"),
+      h("h1", {}, position === null ? "Every case is read" : `Case ${position + 1} of ${total}`),
+      h("span.quiet", {}, `${study.name}, round ${study.round} of ${study.rounds}`),
+      study.is_assisted && h("span.badge.warning", {}, "Assisted"),
+      h("span.quiet.end.saved", {}, `${saved} of ${counted(total, "answer")} saved`),
+    );
+    fill(this.tools, marking?.toolBar());
+    fill(this.tally, marking?.tally());
+    fill(this.unsaved, this.saving.lines((sketch) => this.resume(sketch)));
+    fill(this.buttons, button("Back", () => this.go(back), { disabled: back < 0 }), this.forwards());
+    const zoom = (label, name, factor) => button(label, () => frame.zoom(factor), { "aria-label": name });
+    fill(
+      this.layers,
+      frame && h("span.group", {}, zoom("−", "Zoom out", 0.5), zoom("+", "Zoom in", 2), button("Fit", () => frame.osd.viewport.goHome())),
+      frame && study.is_assisted && button("Overlay", () => this.toggleOverlay(), { "aria-pressed": frame.shows.overlay, title: "Key O" }),
+      position === null && h("p", {}, "You can go back and change an answer until you hand the round in."),
+    );
+    if (!frame) return;
+    frame.unsaved = this.unsavedAt(position).flatMap(({ sketch }) => sketch ?? []);
+    frame.paint();
+  }
+
+  forwards() {
+    const primary = (label, act) => button(label, act, { className: "primary", "data-key": "primary", title: "Key Enter" });
+    const { position, marking } = this;
+    const due = this.dueAfter(position ?? -1);
+    if (position === null) return due === null ? primary("Hand in", () => this.handIn()) : primary("Go on", () => this.go(due));
+    const next = position + 1 < this.study.answered.length ? position + 1 : due;
+    return [button("Skip", () => this.go(next)), primary(marking?.fieldDue ? `Field ${marking.fieldDue} is finished` : "Save and go on", () => this.answer())];
+  }
+}
