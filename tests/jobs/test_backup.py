@@ -15,7 +15,7 @@ def test_after_a_restore_watchers_resend_and_corrections_follow(tmp_path, crop):
     def watch():
         options = "--once", "--quiet", 0, "--pattern", "(?P<accession>.+)", *server.flags
         assert main([*map(str, ("watch", tmp_path / "in", *options))]) == 0
-        until(lambda: not server.metric("slidemeter_deliveries"))
+        until(lambda: not server.metric("slidemeter_deliveries", state="waiting"))
         return {job.name: Reviewed(api, job.job_id) for job in client.jobs()}
 
     def told(job):
@@ -51,6 +51,12 @@ def test_after_a_restore_watchers_resend_and_corrections_follow(tmp_path, crop):
         assert {name: job.id for name, job in watch().items()} == {
             name: job.id for name, job in jobs.items()
         }
+        assert [told(jobs[n]) for n in ("signed", "unsigned", "lost")] == ["PFC", "PFX", "PFX"]
+        api.must("POST", f"deliveries/{jobs['signed'].get('')['deliveries'][0]['id']}/resend")
+        watch()
+        assert [told(jobs[n]) for n in ("signed", "unsigned")] == ["PFCC", "PFX"]
+        assert run("outbox", "confirm", "--data", server.data) == 0
+        watch()
         held = ledger(lis)
         assert held["signed", "signed"] == (True, first_count)
         assert [held[name, name][0] for name in ("unsigned", "lost")] == [False, False]

@@ -17,7 +17,10 @@ from slidemeter.jobs.refusal import RefusalError
 from slidemeter.jobs.request import JobRequest, ScoringConfig
 from slidemeter.jobs.revisions import Revision, Revisions
 from slidemeter.jobs.store import Store
+from slidemeter.lis.er7 import parse
 from slidemeter.results.record import Record
+from slidemeter.service.orders.reading import groups_in, instructions_in
+from slidemeter.service.orders.settings import OrderSettings
 from support.laboratory import Lab
 
 
@@ -50,11 +53,12 @@ class History:
         )
         self.store.orders.take([Instruction(self.pick("new", "new", "change", "cancel"), order)])
 
-    def scan(self):
+    def scan(self, request=None):
         upload = self.store.open_upload(1, uuid.uuid4().hex, [], 99)
         (self.store.folder(upload) / "input").mkdir(parents=True)
         whose = {"accession": self.pick(*"SSST", ""), "patient_id": self.pick("", "", "P")}
-        request = JobRequest(self.pick(*["morphometry"] * 3, "regions"), ("a",), **whose)
+        assay = self.pick(*["morphometry"] * 3, "regions")
+        request = request or JobRequest(assay, ("a",), **whose)
         self.intake.admit(upload, request, self.pick(*"AAB"), "here")
 
     def serve(self):
@@ -64,9 +68,9 @@ class History:
             self.intake.score_as_ordered(due[1], due[0])
         pytest.fail("jobs are made without end")
 
-    def work(self):
+    def work(self, failing_share=0.2):
         if job := self.store.claim(None):
-            if self.chance.random() < 0.2:
+            if self.chance.random() < failing_share:
                 return self.store.settle(job, "failed", reason="the wrong stain")
             (self.store.folder(job) / "result").mkdir()
             (self.store.folder(job) / "result/result.json").write_text(self.written)
@@ -92,6 +96,14 @@ class History:
             else:
                 self.intake.correct_accession(job, self.pick(*"ST"), "dr")
             assert len({each.request.accession for each in self.store.of_scan(job)}) <= 1
+
+    def restore(self):
+        """From a backup that lacks nothing."""
+        self.database.change("INSERT INTO restores (backed_up) VALUES (0)")
+        self.store.recover()
+
+    def confirm(self):
+        self.store.outbox.confirm_restore()
 
     def send(self, is_reliable=False):
         if not (delivery := self.store.outbox.claim("hl7")):
@@ -119,9 +131,11 @@ class History:
 def test_the_lis_is_left_with_exactly_the_standing_results(tmp_path, document, seed):
     history = History(tmp_path, seed, document)
     steps = ["order"] * 3 + ["scan", "serve", "work", "send"] * 2 + ["sign", "name", "handle"]
+    steps += ["restore", "confirm"] * (seed % 2)
     for _ in range(80):
         with suppress(RefusalError, UsageError):
             getattr(history, history.pick(*steps))()
+    history.confirm()
     while history.serve() or history.work() or history.send(is_reliable=True):
         pass
     held = [(key, d.job, d.stage) for key, d in history.lis.items() if d.stage != "withdrawn"]
@@ -177,16 +191,67 @@ def test_a_slide_that_a_reviewer_has_taken_up_keeps_its_order(tmp_path, document
     assert history.store.orders.of(job.id).order == order
 
 
+def sent(history):
+    """Each message that goes out now, as its accession number and stage."""
+    messages = []
+    while delivery := history.store.outbox.claim("hl7"):
+        history.store.outbox.settle(delivery, "sent")
+        messages.append((delivery.accession, delivery.stage))
+    return messages
+
+
+@pytest.mark.parametrize(
+    ("is_confirmed_first", "asked", "stages"),
+    [
+        (False, "", ["withdrawn", "preliminary", "corrected"]),
+        (True, "200109090146+0100", ["withdrawn", "preliminary", "corrected"]),
+        (True, "22860101", ["preliminary", "final"]),
+    ],
+)
+def test_a_lost_order_gets_no_second_final(tmp_path, document, is_confirmed_first, asked, stages):
+    history = History(tmp_path, 1, document)
+    history.restore()
+    if is_confirmed_first:
+        history.confirm()
+    message = f"MSH|^~\\&|||||{asked}||ORM^O01\rORC|NW|1\rOBR|1|||NM||||||||||||||S"
+    settings = OrderSettings("OBR-18", assays={"NM": "morphometry"})
+    history.store.orders.take([*instructions_in(*groups_in(parse(message)), settings)])
+    history.store.settle(job := scanned(history), "done", history.record, scored=True)
+    revise(history, job)
+    assert [stage for _, stage in sent(history)] == stages
+
+
+@pytest.mark.parametrize("repeated", ["correction", "removal"])
+def test_a_restore_sends_nothing_under_a_number_found_wrong_since(tmp_path, document, repeated):
+    history = History(tmp_path, 1, document)
+    history.scan(JobRequest("morphometry", ("a",), accession="S"))
+    history.work(failing_share=0)
+    (job,) = history.jobs()
+    if repeated == "correction":
+        revise(history, job)
+    sent(history)
+    history.restore()
+    if repeated == "correction":
+        history.intake.correct_accession(job, "T", "dr")
+    else:
+        again = history.intake.score_again(job, "dr")
+        history.work(failing_share=0)
+        assert {stage for _, stage in sent(history)} == {"withdrawn"}
+        history.store.remove(again, "dr")
+    history.confirm()
+    expected = [("S", "withdrawn"), ("T", "final")] if repeated == "correction" else []
+    assert sent(history) == expected
+
+
 @pytest.mark.parametrize("had_a_slide", [False, True])
 def test_after_a_restore_no_job_gives_an_order_a_second_final(tmp_path, document, had_a_slide):
     history = History(tmp_path, 1, document)
     order = ordered(history)
     if had_a_slide:
         history.store.settle(scanned(history), "done", history.record, scored=True)
-    history.database.change("INSERT INTO restores (backed_up) VALUES (0)")
-    history.store.recover()
-    if had_a_slide:
-        ordered(history)
+    history.restore()
+    ordered(history)
+    history.confirm()
     history.store.settle(job := scanned(history), "done", history.record, scored=True)
     revise(history, job)
     while history.send(is_reliable=True):

@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     release = actions.add_parser("release", help="give a held job its accession number")
     release.add_argument("job", metavar="JOB")
     release.add_argument("accession", metavar="ACCESSION")
-    for action in (listing, resend, dismiss, release):
+    confirm = actions.add_parser("confirm", help="after a restore, send the results that wait")
+    for action in (listing, resend, dismiss, release, confirm):
         action.add_argument("--data", type=Path, required=True, metavar="DIR", help="the server's")
 
 
@@ -41,6 +42,8 @@ def run(options: argparse.Namespace) -> int:
                 print(*facts, f"{mark}{d.error}".removesuffix("; "), sep="\t")
             owed, troubled, given_up = store.outbox.counts()
             print(f"In all: {owed} owed, {troubled} stuck, {given_up} given up", file=sys.stderr)
+        elif options.action == "confirm":
+            print(f"Jobs confirmed: {store.outbox.confirm_restore():,}")
         elif options.action == "release":
             if (job := store.get(options.job)) is None:
                 raise UsageError(f"there is no job {options.job}")

@@ -19,4 +19,6 @@ def run(options: argparse.Namespace) -> int:
     print(printable(f"{options.data} is restored to {moment.isoformat(timespec='seconds')}."))
     print("Reviews and readings since then must be made again, and tokens added or revoked again.")
     print("Watchers resend their slides. Any other slide since then must be sent again.")
+    print("Repeat any later removal or correction of an accession number on the worklist.")
+    print("Then run `slidemeter outbox confirm`. Until then, the LIS gets none of these results.")
     return 0

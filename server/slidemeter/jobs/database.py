@@ -111,12 +111,13 @@ MIGRATIONS = (
     ALTER TABLE jobs ADD COLUMN rescan_of TEXT;
     ALTER TABLE jobs ADD COLUMN is_removed INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE jobs ADD COLUMN is_restored INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN is_unconfirmed INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE jobs ADD COLUMN note TEXT NOT NULL DEFAULT '';
     ALTER TABLE jobs ADD COLUMN scan TEXT;
     UPDATE jobs SET scan = id;
     CREATE INDEX jobs_by_scan ON jobs (scan);
     CREATE INDEX jobs_by_rescan ON jobs (rescan_of);
-    CREATE TABLE restores (backed_up REAL NOT NULL, restored REAL);
+    CREATE TABLE restores (backed_up REAL NOT NULL, restored REAL, caught_up REAL);
     UPDATE jobs SET accession = trim(accession);
     UPDATE jobs SET withdrawn = 'more of the slide arrived, and was scored as another job'
         WHERE superseded_by IS NOT NULL;
@@ -143,6 +144,7 @@ MIGRATIONS = (
         stated TEXT NOT NULL,
         received REAL NOT NULL,
         is_cancelled INTEGER NOT NULL,
+        is_restored INTEGER NOT NULL DEFAULT 0,
         source TEXT
     );
     CREATE INDEX orders_by_placer ON orders (placer);

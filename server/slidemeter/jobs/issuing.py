@@ -17,6 +17,7 @@ from slidemeter.jobs.outbox import (
     IS_OWED,
     NO_SCORE,
     PRELIMINARY,
+    UNCONFIRMED,
     WAITING,
     WITHDRAWN,
     Payload,
@@ -81,7 +82,7 @@ class Issuer:
         standing = _standing_messages(connection, job_id)
         told = {each["destination"] for each in standing if _retract(connection, each, reason)}
         order, obstacle = address_of(connection, job_id)
-        for name, _ in self.routes if everywhere and not obstacle else ():
+        for name, _ in self.routes if everywhere and obstacle in ("", UNCONFIRMED) else ():
             if name not in told:
                 _insert(connection, job_id, name, WITHDRAWN, Payload(None, 0, None, reason, order))
 
@@ -103,9 +104,11 @@ class Issuer:
             _insert(connection, job_id, latest["destination"], stage, payload, obstacle)
 
     def correct_after_restore(self, connection: sqlite3.Connection) -> None:
-        """Send every standing result again, since messages that were lost may have replaced it.
+        """Issue every standing result again, since messages that were lost may have replaced it.
 
         A signed one goes as a correction. Another may have had a final, so it is withdrawn first.
+        The results are held until someone confirms them, as their accession numbers may have been
+        found wrong after the backup.
         """
         # A webhook's receiver goes by these ids, so they must pass those that were lost.
         connection.execute("DELETE FROM sqlite_sequence WHERE name = 'deliveries'")
@@ -118,7 +121,7 @@ class Issuer:
             "FROM jobs WHERE state IN ('done', 'failed') AND withdrawn IS NULL ORDER BY 2, serial"
         ).fetchall()
         for job_id, is_signed in jobs:
-            if address_of(connection, job_id)[1]:
+            if address_of(connection, job_id)[1] != UNCONFIRMED:
                 continue
             standing = _standing_messages(connection, job_id)
             if not is_signed:
@@ -127,7 +130,7 @@ class Issuer:
                 _dismiss(connection, latest, RESTORED)
                 payload = replace(Payload.from_stored(latest["content"]), follows_restore=True)
                 stage = PRELIMINARY if latest["stage"] == PRELIMINARY else CORRECTED
-                _insert(connection, job_id, latest["destination"], stage, payload)
+                _insert(connection, job_id, latest["destination"], stage, payload, UNCONFIRMED)
 
 
 def is_premature(assay: str, stage: str) -> bool:
@@ -176,19 +179,30 @@ def _may_have_a_final(
 ) -> bool:
     """Whether a destination, or with None any, may have had a final of this job or its order.
 
-    A restore loses messages of the orders that it has, and of those that a restored slide answers.
+    A restore loses messages of orders from before it, and of those that a restored slide answers.
     """
     query = (
         "SELECT 1 FROM deliveries WHERE result_id = ?1 AND ifnull(?2, destination) = destination "
         f"AND exposures AND stage IN {FINAL, CORRECTED} "
         "UNION SELECT 1 FROM jobs WHERE id = ?3 AND is_restored "
-        "UNION SELECT 1 FROM orders, restores WHERE id = ?4 AND received < restored "
+        "UNION SELECT 1 FROM orders WHERE id = ?4 AND is_restored "
         "UNION SELECT 1 FROM jobs WHERE accession = ?5 AND is_restored "
         "AND (scan = (SELECT scan FROM jobs WHERE id = ?3) OR superseded_by = ?3)"
     )
     of_order = [order.id, order.accession] if order else [None, None]
     values = [order.result_id if order else job_id, destination, job_id, *of_order]
     return bool(connection.execute(query, values).fetchone())
+
+
+def _has_only_lost(connection: sqlite3.Connection, destination: str, payload: Payload) -> bool:
+    """Whether an order may have had messages that a restore lost, and has had none since."""
+    query = (
+        "SELECT 1 FROM orders WHERE id = ? AND is_restored AND NOT EXISTS "
+        "(SELECT 1 FROM deliveries WHERE result_id = ? AND destination = ?)"
+    )
+    if not (order := payload.order):
+        return False
+    return bool(connection.execute(query, [order.id, order.result_id, destination]).fetchone())
 
 
 def _insert(
@@ -202,6 +216,14 @@ def _insert(
     result_id = payload.order.result_id if payload.order else job_id
     if stage == FINAL and _may_have_a_final(connection, job_id, payload.order, destination):
         stage = CORRECTED
+    if stage == PRELIMINARY and not obstacle and _has_only_lost(connection, destination, payload):
+        _insert(
+            connection,
+            job_id,
+            destination,
+            WITHDRAWN,
+            Payload(None, 0, None, RESTORED, payload.order),
+        )
     message = {
         "job": job_id,
         "destination": destination,

@@ -42,10 +42,14 @@ _log = logging.getLogger("slidemeter")
 
 
 class Instruction(NamedTuple):
-    """What the LIS asks. A cancellation may give only an order number."""
+    """What the LIS asks, and when it says that it first `asked`.
+
+    A cancellation may give only an order number.
+    """
 
     action: Literal["new", "change", "cancel"]
     order: Order
+    asked: float | None = None
 
 
 class Answer(NamedTuple):
@@ -76,16 +80,17 @@ class Orders:
         Returns whether a slide that is here contradicts the patient of one of these orders.
         """
         with self._database.transaction() as database:
-            left, stated = [], {order.id for _, order in instructions}
-            for action, order in instructions:
+            left, stated = [], {order.id for _, order, _ in instructions}
+            for action, order, asked in instructions:
                 for earlier in _ended_by(database, action, order, stated):
                     self._cancel(database, earlier)
                     left.append(earlier.accession)
                 if action != "cancel" and order.assay:
                     former = _place(database, order, may_differ=action == "change")
+                    _mark_if_lost(database, order, asked)
                     left += [former] * (former != order.accession)
             # The withdrawal under an order's former accession must precede its new result.
-            accessions = [*left, *(order.accession for _, order in instructions)]
+            accessions = [*left, *(order.accession for _, order, _ in instructions)]
             for accession in filter(None, dict.fromkeys(accessions)):
                 self._match(database, accession)
             query = "SELECT 1 FROM answers WHERE order_id = ? AND obstacle = ?"
@@ -276,6 +281,15 @@ def _ended_by(
         message = "several orders have this number; cancel the one that is meant, and order anew"
         raise RefusalError("FAILED_PRECONDITION", message)
     return others
+
+
+def _mark_if_lost(database: sqlite3.Connection, order: Order, asked: float | None) -> None:
+    """Note an order that may have been answered before a restore lost it."""
+    database.execute(
+        "UPDATE orders SET is_restored = 1 WHERE id = ? AND EXISTS (SELECT 1 FROM restores "
+        "WHERE ? < restored OR received < caught_up)",
+        [order.id, asked],
+    )
 
 
 def _place(database: sqlite3.Connection, order: Order, may_differ: bool) -> str:

@@ -30,6 +30,7 @@ SENT = "sent"
 FAILED = "failed"
 DISMISSED = "dismissed"
 NO_ACCESSION = "the job has no accession number"
+UNCONFIRMED = "the server was restored; confirm that this job was not corrected or removed since"
 
 # Conditions on `deliveries`.
 _IS_LATEST = (
@@ -42,8 +43,10 @@ IS_OWED = (
 )
 _IS_TROUBLED = f"({IS_OWED} AND error != '')"
 IS_GIVEN_UP = f"(state = '{DISMISSED}' AND given_up_by != '' AND {_IS_LATEST})"
+_IS_UNCONFIRMED = f"(state = '{HELD}' AND error = '{UNCONFIRMED}')"
 _CAN_RESEND = (
-    f"(state = '{WAITING}' OR {IS_GIVEN_UP} OR state IN ('{SENT}', '{FAILED}') AND {_IS_LATEST})"
+    f"(state = '{WAITING}' OR {IS_GIVEN_UP} OR {_IS_UNCONFIRMED} "
+    f"OR state IN ('{SENT}', '{FAILED}') AND {_IS_LATEST})"
 )
 _STEM = f"substr(deliveries.result_id, 1, {ID_LENGTH})"
 # The messages of a job or an order keep their order, and follow a superseded job's withdrawal.
@@ -160,13 +163,17 @@ class Outbox:
         return Counts(*self._database.read(f"SELECT {counts}")[0])
 
     def resend(self, delivery_id: int) -> bool:
-        """Send a message again now. False if it is held, or no longer stands."""
+        """Send a message again now, which confirms its job. False if it is held or outdated."""
         with self._database.transaction() as connection:
             query = f"SELECT * FROM deliveries WHERE id = ? AND {_CAN_RESEND}"
             if (row := connection.execute(query, [delivery_id]).fetchone()) is None:
                 return False
-            obstacle = "" if row["stage"] == WITHDRAWN else address_of(connection, row["job"])[1]
-            state, error = (HELD, obstacle) if obstacle else (WAITING, row["error"])
+            obstacle = ""
+            if row["stage"] != WITHDRAWN:
+                _confirm(connection, row["job"])
+                obstacle = address_of(connection, row["job"])[1]
+            error = "" if row["error"] == UNCONFIRMED else row["error"]
+            state, error = (HELD, obstacle) if obstacle else (WAITING, error)
             connection.execute(
                 "UPDATE deliveries SET state = ?, error = ?, due = 0, deferrals = 0, "
                 "given_up_by = '', changed = ? WHERE id = ?",
@@ -174,6 +181,13 @@ class Outbox:
             )
             connection.execute("DELETE FROM pauses WHERE destination = ?", [row["destination"]])
             return True
+
+    def confirm_restore(self) -> int:
+        """Hear that what a restore lost has been made good. Returns how many jobs waited for it."""
+        with self._database.transaction() as connection:
+            query = "UPDATE restores SET caught_up = min(caught_up, ?)"
+            connection.execute(query, [time.time()])
+            return _confirm(connection, None)
 
     def dismiss(self, delivery_id: int, by: str = "an admin") -> bool:
         """Give up on a delivery, so that its job can be deleted. It can still be resent."""
@@ -267,10 +281,24 @@ def _delivery(row: sqlite3.Row) -> Delivery:
 
 def address_of(connection: sqlite3.Connection, job_id: str) -> tuple[Order | None, str]:
     """The order that a job answers, and why its messages must be held, if they must."""
-    accession, stated, obstacle = connection.execute(
-        "SELECT jobs.accession, stated, obstacle FROM jobs LEFT JOIN answers ON job = jobs.id "
+    accession, stated, obstacle, is_unconfirmed = connection.execute(
+        "SELECT jobs.accession, stated, obstacle, is_unconfirmed FROM jobs "
+        "LEFT JOIN answers ON job = jobs.id "
         "LEFT JOIN orders ON orders.id = order_id WHERE jobs.id = ?",
         [job_id],
     ).fetchone()
     order = Order.from_stored(stated) if stated else None
-    return order, (obstacle or "") if (accession or "").strip() else NO_ACCESSION
+    if not (accession or "").strip():
+        return order, NO_ACCESSION
+    return order, obstacle or (UNCONFIRMED if is_unconfirmed else "")
+
+
+def _confirm(connection: sqlite3.Connection, job_id: str | None) -> int:
+    """Release what a restore holds back of one job, or with None of all."""
+    connection.execute(
+        f"UPDATE deliveries SET state = '{WAITING}', error = '' "
+        f"WHERE {_IS_UNCONFIRMED} AND job = ifnull(?, job)",
+        [job_id],
+    )
+    query = "UPDATE jobs SET is_unconfirmed = 0 WHERE is_unconfirmed AND id = ifnull(?, id)"
+    return connection.execute(query, [job_id]).rowcount

@@ -127,6 +127,12 @@ class Placing:
             "FROM dicom_instances WHERE job = ?",
             [job.id, earlier.id],
         )
+        if not sequel.keeps_result:  # so nobody has just given its identifiers
+            database.execute(
+                "UPDATE jobs SET is_unconfirmed = "
+                "(SELECT is_unconfirmed FROM jobs WHERE id = ?) WHERE id = ?",
+                [earlier.id, job.id],
+            )
         if sequel.is_beside:
             return
         waiting = self._store.rescan(earlier)

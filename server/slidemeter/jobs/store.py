@@ -38,6 +38,8 @@ MADE_FOLDER = "made"
 ENDED = (DONE, FAILED, CANCELLED)
 # A removed result is kept this long, so that a watcher which fetched it hears of its withdrawal.
 REMOVED_KEPT_S = 7 * 86400
+# After a restore, any order that comes may be an old one: for this long, or until it is confirmed.
+CATCHING_UP_S = 86400
 _OWES = f"EXISTS (SELECT 1 FROM deliveries WHERE job = jobs.id AND {IS_OWED})"
 _IS_NEEDED = f"({_OWES} OR EXISTS (SELECT 1 FROM jobs rescan WHERE rescan.rescan_of = jobs.id))"
 
@@ -226,9 +228,9 @@ class Store:
                 raise RefusalError("ALREADY_EXISTS", "no restore has lost a job of that id")
             job_id = lost_id or uuid.uuid4().hex
             database.execute(
-                "INSERT INTO jobs (id, scan, token, key, state, size_bytes, changed, is_restored) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                [job_id, job_id, token, key, UPLOADING, size_bytes, time.time(), bool(lost_id)],
+                "INSERT INTO jobs (id, scan, token, key, state, size_bytes, changed, is_restored, "
+                "is_unconfirmed) VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)",
+                [job_id, token, key, UPLOADING, size_bytes, time.time(), bool(lost_id)],
             )
             listed = ((job_id, index, *file) for index, file in enumerate(files))
             database.executemany("INSERT INTO files VALUES (?, ?, ?, ?)", listed)
@@ -325,9 +327,10 @@ class Store:
     def _finish_restore(self) -> None:
         """At the first start on a restored store, allow for the messages that it does not know."""
         with self.database.transaction() as database:
-            query = "UPDATE restores SET restored = ? WHERE restored IS NULL"
-            if database.execute(query, [time.time()]).rowcount:
-                database.execute("UPDATE jobs SET is_restored = 1")
+            query = "UPDATE restores SET restored = ?1, caught_up = ?1 + ?2 WHERE restored IS NULL"
+            if database.execute(query, [time.time(), CATCHING_UP_S]).rowcount:
+                database.execute("UPDATE jobs SET is_restored = 1, is_unconfirmed = 1")
+                database.execute("UPDATE orders SET is_restored = 1")
                 self.issuer.correct_after_restore(database)
 
     def _where(self, condition: str, *values: object) -> list[Job]:

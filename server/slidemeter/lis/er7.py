@@ -1,6 +1,7 @@
 """HL7 v2's text format, and the frames that MLLP puts around it."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 
 from slidemeter.tables import printable
@@ -67,6 +68,16 @@ def escaped(text: str) -> str:
 
 def timestamp(moment: datetime) -> str:
     return moment.strftime("%Y%m%d%H%M%S%z")
+
+
+def seconds_of(text: str) -> float | None:
+    """The time of a received timestamp, if it is one. Without a zone, it is this machine's."""
+    if not (parts := re.fullmatch(r"(\d{8,14})(?:\.\d+)?([+-]\d{4})?", text)):
+        return None
+    form = "%Y%m%d%H%M%S" + ("%z" if parts[2] else "")
+    with suppress(ValueError, OverflowError):
+        return datetime.strptime(parts[1].ljust(14, "0") + (parts[2] or ""), form).timestamp()
+    return None
 
 
 def _unescaped(text: str) -> str:

@@ -51,6 +51,11 @@ function fate({ is_owed, given_up_by, state, created, changed }) {
   return `${state === "sent" ? "sent" : "dropped"} ${moment(changed)}`;
 }
 
+// Of the held messages, only those that follow a restore can be sent.
+function resending({ given_up_by, state }) {
+  return given_up_by ? "Send after all" : state === "held" ? "Confirm and send" : "Resend";
+}
+
 export function deliveryLine(delivery, session, refresh) {
   const path = `deliveries/${delivery.id}`;
   const resend = () => post(`${path}/resend`).then(refresh);
@@ -59,7 +64,7 @@ export function deliveryLine(delivery, session, refresh) {
   return [
     h("span", {}, `${delivery.destination}: ${delivery.status}, ${fate(delivery)}. `),
     delivery.state !== "sent" && delivery.error && h("span.failed", {}, `${delivery.error} `),
-    session.role !== "scanner" && delivery.can_resend && button(delivery.given_up_by ? "Send after all" : "Resend", resend, { "data-key": `resend ${delivery.id}` }),
+    session.role !== "scanner" && delivery.can_resend && button(resending(delivery), resend, { "data-key": `resend ${delivery.id}` }),
     session.role === "admin" && delivery.is_owed && button("Give up", dismiss, { "data-key": `drop ${delivery.id}` }),
   ];
 }

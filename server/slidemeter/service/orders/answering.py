@@ -141,7 +141,7 @@ def _order_segments(
     else:
         segments = []
     for number, (group, instruction) in enumerate(asked, start=1):
-        action, order = instruction
+        action, order, _ = instruction
         is_done = is_taken and _is_ours(instruction)
         ours = f"{order.id}^SLIDEMETER" if is_done and order.assay and action != "cancel" else ""
         numbers = {2: group.number(2), 3: group.number(3) or ours}

@@ -8,7 +8,7 @@ from slidemeter.jobs.identity import checked_identifier
 from slidemeter.jobs.order import Order
 from slidemeter.jobs.orders import Instruction
 from slidemeter.jobs.request import JobRequest
-from slidemeter.lis.er7 import Segment
+from slidemeter.lis.er7 import Segment, seconds_of
 from slidemeter.service.orders.settings import OrderSettings
 from slidemeter.tables import printable
 
@@ -43,7 +43,7 @@ class MessageError(SlidemeterError):
 
 
 class OrderGroup(NamedTuple):
-    """An ORC with the segments that belong to it, and those of its patient and specimen."""
+    """An ORC with its own segments, and those of its message, patient and specimen."""
 
     segments: list[Segment]
 
@@ -84,7 +84,7 @@ def kind_of(header: Segment) -> tuple[str, str]:
 def groups_in(segments: Sequence[Segment]) -> list[OrderGroup]:
     """In an O33 a specimen comes before its orders, and otherwise after its order."""
     is_by_specimen = kind_of(segments[0])[1] == "O33"
-    shared: list[Segment] = []
+    shared = [segments[0]]
     specimen: list[Segment] = []
     groups, current = list[list[Segment]](), shared
     for each in segments[1:]:
@@ -122,6 +122,7 @@ def instructions_in(group: OrderGroup, settings: OrderSettings) -> Iterator[Inst
     echo["ORC"] |= {2: group.number(2), 3: group.number(3)}
     is_urgent = any(_URGENT.intersection(group.values(field)) for field in _PRIORITY_FIELDS)
     slides = [each for each in group.values(settings.slide_field) if each != accession]
+    made = seconds_of(group.first("ORC").text(9)) or seconds_of(group.first("MSH").text(7))
     for slide_id in slides or [""]:
         order = Order(
             placer=placer,
@@ -139,4 +140,4 @@ def instructions_in(group: OrderGroup, settings: OrderSettings) -> Iterator[Inst
                 for name, fields in echo.items()
             },
         )
-        yield Instruction(action, order)
+        yield Instruction(action, order, made)
