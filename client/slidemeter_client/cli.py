@@ -54,13 +54,17 @@ def _parser() -> argparse.ArgumentParser:
         return subparser.add_argument
 
     add = command("submit", "Send slides, wait, and show their scores.")
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="slides, images or folders of them")
+    what = "slides, images, folders of them, or a folder of case folders"
+    add("inputs", nargs="*", type=Path, metavar="INPUT", help=what)
+    what = "in place of INPUT, a table with the column slide, and optionally case, roi, mpp, assay"
+    add("--sheet", type=Path, metavar="FILE", help=what)
     _add_job_options(add)
     add("--no-wait", action="store_true", help="print each job's id, and leave")
-    add("--roi", type=Path, metavar="FILE", help="GeoJSON or XML: score each marked region")
+    what = "GeoJSON or XML: score each marked region; or a folder of files named like their slides"
+    add("--roi", type=Path, metavar="FILE|DIR", help=what)
     what = "the classes of those regions to score (default: the only one, or the tumour's)"
     add("--roi-classes", type=lambda names: names.split(","), default=[], metavar="A,B", help=what)
-    add("--reader", type=Path, metavar="FILE", help="hemosiderin: a reader's own graded points")
+    add("--reader", type=Path, metavar="FILE", help="hemosiderin: readers' own graded points")
     add("--case", metavar="NAME", help="the inputs are crops of one tumour: give one result")
     for identifier in ("--accession", "--slide-id", "--case-id"):
         add(identifier, metavar="TEXT", help="stored with the job")

@@ -107,7 +107,7 @@ class Client:
             idempotency_key=upload.declaration.idempotency_key,
             inputs=[upload.declaration.files[index].path for index in inputs],
             reader_points=READER_PATH if reader else "",
-            regions_geojson=_regions_text(Path(roi)) if roi else "",
+            regions_geojson=regions_text(Path(roi)) if roi else "",
             options=messages.JobOptions(
                 assay=assay,
                 mpp=mpp,
@@ -227,12 +227,18 @@ class Client:
 
         Returns the folder. Any in `out` of a job that it supersedes is replaced or marked.
         """
+        return self.download_with_rows(job_id, out, revision)[0]
+
+    def download_with_rows(
+        self, job_id: str, out: PathName, revision: int | None = None
+    ) -> tuple[Path, dict[str, Any]]:
+        """What `download(job_id, out, revision)` gives, and the result's rows of a run's tables."""
         job = self._asked(job_id, revision)
         with saving.staged(Path(out)) as folder:
-            result = json.loads(self._download_into(folder, job, revision).json)
+            answer = self._download_into(folder, job, revision)
             final = saving.publish(folder, job.name)
-        self.mark_withdrawn(result.get("standing", {}).get("supersedes", ()), out)
-        return final
+        self.mark_withdrawn(json.loads(answer.json).get("standing", {}).get("supersedes", ()), out)
+        return final, json.loads(answer.rows_json or "{}")
 
     def mark_withdrawn(self, job_ids: Sequence[str], out: PathName) -> None:
         """Fetch again the folders in `out` of the withdrawn `job_ids`, so that they say so."""
@@ -370,7 +376,8 @@ def _dicom_head(path: Path) -> bytes:
     return head if head[128:132] == b"DICM" else b""
 
 
-def _regions_text(path: Path) -> str:
+def regions_text(path: Path) -> str:
+    """A file of regions as it is sent. Raises `ClientError`."""
     try:
         content = annotation_bytes(path)
         if re.match(rb"[^{\[<]*<", content[:1000]):

@@ -4,20 +4,21 @@ import json
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from glob import glob
-from itertools import chain, islice
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 from tqdm import tqdm
 
 from slidemeter_client.client import Client
+from slidemeter_client.cohorts import Input
 from slidemeter_client.errors import ClientError, RefusedError, SlideError, on_command_line
 from slidemeter_client.name_rules import NameRules
 from slidemeter_client.records import WatchRecord, digest_of, resumable_key, state_file
-from slidemeter_client.slides import LocalSlide, find_slides, stamps
+from slidemeter_client.saving import Tables
+from slidemeter_client.slides import stamps
+from slidemeter_client.submissions import Submission, submissions_of
 from slidemeter_client.upload import Progress
 from slidemeter_client.v1.scoring_pb2 import JOB_STATE_DONE, Finding, Job, JobState
 from slidemeter_client.watcher import Watcher
@@ -36,46 +37,43 @@ def connect(options: Namespace) -> Client:
 
 
 def submit(client: Client, options: Namespace) -> int:
-    # Windows' shells leave wildcards to the program.
-    expanded = (
-        [path] if path.exists() else sorted(map(Path, glob(str(path)))) or [path]
-        for path in options.inputs
-    )
-    slides = find_slides(chain.from_iterable(expanded))
-    groups = [slides] if options.case is not None else [[slide] for slide in slides]
-    for option in ("roi", "reader", "slide_id", "key"):
-        if getattr(options, option) and len(groups) > 1:
-            raise ClientError(
-                f"--{option.replace('_', '-')} belongs to one slide, not {len(groups)}"
-            )
-    options.mpp_is_fallback = len(slides) > 1 and not options.overrule
     if options.no_wait and options.out:
         raise ClientError("--out needs the results, so it cannot go with --no-wait")
-    with resumable_key(
-        options.server, sorted(str(slide.path.absolute()) for slide in slides)
-    ) as run_key:
-        job_ids = [id for group in groups if (id := _submit_one(client, group, options, run_key))]
-        status = 0 if options.no_wait else _await_results(client, job_ids, options.out)
-    return status or int(len(job_ids) < len(groups))
+    submissions = submissions_of(client, options)
+    paths = sorted(str(slide.path.absolute()) for each in submissions for slide in each.slides)
+    with (
+        resumable_key(options.server, paths) as run_key,
+        Tables(options.out, options.sheet, len(submissions)) as tables,
+    ):
+        sent = {
+            job_id: each.given
+            for each in submissions
+            if (job_id := _submit_one(client, each, options, run_key, tables))
+        }
+        status = 0 if options.no_wait else _await_results(client, sent, tables)
+    return status or int(len(sent) < len(submissions))
 
 
 def _submit_one(
-    client: Client, slides: Sequence[LocalSlide], options: Namespace, run_key: str
+    client: Client, submission: Submission, options: Namespace, run_key: str, tables: Tables
 ) -> str | None:
+    given, path = submission.given, submission.slides[0].path
     try:
-        job_id = _upload(client, slides, options, run_key).job_id
+        job_id = _upload(client, submission, options.key, run_key).job_id
     except (SlideError, RefusedError) as error:
         if isinstance(error, RefusedError) and error.code not in _ONE_SLIDES_FAULTS:
             raise
-        print(shown(f"{options.case or slides[0].path}: {error}"), file=sys.stderr)
+        print(shown(f"{given.pooled_as or path}: {error}"), file=sys.stderr)
+        tables.add_failure(given, str(error))
         return None
-    line = job_id if options.no_wait else f"{slides[0].path}: job {job_id}"
+    line = job_id if options.no_wait else f"{given.pooled_as or path}: job {job_id}"
     print(shown(line), file=sys.stdout if options.no_wait else sys.stderr)
     return job_id
 
 
 def fetch(client: Client, options: Namespace) -> int:
-    return _await_results(client, options.job_ids, options.out, options.revision)
+    with Tables(options.out) as tables:
+        return _await_results(client, dict.fromkeys(options.job_ids), tables, options.revision)
 
 
 def watch(client: Client, options: Namespace) -> int:
@@ -95,7 +93,8 @@ def watch(client: Client, options: Namespace) -> int:
     statuses: dict[str, int] = {}
 
     def on_end(job: Job) -> None:
-        status = _report(client, job, options.out)
+        with Tables(options.out) as tables:
+            status = _report(client, job, tables)
         statuses[job.job_id] = 0 if job.superseded_by else status  # its successor is followed
 
     with closing(WatchRecord(state)) as record:
@@ -146,31 +145,23 @@ def shown(text: object) -> str:
     return "".join(character if character.isprintable() else "?" for character in str(text))
 
 
-def _upload(client: Client, slides: Sequence[LocalSlide], options: Namespace, run_key: str) -> Job:
-    chosen = _picked(options, "assay", "mpp", "cutoffs", "export", "priority", "roi", "case")
-    chosen |= _picked(
-        options,
-        "roi_classes",
-        "reader",
-        "accession",
-        "slide_id",
-        "case_id",
-        "stain",
-        "mpp_is_fallback",
-    )
+def _upload(client: Client, submission: Submission, key: str | None, run_key: str) -> Job:
+    _, slides, chosen = submission
     try:
         files = [file for slide in slides for file in slide.files().values()]
     except SlideError:
         return client.submit(slides, **chosen)  # which names the crop at fault
-    marks = stamps(filter(None, [options.roi, options.reader]))
-    key = options.key or digest_of(run_key, stamps(files), marks, chosen)
+    marks = stamps(filter(None, [chosen["roi"], chosen["reader"]]))
+    key = key or digest_of(run_key, stamps(files), marks, chosen)
     with _bar(slides[0].name, unit="B", unit_scale=True) as progress:
         return client.submit(slides, key=key, progress=progress, **chosen)
 
 
 def _await_results(
-    client: Client, job_ids: Sequence[str], out: Path | None, revision: int | None = None
+    client: Client, inputs: Mapping[str, Input | None], tables: Tables, revision: int | None = None
 ) -> int:
+    """Report on each job. `inputs` has what each was sent for, if that was in this run."""
+
     def ended(job_id: str) -> Job:
         holds = {""}
 
@@ -188,11 +179,11 @@ def _await_results(
         while revision is None and job.superseded_by:
             if (successor := client.current(job.job_id).job_id) == job.job_id:
                 break
-            _report(client, job, out)
+            _report(client, job, tables)
             job = ended(successor)
-        return _report(client, job, out, revision)
+        return _report(client, job, tables, revision, inputs[job_id])
 
-    return _for_each(job_ids, report)
+    return _for_each(list(inputs), report)
 
 
 def _for_each(job_ids: Sequence[str], action: Callable[[str], int | None]) -> int:
@@ -209,8 +200,15 @@ def _for_each(job_ids: Sequence[str], action: Callable[[str], int | None]) -> in
     return status
 
 
-def _report(client: Client, job: Job, out: Path | None, revision: int | None = None) -> int:
-    """Show an ended job's latest revision, or the given one, and with `out` write its folder."""
+def _report(
+    client: Client,
+    job: Job,
+    tables: Tables,
+    revision: int | None = None,
+    given: Input | None = None,
+) -> int:
+    """Show an ended job's latest revision, or the given one, and write its folder if asked to."""
+    out = tables.out
     if revision is None and job.stage == "withdrawn":
         instead = f"; job {job.superseded_by} supersedes it" if job.superseded_by else ""
         print(shown(f"{job.name}: withdrawn: {job.reason}{instead}"), file=sys.stderr)
@@ -219,6 +217,8 @@ def _report(client: Client, job: Job, out: Path | None, revision: int | None = N
         return 1
     if job.state != JOB_STATE_DONE:
         print(shown(f"{job.name}: {on_command_line(job.reason) or _state(job)}"), file=sys.stderr)
+        if given:
+            tables.add_failure(given, job.reason or _state(job))
         return 1
     summary = client.summary(job.job_id, revision)
     result = json.loads(summary.json)
@@ -235,7 +235,9 @@ def _report(client: Client, job: Job, out: Path | None, revision: int | None = N
             print(shown(f"  {note}"))
     print(shown(f"  {summary.standing_text}" if summary.findings else summary.standing_text))
     if out:
-        print(shown(f"Report: {client.download(job.job_id, out, revision) / 'report.html'}"))
+        folder, rows = client.download_with_rows(job.job_id, out, revision)
+        tables.add(folder, rows, given)
+        print(shown(f"Report: {folder / 'report.html'}"))
     return int(not is_scored)
 
 

@@ -90,6 +90,7 @@ def choose_folder(
 ) -> str:
     """The name of a result's folder in `parent`: its earlier result's, or else a free one.
 
+    If another assay's result has the name, this one's assay is added to it, and else a hash.
     `is_shared` says that another input of the batch has this name too, so that the paths of
     `inputs` must tell them apart. No folder that holds one of `inputs` or `keep` is chosen.
     """
@@ -97,11 +98,11 @@ def choose_folder(
     facts = [name, identity.assay, identity.method, identity.is_case, *sorted(identity.hashes)]
     facts += filter(None, [identity.aside])
     by_path = f"{stem}-{_suffix(facts + sorted(map(realpath, inputs)))}"
-    candidates = [by_path]
+    by_assay, candidates = f"{stem}-{safe_name(identity.assay)}", [by_path]
     if not is_shared:
         candidates.insert(0, f"{stem}-{_suffix(facts)}")
         if is_plain_name(name):
-            candidates.insert(0, name)
+            candidates[:0] = name, by_assay
     # The suffix follows the pixels, so the earlier result of a case or a rescan may have any.
     suffixed = _suffixed_folders(parent, stem) if identity.is_case or identity.supersedes else []
 
@@ -113,6 +114,10 @@ def choose_folder(
         return not any(Path(realpath(path)).is_relative_to(folder) for path in (*inputs, *keep))
 
     def is_free(candidate: str) -> bool:
+        if candidate == by_assay:
+            first = ResultIdentity.in_folder(parent / name)
+            if not first or first.assay == identity.assay or identity.aside:
+                return False
         return not os.path.lexists(parent / candidate)
 
     numbered = (f"{by_path}-{number}" for number in count(2))

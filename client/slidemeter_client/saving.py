@@ -1,4 +1,4 @@
-"""Writing a fetched result's folder, whole or not at all."""
+"""Writing a fetched result's folder, and the tables beside it, each whole or not at all."""
 
 import os
 import shutil
@@ -6,7 +6,9 @@ import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Self
 
+from slidemeter_client.cohorts import Input
 from slidemeter_client.errors import ClientError, SavingError
 from slidemeter_client.folders import (
     RESULT_FILE,
@@ -15,6 +17,43 @@ from slidemeter_client.folders import (
     keep_users_files,
     safe_name,
 )
+from slidemeter_client.summaries import MEMORY_FILE, Entry, Summary
+
+
+class Tables:
+    """Gathers a command's rows, and writes them in `out` when it ends, even if it is interrupted.
+
+    A command that submits some `input_count` starts the tables. Others only keep them current.
+    """
+
+    def __init__(self, out: Path | None, sheet: Path | None = None, input_count: int = 0) -> None:
+        self.out, self._sheet, self._input_count = out, sheet, input_count
+        self._entries: list[Entry] = []
+
+    def add(self, folder: Path, rows: dict[str, Any], given: Input | None) -> None:
+        if rows:  # an earlier version's server gives none
+            entry = Entry(rows["row"], rows["tables"], rows["shown"]).at(folder)
+            self._entries = [each for each in self._entries if each.row["folder"] != folder.name]
+            self._entries.append(entry.given_as(given, self._sheet) if given else entry)
+
+    def add_failure(self, given: Input, cause: str) -> None:
+        name = given.pooled_as or given.first.slide.name
+        entry = Entry.of_failure(name, str(given.first.assay), cause)
+        self._entries.append(entry.given_as(given, self._sheet))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        new, out = self._entries, self.out
+        is_started = self._input_count > 1 or any(each.row["folder"] for each in new)
+        if out and ((self._input_count and new and is_started) or (out / MEMORY_FILE).exists()):
+            summary = Summary(out)
+            entries = summary.entries(new, lambda folder: None, len(new) == self._input_count)
+            with staged(out) as folder:
+                for name, content in summary.files(entries, len(new)):
+                    (folder / name).write_bytes(content)
+                    (folder / name).replace(out / name)
 
 
 @contextmanager

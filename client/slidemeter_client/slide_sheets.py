@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import pairwise
@@ -68,10 +68,10 @@ class Faults:
         for cause, own in sorted(self._places.items(), key=lambda each: min(each[1])):
             places = [place for _, place in sorted({*own})]
             lines = f"line{'s' * (len(places) > 1)} " if self._sheet else ""
-            faults.append(f"{lines}{_first_of(places, ', ')}: {cause}")
+            faults.append(f"{lines}{first_of(places, ', ')}: {cause}")
         if faults:
             sheet = f"{self._sheet}: " if self._sheet else ""
-            raise TableError(f"{sheet}{_first_of(faults, '. ')}. No slide was processed")
+            raise TableError(f"{sheet}{first_of(faults, '. ')}. No slide was processed")
 
 
 def read_rows(path: Path, faults: Faults) -> list[SlideRow]:
@@ -111,6 +111,11 @@ def read_rows(path: Path, faults: Faults) -> list[SlideRow]:
     if (case := own["case"]) is not None:
         _check_filled_down(rows, {line for line, cells in sheet.rows if not cells[case]}, faults)
     return rows
+
+
+def cell_of_case(cells: Iterable[str]) -> str:
+    """A case's cell, from its rows. It may be written once; those that differ are listed."""
+    return "; ".join(dict.fromkeys(filter(None, cells)))
 
 
 def folded(name: str) -> str:
@@ -171,6 +176,6 @@ def _check_filled_down(rows: Sequence[SlideRow], empty: set[int], faults: Faults
             )
 
 
-def _first_of(texts: Sequence[str], between: str) -> str:
+def first_of(texts: Sequence[str], between: str) -> str:
     rest = len(texts) - MOST_FAULTS_LISTED
     return between.join(texts[:MOST_FAULTS_LISTED]) + (f", and {rest:,} more" if rest > 0 else "")

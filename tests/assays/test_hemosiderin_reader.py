@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from slidemeter import SlidemeterError
-from slidemeter.assays.hemosiderin.reader import points_on, read_reader_file
+from slidemeter.assays.hemosiderin.reader import read_reader_file, readers_on
 from support.inputs import rectangle
 
 POINT = {
@@ -16,7 +16,7 @@ POINT = {
 
 
 def points_of(path, name="a.svs", size=99_999):
-    found = points_on(read_reader_file(path), name, (0, 0), size, size)
+    (found,) = readers_on(read_reader_file(path), name, (0, 0), size, size)
     return found.points.tolist(), found.grades.tolist()
 
 
@@ -52,7 +52,8 @@ def test_each_way_of_saving(tmp_path, text):
         ("x,y,grade\n1,5,2,5,3\n", "line 2"),
         ("x;y;grade\n1,234;2;3\n", "thousands"),
         ("x,y,grade\n1,200000,2\n", "outside"),
-        ("x,y,reader\n1,2,a\n1,2,b\n", "2 readers"),
+        ("x,y,reader\n1,2,a\n1,2,b\n3,4,\n", "at 3, 4 has no reader"),
+        ("x,y,grade,reader\n1,2,0,a\n1,2,1,b\n1,2,2,B\n", "b: the reader marked one place twice"),
         ("x,y,image\n1,2,b\n1,2,c\n", "2 images"),
     ],
 )

@@ -6,7 +6,7 @@ import sys
 import pandas as pd
 import pytest
 
-from support.inputs import names_in, rectangle, run, write_features
+from support.inputs import rectangle, results_in, run, write_features
 
 
 def python(*arguments, **environment):
@@ -33,7 +33,7 @@ def test_one_bad_input_does_not_stop_a_batch(crop, tmp_path, capsys):
         f"{inputs[0]}: the file is empty",
         f"{inputs[1]}: no such file",
     ]
-    assert names_in(tmp_path / "out") == ["crop", "index.html", "summary.csv"]
+    assert results_in(tmp_path / "out") == ["crop"]
     assert list(pd.read_csv(tmp_path / "out/summary.csv").status) == ["failed", "failed", "scored"]
 
 

@@ -1,9 +1,11 @@
 """The client's command line, and the files that it sends."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from grpc_tools import protoc
 
@@ -12,7 +14,8 @@ from slidemeter_client import SlideError
 from slidemeter_client.cli import main
 from slidemeter_client.records import resumable_key
 from slidemeter_client.slides import find_slides
-from support.inputs import names_in, write_tiff
+from support.inputs import names_in, rectangle, results_in, write_features, write_tiff
+from support.inputs import run as run_here
 
 CLIENT = Path(__file__).parents[2] / "client"
 
@@ -29,8 +32,36 @@ def test_submit_writes_a_folder_for_each_slide(server, crop, tmp_path, capsys):
     for _ in range(2):
         assert run(server, "submit", *paths, "--out", out) == 1
         assert "absent.svs: no such file" in capsys.readouterr().err
-        fetched = [slidemeter.load_result(out / name).scores for name in names_in(out)]
+        fetched = [slidemeter.load_result(out / name).scores for name in results_in(out)]
         assert fetched == [slidemeter.score(path).scores for path in paths[::2]]
+
+
+def test_a_sheet_gives_the_tables_of_a_local_run(server, crop, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    crop("a.tif"), crop("b.tif", 1), crop("c.tif", 2)
+    write_features(tmp_path / "c.json", rectangle(0, 0, 300, 448, name="left"))
+    sheet = (
+        "slide;case;roi;mpp;assay;age\na.tif;Rex;;0,26;;7\nb.tif;Rex;;0,26;;\nc.tif;Bo;c.json;;;9"
+    )
+    Path("sheet.csv").write_text(sheet + "\nx.tif;Al;;;;1\nc.tif;Cy;;;other;2")
+    assert run(server, "submit", "--sheet", "sheet.csv", "--out", "sent") == 2
+    assert re.search("line 5: there is no .* line 6: .*'other'", error := capsys.readouterr().err)
+    assert ": job " not in error
+    Path("sheet.csv").write_text(sheet)
+    assert run(server, "submit", "--sheet", "sheet.csv", "--out", "sent") == 0
+    job_id = capsys.readouterr().err.split()[-1]
+    assert run(server, "fetch", job_id, "--out", "sent") == 0
+    assert run_here("score", "--sheet", "sheet.csv", "--out", "local") == 0
+    for name, order in (("summary.csv", "input"), ("regions.csv", "region")):
+        sent, local = (
+            pd.read_csv(Path(out, name), index_col=order).sort_index().drop(columns="date")
+            for out in ("sent", "local")
+        )
+        # A server's notes say that the result is not signed.
+        pd.testing.assert_frame_equal(
+            *(t.drop(columns="notes", errors="ignore") for t in (sent, local))
+        )
+    assert sent.age.tolist() == [7, 7, 9]
 
 
 def test_no_wait_then_fetch_jobs_and_delete(server, crop, tmp_path, capsys):

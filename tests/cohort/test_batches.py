@@ -13,15 +13,21 @@ from PIL import Image
 import slidemeter
 from slidemeter import study
 from slidemeter_client.slides import find_slides
-from support.inputs import names_in, run
+from support.inputs import names_in, results_in, run
 from support.servers import SLIDEMETER, is_gone, until
 
 # Python loads this in every process. It crashes, in native code, on opening one slide.
 CRASHING_READER = """
 import ctypes, sys
 
+def is_decoding():
+    frame = sys._getframe()
+    while frame and frame.f_code.co_name not in ("open_slide", "read_mask"):
+        frame = frame.f_back
+    return frame
+
 def crash(event, arguments):
-    if event == "open" and str(arguments[0]).endswith("poison.tif") and "-c" in sys.orig_argv:
+    if event == "open" and str(arguments[0]).endswith("poison.tif") and is_decoding():
         ctypes.string_at(0)
 
 sys.addaudithook(crash)
@@ -33,17 +39,39 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
-def test_a_slide_that_crashes_its_reader_fails_alone(crop, out, tmp_path, monkeypatch, capsys):
-    paths = [crop(f"{name}.tif", index) for index, name in enumerate(["a", "poison", "b", "c"])]
+@pytest.fixture
+def crashing(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(CRASHING_READER)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+
+
+@pytest.mark.parametrize("command", ["score", "score --case Rex", "measure"])
+def test_a_crash_of_a_single_input_is_named(crashing, crop, out, command):
+    given = [*SLIDEMETER, *command.split(), crop("poison.tif"), "--out", out]
+    done = subprocess.run(given, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "reading it crashed the process (SIGSEGV)" in done.stderr
+
+
+def test_a_mask_that_crashes_its_reader_fails_alone(crashing, drawn, tmp_path, capsys):
+    masks = [tmp_path / f"{name}.tif" for name in ("a", "poison", "b")]
+    for mask in masks:
+        tifffile.imwrite(mask, drawn.labels[:400, :400].astype("uint16"))
+    assert run("measure", *masks, "--mpp", 0.25, "--json") == 1
+    printed = capsys.readouterr()
+    assert len(printed.out.splitlines()) == 2
+    assert "poison.tif: reading it crashed" in printed.err
+
+
+def test_a_slide_that_crashes_its_reader_fails_alone(crashing, crop, out, capsys):
+    paths = [crop(f"{name}.tif", index) for index, name in enumerate(["a", "poison", "b", "c"])]
     assert run("score", *paths, "--out", out, "--json") == 1
     printed = capsys.readouterr()
     scored = [json.loads(line)["slide"]["name"] for line in printed.out.splitlines()]
     assert scored == ["a.tif", "b.tif", "c.tif"]
     assert "poison.tif: reading it crashed the process (SIGSEGV)" in printed.err
     assert "SIGSEGV" in (out / "summary.csv").read_text()
-    assert names_in(out) == ["a", "b", "c", "index.html", "summary.csv"]
+    assert results_in(out) == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
@@ -51,7 +79,7 @@ def test_a_stopped_batch_leaves_no_process(large_slide, crop, out, stop):
     command = [*SLIDEMETER, "score", large_slide, crop(), "--out", out]
     with subprocess.Popen(command) as batch:
         until(lambda: any(out.glob(".slidemeter-staging-*")))
-        children = psutil.Process(batch.pid).children()
+        children = psutil.Process(batch.pid).children(recursive=True)
         batch.send_signal(stop)
     assert batch.returncode == (130 if stop == signal.SIGINT else -stop)
     assert until(lambda: all(map(is_gone, children)), 30)

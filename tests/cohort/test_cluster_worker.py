@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -14,6 +13,8 @@ from slidemeter.cohort.worker import Brief, UnsharedInputError, Worker, portable
 from slidemeter.inference.manifest import REPOSITORY
 from slidemeter.pipeline.settings import Settings
 from slidemeter.results.publishing import OutputFolder
+from slidemeter_client.cohorts import Input
+from slidemeter_client.slide_sheets import SlideRow
 
 
 def brief_of(settings, scratch):
@@ -37,11 +38,12 @@ def test_an_output_that_is_not_shared(tmp_path):
 def test_an_input_that_is_not_the_callers(crop, tmp_path):
     worker = Worker(brief_of(Settings(models=(REPOSITORY / "nuclei",)), tmp_path), 1)
     worker.ready()
-    item = BatchItem(0, [crop()], None, OutputFolder(tmp_path / "out", "crop"))
-    stamp = stamp_of(item.paths)
+    item = BatchItem(0, Input((SlideRow(crop()),)), OutputFolder(tmp_path / "out", "crop"))
+    stamp = stamp_of(item)
     assert worker.score(item, stamp, "first").folder == tmp_path / "first/result"
+    crop(side=400)
     with pytest.raises(UnsharedInputError):
-        worker.score(replace(item, paths=[crop(side=400)]), stamp, "second")
+        worker.score(item, stamp, "second")
 
 
 def test_a_worker_that_hangs_ends_itself(crop, tmp_path):
@@ -53,13 +55,15 @@ from slidemeter.cohort import BatchItem, recipe, worker
 from slidemeter.files import locked
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
+from slidemeter_client.cohorts import Input, SlideRow
 
 Scorer(Settings())  # so that loading is quick
 slide, scratch = map(Path, sys.argv[1:])
 hung = worker.Worker(worker.Brief(Settings(), recipe.recipe_of(Settings()), True, scratch, 1), 1)
 hung.ready()
+item = BatchItem(0, Input((SlideRow(slide),)), None)
 with locked(scratch):
-    hung.score(BatchItem(0, [slide], None, None), worker.stamp_of([slide]), ".")
+    hung.score(item, worker.stamp_of(item), ".")
 """
     command = [sys.executable, "-c", script, crop(), tmp_path]
     done = subprocess.run(command, capture_output=True, timeout=120)

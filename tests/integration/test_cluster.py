@@ -15,7 +15,7 @@ import pytest
 
 from slidemeter.slides.vips import write_pyramid
 from slidemeter.study import read_results
-from support.inputs import names_in, run
+from support.inputs import names_in, rectangle, results_in, run, write_features
 from support.laboratory import web_server
 from support.servers import SLIDEMETER, free_port, is_gone, until
 
@@ -84,6 +84,12 @@ def caught(node, out):
     return None
 
 
+def assert_same_tables(*folders):
+    for name in ("summary.csv", "regions.csv"):
+        tables = (pd.read_csv(folder / name).drop(columns="date") for folder in folders)
+        pd.testing.assert_frame_equal(*tables, check_exact=True)
+
+
 @pytest.fixture(scope="module")
 def cluster():
     with ExitStack() as stack:
@@ -122,7 +128,7 @@ def test_a_node_lost_in_mid_run_changes_no_result(cluster, slides, tmp_path):
 
     assert run("score", slides, "--out", local) == 0
     assert names_in(spread) == names_in(local)
-    assert (spread / "summary.csv").read_bytes() == (local / "summary.csv").read_bytes()
+    assert_same_tables(spread, local)
     for index in range(6):
         objects = (pd.read_parquet(out / f"{index}/objects.parquet") for out in (local, spread))
         pd.testing.assert_frame_equal(*objects)
@@ -133,6 +139,19 @@ def test_a_node_lost_in_mid_run_changes_no_result(cluster, slides, tmp_path):
     assert (status, "skipped: 5" in complaints) == (0, True), complaints
     assert (local / "3/report.html").exists()
     assert names_in(spread) == names_in(local)
+
+
+def test_a_sheet_of_two_assays(cluster, crop, cytospin, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    crop("a.tif"), crop("b.tif", 1), crop("c.tif", 2)
+    write_features(tmp_path / "c.json", rectangle(0, 0, 300, 448, name="left"))
+    rows = "a.tif,Rex,,0.26,,7", "b.tif,Rex,,0.26,,", "c.tif,Bo,c.json,,,9"
+    lines = "slide,case,roi,mpp,assay,age", *rows, f"{cytospin[0]},-,,,hemosiderin,3"
+    Path("sheet.csv").write_text("\n".join(lines))
+    assert cluster.score("--sheet", "sheet.csv", "--out", "spread")[0] == 0
+    assert run("score", "--sheet", "sheet.csv", "--out", "local") == 0
+    assert_same_tables(Path("spread"), Path("local"))
+    assert pd.read_csv("spread/regions.csv").age.tolist() == [7, 7, 9]
 
 
 def test_a_slide_that_ends_every_worker_fails_alone(cluster, slides, crop, tmp_path):
@@ -148,7 +167,7 @@ def test_a_slide_that_ends_every_worker_fails_alone(cluster, slides, crop, tmp_p
         "its worker crashed, hung or was lost 3 times",
         "no such file",
     ]
-    assert names_in(out) == ["crop", "index.html", "summary.csv"]
+    assert results_in(out) == ["crop"]
 
 
 def test_the_token_is_needed(cluster, crop, tmp_path):

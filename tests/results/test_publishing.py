@@ -11,7 +11,7 @@ import slidemeter
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
 from slidemeter.results.publishing import OutputFolder
-from support.inputs import names_in, rectangle, run, write_features
+from support.inputs import names_in, rectangle, results_in, run, write_features
 
 
 @pytest.fixture
@@ -37,10 +37,10 @@ def test_another_slide_of_the_same_name_gets_a_stable_suffix(crop, out):
 def test_names_shared_in_a_batch(crop, out):
     paths = [crop("one/a.tif"), crop("two/a.tif"), crop("A.tiff", 1)]
     assert run("score", *paths, "--out", out) == 0
-    names = names_in(out)
-    assert len({name.lower() for name in names}) == 5
+    names = results_in(out)
+    assert len({name.lower() for name in names}) == 3
     assert run("score", *paths[::-1], "--out", out) == run("score", paths[1], "--out", out) == 0
-    assert names_in(out) == names
+    assert results_in(out) == names
 
 
 @pytest.mark.parametrize(

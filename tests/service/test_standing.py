@@ -310,7 +310,7 @@ def test_a_batchs_scale_is_for_the_files_without_one(hospital, crop, drawn, tmp_
     def scales(*command):
         shutil.rmtree(tmp_path / "out", ignore_errors=True)
         hospital.run(*command, "--mpp", 0.5, "--out", tmp_path / "out")
-        return [stored(each)["slide"]["mpp"] for each in sorted((tmp_path / "out").iterdir())]
+        return [stored(each)["slide"]["mpp"] for each in sorted(tmp_path.glob("out/*/"))]
 
     assert scales("submit", folder) == [0.5, 0.25]
     assert "0.5 µm/px is for files without one" in capsys.readouterr().out

@@ -39,3 +39,9 @@ def run(*arguments):
 
 def names_in(folder):
     return sorted(path.name for path in Path(folder).iterdir())
+
+
+def results_in(folder):
+    """The names in a run's folder, without its tables and its page."""
+    kept_beside = {"summary.csv", "regions.csv", "index.html", ".summary.json"}
+    return [name for name in names_in(folder) if name not in kept_beside]

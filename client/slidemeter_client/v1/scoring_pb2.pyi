@@ -201,7 +201,7 @@ class Job(_message.Message):
     def __init__(self, job_id: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., name: _Optional[str] = ..., options: _Optional[_Union[JobOptions, _Mapping]] = ..., scored: _Optional[bool] = ..., reason: _Optional[str] = ..., tiles_done: _Optional[int] = ..., tiles_total: _Optional[int] = ..., submit_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., revision: _Optional[int] = ..., stage: _Optional[str] = ..., signed_by: _Optional[str] = ..., superseded_by: _Optional[str] = ..., rescan_of: _Optional[str] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ("json", "scores", "files", "scope_text", "findings", "standing_text", "edition")
+    __slots__ = ("json", "scores", "files", "scope_text", "findings", "standing_text", "edition", "rows_json")
     class ScoresEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -216,6 +216,7 @@ class Result(_message.Message):
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
     STANDING_TEXT_FIELD_NUMBER: _ClassVar[int]
     EDITION_FIELD_NUMBER: _ClassVar[int]
+    ROWS_JSON_FIELD_NUMBER: _ClassVar[int]
     json: str
     scores: _containers.ScalarMap[str, float]
     files: _containers.RepeatedCompositeFieldContainer[File]
@@ -223,7 +224,8 @@ class Result(_message.Message):
     findings: _containers.RepeatedCompositeFieldContainer[Finding]
     standing_text: str
     edition: str
-    def __init__(self, json: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., scope_text: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., standing_text: _Optional[str] = ..., edition: _Optional[str] = ...) -> None: ...
+    rows_json: str
+    def __init__(self, json: _Optional[str] = ..., scores: _Optional[_Mapping[str, float]] = ..., files: _Optional[_Iterable[_Union[File, _Mapping]]] = ..., scope_text: _Optional[str] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., standing_text: _Optional[str] = ..., edition: _Optional[str] = ..., rows_json: _Optional[str] = ...) -> None: ...
 
 class Finding(_message.Message):
     __slots__ = ("code", "label", "text", "number", "unit", "caveat", "role", "basis")

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slidemeter.annotations.features import Feature
-from slidemeter.errors import InputError
 from slidemeter.sheets import key_of, number_in, read_sheet
 
 _POSITIONS = (
@@ -23,12 +22,13 @@ _READERS = ("reader", "annotator")
 
 
 class Mark(NamedTuple):
-    """A marked place. `image` is empty where the format does not say."""
+    """A marked place. `image` and `reader` are empty where the format does not say."""
 
     x: float
     y: float
     label: str
     image: str = ""
+    reader: str = ""
 
 
 def from_features(features: Iterable[Feature]) -> list[Mark]:
@@ -53,14 +53,11 @@ def from_table(path: Path) -> list[Mark]:
     labels = [sheet.headings.index(name) for name in _LABELS if name in sheet.headings]
     with_digits = [i for i in labels if any(re.search(r"\d", row[i]) for _, row in sheet.rows)]
     label = sheet.find(*[sheet.headings[i] for i in with_digits or labels])
-    readers = {row[reader].casefold() for _, row in sheet.rows} if reader is not None else set()
-    if len(readers - {""}) > 1:
-        raise InputError(f"it holds the points of {len(readers - {''})} readers; give one's")
     marks = []
     for line, row in sheet.rows:
         place = [number_in(row[column], name, line) for name, column in position.items()]
         x, y = _middle(place * 2 if len(place) == 2 else place)
-        marks.append(Mark(x, y, *("" if i is None else row[i] for i in (label, image))))
+        marks.append(Mark(x, y, *("" if i is None else row[i] for i in (label, image, reader))))
     return marks
 
 

@@ -1,7 +1,7 @@
 """What an assay declares. The pipeline, the exports, review and the LIS go by nothing else."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -188,6 +188,8 @@ class Assay:
     report: Callable[[Record, StoredObjects, Subject], ReportPart] | None = None
     # Writes the files that each of its result folders has.
     write_files: Callable[[Subject, Path], None] | None = None
+    # By file name, further tables beside `summary.csv`. Each gives a record's rows.
+    tables: Mapping[str, Callable[[Record], Iterable[dict[str, Any]]]] = field(default_factory=dict)
 
     @property
     def options(self) -> tuple[Option, ...]:

@@ -1,6 +1,6 @@
 """An assay's own options. This module stays light, because `slidemeter --help` imports it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,15 @@ from slidemeter.errors import UsageError
 class Option:
     """An option of one assay: `--cell-size` on the command line, and `cell_size` in Python.
 
-    It is either one of `choices`, of which the first is the default, or a file for `read`, which
-    raises `UsageError` if the file is unusable. The assay finds the choice, or what was read, in
+    It is one of `choices`, of which the first is the default, or a file for `read`, which raises
+    `UsageError` if the file is unusable, or else a name. The assay finds that, or what was read, in
     `Subject.options`. A result keeps a copy of the file, so that review scores with the same.
+    `check` is given the same before a command scores, and raises `UsageError` if they do not fit.
 
     A file that describes one slide has `on_image`. That is given what was read, and the slide's
     name, QuPath origin, width and height, and its answer goes to the assay. Such a file cannot
-    go with a batch or a case, and is not copied, as it may describe other patients' slides too.
+    go with a case, nor with a batch unless `images` gives the slides that it names. It is not
+    copied, as it may describe other patients' slides too.
 
     A file that `classes_objects` is a cell classifier, whose classes are stored in place of the
     model's. An option that `makes_variant` changes which of the classed objects count, so a lab's
@@ -32,6 +34,8 @@ class Option:
     on_image: Callable[[Any, str, tuple[int, int], int, int], Any] | None = None
     classes_objects: bool = False
     makes_variant: bool = False
+    images: Callable[[Any], Iterable[str]] = lambda loaded: ()
+    check: Callable[[Mapping[str, Any]], None] | None = None
 
     @property
     def flag(self) -> str:

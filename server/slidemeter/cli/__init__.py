@@ -24,6 +24,7 @@ from slidemeter.cli import (
     train,
     triton,
 )
+from slidemeter.cli.supervisor import supervised
 from slidemeter.errors import SlidemeterError, UsageError
 from slidemeter.tables import printable
 from slidemeter_client.arguments import Parser
@@ -34,6 +35,7 @@ WRONG_CALL = 2
 INTERRUPTED = 130
 _ON_FILES = score, measure, info, study, learn, evaluate, train, convert
 _ON_MACHINES = serve, token, readings, outbox, backup, restore, triton, node, bench
+_SUPERVISED = score, measure
 
 
 class _Version(argparse.Action):
@@ -56,13 +58,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         name = command.__name__.rpartition(".")[2]
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
-        subparser.set_defaults(run=command.run)
+        subparser.set_defaults(run=command.run, is_supervised=command in _SUPERVISED)
     options = parser.parse_args(arguments)
     # Nothing here multiplies matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    options.has_crashed = False
     try:
+        # Only as a program of its own is the process still safe to fork.
+        if options.is_supervised and arguments is None:
+            return supervised(options)
         return int(options.run(options))
     except SlidemeterError as error:
         print(f"slidemeter: {printable(on_command_line(error))}", file=sys.stderr)

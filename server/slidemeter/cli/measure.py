@@ -27,7 +27,7 @@ def run(options: argparse.Namespace) -> int:
         raise UsageError("give an INPUT, or --mitoses FILE, to which --field belongs")
 
     from slidemeter.cli.printing import print_outcomes
-    from slidemeter.cohort import in_turn, run_batch
+    from slidemeter.cohort import run_files
     from slidemeter.pipeline.measurer import Measurer
     from slidemeter.pipeline.settings import Settings
 
@@ -41,6 +41,9 @@ def run(options: argparse.Namespace) -> int:
     paths = list(dict.fromkeys(options.inputs))
     check_one_input(["--image"] if options.image else settings.flags_of_one_slide, len(paths))
     measurer = Measurer(settings, options.image, options.stratified, options.classes)
-    outcomes = run_batch(in_turn(measurer.score), paths, options.case, options.out, settings.assay)
     is_batch = len(paths) > 1 and options.case is None
+    is_shielded = is_batch or options.has_crashed
+    outcomes = run_files(
+        measurer.score, paths, options.case, options.out, settings.assay, is_shielded
+    )
     return print_outcomes(outcomes, options.out, is_batch, options.json)

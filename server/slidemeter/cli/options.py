@@ -22,7 +22,8 @@ _OF_ASSAY = "of_assay_"
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_mpp_option(parser)
-    add("--roi", type=Path, metavar="FILE", help="GeoJSON or XML: score each marked region")
+    what = "GeoJSON or XML: score each marked region. For score, also a folder of such files"
+    add("--roi", type=Path, metavar="FILE", help=what)
     add(
         "--roi-classes",
         type=classes_in,
@@ -53,7 +54,8 @@ def add_options_of_assays(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             flag_of(name),
             dest=_OF_ASSAY + name,
-            metavar="|".join(choices) or "FILE",
+            metavar="|".join(choices)
+            or ("FILE" if any(o.read for o in by_assay.values()) else "NAME"),
             help=what.replace("%", "%%"),
         )
 
@@ -133,6 +135,13 @@ def add_triton_options(parser: argparse.ArgumentParser) -> None:
 
 def settings_of(options: argparse.Namespace) -> "Settings":
     """The settings that a command was given. Those that it has no option for keep defaults."""
+    from slidemeter.pipeline.settings import Settings
+
+    return Settings(**choices_of(options))
+
+
+def choices_of(options: argparse.Namespace) -> dict[str, Any]:
+    """The same as keywords of `Settings`, not yet checked against each other."""
     from slidemeter.inference.manifest_file import model_folder
     from slidemeter.inference.triton.target import triton_target
     from slidemeter.pipeline.settings import Settings
@@ -148,7 +157,7 @@ def settings_of(options: argparse.Namespace) -> "Settings":
         "roi_classes": tuple(vars(options).get("roi_classes", ())),
         "triton": triton_target(options.triton, options.triton_tls, options.triton_ca_file),
     }
-    return Settings(**{f.name: given[f.name] for f in fields(Settings) if f.name in given})
+    return {f.name: given[f.name] for f in fields(Settings) if f.name in given}
 
 
 def check_one_input(flags: Sequence[str], count: int) -> None:

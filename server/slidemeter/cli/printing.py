@@ -67,8 +67,8 @@ def tell(message: str) -> None:
 
 
 def print_outcomes(outcomes: Outcomes, out: Path | None, is_batch: bool, as_json: bool) -> int:
-    """Print each result as it comes, or a batch's as one table. Returns the exit status."""
-    status, reused, table = 0, 0, _BatchTable()
+    """Print each result as it comes, or a batch's as a table. Returns the exit status."""
+    status, reused, tables = 0, 0, defaultdict[str, _BatchTable](_BatchTable)
     with closing(outcomes):
         for outcome in outcomes:
             result = outcome.result
@@ -84,36 +84,36 @@ def print_outcomes(outcomes: Outcomes, out: Path | None, is_batch: bool, as_json
             elif not is_batch:
                 print("\n".join(in_full(result)))
             elif result.record.is_scored:
-                table.add(outcome.item, statement_of(result.record))
+                tables[result.record.assay].add(outcome.item, statement_of(result.record))
     if reused:
         tell(f"Unchanged since they were scored, and skipped: {reused:,}. --force scores again.")
-    for line in table.lines():
-        print(line)
+    if tables:
+        print("\n\n".join("\n".join(table.lines()) for table in tables.values()))
     if is_batch and out and not as_json:
         print(printable(f"Summary and reports: {out / INDEX_FILE}"))
     return status
 
 
 class _BatchTable:
-    """A row for each scored input. A remark that several share is printed once."""
+    """A row for each scored input of one assay. A remark that several share is printed once."""
 
     def __init__(self) -> None:
         self._rows: dict[int, list[str]] = {}
         self._headings: list[str] = []
-        self._titles: set[str] = set()
+        self._titles: dict[str, None] = {}
         self._remarks: dict[str, list[str]] = defaultdict(list)
 
     def add(self, item: BatchItem, statement: Statement) -> None:
         main = statement.main_of(statement.record)
         self._rows[item.index] = [item.label, *(each.text for each in main)]
         self._headings = ["Input", *statement.part_headings]
-        self._titles.add(f"{statement.assay.title}: {statement.scope}")
+        self._titles[f"{statement.assay.title}: {statement.scope}"] = None
         for remark in _remarks(statement):
             self._remarks[remark].append(item.label)
 
     def lines(self) -> Iterator[str]:
-        if rows := [self._rows[index] for index in sorted(self._rows)]:
-            yield f"{'; '.join(self._titles)}\n\n{terminal_table([self._headings, *rows])}\n"
+        rows = [self._rows[index] for index in sorted(self._rows)]
+        yield f"{'; '.join(self._titles)}\n\n{terminal_table([self._headings, *rows])}\n"
         for remark, labels in self._remarks.items():
             yield remark if len(labels) == len(rows) else f"{', '.join(labels)}: {remark}"
 

@@ -1,8 +1,9 @@
 """Score slides, and write a result folder with a report for each."""
 
 import argparse
-from contextlib import ExitStack
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 
 from slidemeter.cli.options import (
@@ -14,15 +15,17 @@ from slidemeter.cli.options import (
     add_scoring_options,
     add_threads_option,
     add_triton_options,
-    check_one_input,
-    settings_of,
+    choices_of,
 )
 from slidemeter_client.addresses import address
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="slides, images or folders of them")
+    what = "slides, images, folders of them, or a folder of case folders"
+    add("inputs", nargs="*", type=Path, metavar="INPUT", help=what)
+    what = "in place of INPUT, a table with the column slide, and optionally case, roi, mpp, assay"
+    add("--sheet", type=Path, metavar="FILE", help=what)
     add("--out", type=Path, required=True, metavar="DIR", help="where the results go")
     add_assay_option(parser)
     add_scoring_options(parser)
@@ -40,34 +43,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from slidemeter.cli.printing import counted, print_outcomes, tell, with_progress_bar
-    from slidemeter.cohort import run_batch
+    from slidemeter.cohort.batch import Run, by_assay, run_items
     from slidemeter.cohort.machine import Machine
+    from slidemeter.cohort.plan import plan_of
     from slidemeter.cohort.shield import Shield
-    from slidemeter.slides import find_slides
+    from slidemeter.pipeline.settings import Settings
 
-    settings = settings_of(options)
-    paths = find_slides(options.inputs)
-    check_one_input(settings.flags_of_one_slide, len(paths))
-    is_batch = len(paths) > 1 and options.case is None
-    with ExitStack() as stack:
-        shield = stack.enter_context(Shield())
-        may_be_mixed = settings.mpp and len(paths) > 1 and not options.overrule
-        if may_be_mixed and any(map(shield.lacks_scale, paths)):
-            settings = replace(settings, mpp_is_fallback=True)
+    def tell_declined(why: str) -> None:
+        tell(f"Scoring on the CPU: {why}")
+
+    @contextmanager
+    def here(settings: Settings) -> Iterator[Run]:
+        with Machine(settings, options.force, with_progress_bar) as machine:
+            if machine.gpu_declined:
+                tell_declined(machine.gpu_declined)
+            yield machine.run
+
+    def running(settings: Settings) -> AbstractContextManager[Run]:
         if options.cluster:
             from slidemeter.cohort.cluster import joined
 
-            cluster = joined(options.cluster, settings, options.out, options.force, tell)
-            run_items = stack.enter_context(cluster)
-        else:
-            if is_batch:
-                declined = shield.load(settings, options.force, with_progress_bar)
-                run_items = shield.run
-            else:
-                machine = stack.enter_context(Machine(settings, options.force, with_progress_bar))
-                declined, run_items = machine.gpu_declined, machine.run
-            if declined:
-                tell(f"Scoring on the CPU: {declined}")
-        run_items = counted(run_items) if is_batch else run_items
-        outcomes = run_batch(run_items, paths, options.case, options.out, settings.assay)
+            return joined(options.cluster, settings, options.out, options.force, tell)
+        if is_batch or options.has_crashed:
+            start = partial(Machine, settings, options.force, with_progress_bar)
+            return shield.running(start, tell_declined)
+        return here(settings)
+
+    with Shield() as shield:
+        given = options.inputs, options.sheet, options.out
+        plan = plan_of(choices_of(options), *given, shield, options.case, options.overrule)
+        is_batch = len(plan.items) > 1 or bool(options.sheet)
+        run = by_assay(plan.settings, running)
+        outcomes = run_items(counted(run) if is_batch else run, plan.items)
         return print_outcomes(outcomes, options.out, is_batch, options.json)

@@ -3,32 +3,55 @@
 import logging
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from slidemeter.errors import InputError, SlidemeterError
 from slidemeter.exports import summary
-from slidemeter.exports.summary import SummaryRow
+from slidemeter.pipeline.settings import Settings
 from slidemeter.results.folders import RESULT_FILE
 from slidemeter.results.publishing import OutputFolder
 from slidemeter.results.result import Result
 from slidemeter.slides import slide_name
 from slidemeter.tables import printable
+from slidemeter_client.cohorts import Input
 from slidemeter_client.errors import on_command_line
+from slidemeter_client.summaries import Entry
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class BatchItem:
-    """One slide, or the crops of a case, and its place in the batch."""
+    """One slide, or the crops of a case, and its place in the batch.
+
+    `changes` are its own settings, such as its regions. `sheet` is where it was `given`, if in one.
+    """
 
     index: int
-    paths: Sequence[Path]
-    case: str | None
+    given: Input
     out: OutputFolder | None
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    sheet: Path | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return self.given.paths
+
+    @property
+    def case(self) -> str | None:
+        return self.given.pooled_as
+
+    @property
+    def assay(self) -> str:
+        return str(self.given.first.assay)
+
+    def settings_from(self, shared: Settings) -> Settings:
+        return replace(shared, **self.changes) if self.changes else shared
 
     @property
     def label(self) -> str:
@@ -45,6 +68,17 @@ class ItemOutcome:
     cause: str | None = None
     is_reused: bool = False
 
+    @cached_property
+    def entry(self) -> Entry:
+        """Its rows of the tables."""
+        item, result = self.item, self.result
+        if result and result.folder:
+            entry = summary.entry_of(result.record, result.folder)
+        else:
+            name = printable(item.case or item.paths[0].name)
+            entry = Entry.of_failure(name, item.assay, self.cause)
+        return entry.given_as(item.given, item.sheet)
+
 
 Outcomes = Generator[ItemOutcome, None, None]
 Score = Callable[[Sequence[Path], str | None, OutputFolder | None], Result]
@@ -52,37 +86,40 @@ Score = Callable[[Sequence[Path], str | None, OutputFolder | None], Result]
 Run = Callable[[Sequence[BatchItem]], Outcomes]
 
 
-def run_batch(
-    run: Run, paths: Sequence[Path], case: str | None, out: Path | None, assay: str
-) -> Outcomes:
-    """Run the inputs. Several get a summary, even if interrupted; one keeps a summary current.
+def run_items(run: Run, items: Sequence[BatchItem]) -> Outcomes:
+    """Run the items, and keep the tables of their folder current, even if interrupted.
 
-    A summary is the only record of a failure, so one input gets one too if its rerun fails.
+    A single input that fails starts no tables in a folder that has no results.
     """
-    items = _items(paths, case, out)
-    summarised = out if out and (len(items) > 1 or summary.has_summary(out)) else None
-    if summarised:
-        summary.check_summary_place(summarised)
-    rows: dict[int, SummaryRow] = {}
+    out = items[0].out.parent if items[0].out else None
+    is_batch = len(items) > 1 or bool(items[0].sheet)
+    if out and is_batch:
+        summary.check_summary_place(out)
+    entries: dict[int, Entry] = {}
     try:
         with closing(run(items)) as outcomes:
             for outcome in outcomes:
-                item, result = outcome.item, outcome.result
-                if result is None:
-                    shown = printable(case or item.paths[0].name)
-                    rows[item.index] = SummaryRow(input=shown, assay=assay, reason=outcome.cause)
-                    if out and not summarised and summary.has_result_of(out, shown, assay):
-                        summarised = out
-                elif result.folder:
-                    rows[item.index] = SummaryRow.of(result.record, result.folder)
+                if out:
+                    entries[outcome.item.index] = outcome.entry
                 yield outcome
     finally:
-        if summarised and (rows or any(summarised.glob(f"[!.]*/{RESULT_FILE}"))):
-            summary.write_summary(summarised, [rows[index] for index in sorted(rows)])
+        has_results = out and any(out.glob(f"[!.]*/{RESULT_FILE}"))
+        if out and (has_results or (entries and (is_batch or summary.has_summary(out)))):
+            new = [entries[index] for index in sorted(entries)]
+            summary.write_summary(out, new, is_whole=len(new) == len(items))
 
 
-def in_turn(score: Score) -> Run:
-    return lambda items: (attempt(score, item) for item in items)
+def by_assay(
+    settings: Mapping[str, Settings], running: Callable[[Settings], AbstractContextManager[Run]]
+) -> Run:
+    """One assay after the other, so that only one's models are loaded."""
+
+    def run(items: Sequence[BatchItem]) -> Outcomes:
+        for assay, own in settings.items():
+            with running(own) as run_own:
+                yield from run_own([item for item in items if item.assay == assay])
+
+    return run
 
 
 def attempt(score: Score, item: BatchItem) -> ItemOutcome:
@@ -98,16 +135,15 @@ def attempt(score: Score, item: BatchItem) -> ItemOutcome:
         return ItemOutcome(item, cause=printable(f"an unexpected error: {error!r}"))
 
 
-def _items(paths: Sequence[Path], case: str | None, out: Path | None) -> list[BatchItem]:
-    groups = [list(paths)] if case is not None else [[path] for path in paths]
-    names = [case] if case is not None else [slide_name(path) for path in paths]
-    uses = Counter(map(_folded, names))
-    return [
-        BatchItem(
-            index, group, case, OutputFolder(out, name, uses[_folded(name)] > 1) if out else None
-        )
-        for index, (name, group) in enumerate(zip(names, groups, strict=True))
-    ]
+def items_of(
+    inputs: Sequence[Input], out: Path | None, sheet: Path | None = None
+) -> list[BatchItem]:
+    names = [each.pooled_as or slide_name(each.first.slide) for each in inputs]
+    keys = [(_folded(name), each.first.assay) for name, each in zip(names, inputs, strict=True)]
+    uses = Counter(keys)
+    named = zip(names, keys, strict=True)
+    folders = [OutputFolder(out, name, uses[key] > 1) if out else None for name, key in named]
+    return [BatchItem(n, given, folders[n], sheet=sheet) for n, given in enumerate(inputs)]
 
 
 def _folded(name: str) -> str:

@@ -27,6 +27,7 @@ from slidemeter.cohort.worker import (
     UnsharedInputError,
     Worker,
     portable,
+    portable_item,
     stamp_of,
 )
 from slidemeter.errors import DeviceError, InputError, RunnerError, SlidemeterError, UsageError
@@ -55,7 +56,6 @@ def joined(
 ) -> Iterator[Run]:
     """`tell` is told of lost workers, and of nodes that are left out."""
     ray, recipe = load_ray(), recipe_of(settings)
-    settings.load_regions()  # so that their fault is not blamed on a node
     with reaching(head):
         if not import_module("ray._private.services").find_node_ids():
             raise UsageError(
@@ -71,8 +71,9 @@ def joined(
         sent = portable(settings if on_gpus else replace(settings, device="cpu"))
 
         def run(items: Sequence[BatchItem]) -> Outcomes:
-            for item in items:
-                settings.check_inputs(len(item.paths), item.case)
+            for item in items:  # so that their faults are not blamed on a node
+                (own := item.settings_from(settings)).check_inputs(len(item.paths), item.case)
+                own.load_regions()
             with staging_in(out) as staging:
                 brief = Brief(sent, recipe, force, staging.folder.absolute(), STALL_S)
                 yield from _Dispatcher(ray, settings, brief, on_gpus, tell, items).outcomes()
@@ -182,10 +183,8 @@ class _Dispatcher:
         return placed.remote(self._brief, threads)
 
     def _send(self, seat: _Seat, item: BatchItem) -> None:
-        assert item.out
-        out = replace(item.out, parent=item.out.parent.absolute())
-        sent = replace(item, paths=[p.absolute() for p in item.paths], out=out)
-        seat.item, seat.stamp = item, stamp_of(item.paths)
+        seat.item, seat.stamp = item, stamp_of(item)
+        sent = portable_item(item, self._settings)
         seat.call = seat.actor.score.remote(sent, seat.stamp, uuid.uuid4().hex)
 
     def _collect(self, seat: _Seat) -> ItemOutcome | None:
@@ -194,11 +193,7 @@ class _Dispatcher:
             answer = self._ray.get(call)
         except self._ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None)
-            if (
-                item
-                and isinstance(cause, UnsharedInputError)
-                and stamp_of(item.paths) != seat.stamp
-            ):
+            if item and isinstance(cause, UnsharedInputError) and stamp_of(item) != seat.stamp:
                 return ItemOutcome(item, cause="the file is changing; score it when it is whole")
             if isinstance(cause, SlidemeterError):
                 self._waiting.extendleft([item] if item else [])
@@ -263,7 +258,9 @@ class _Dispatcher:
         with staging_in(out.parent) as staging:
             answer.folder.replace(staging.folder)
             shutil.rmtree(answer.folder.parent, ignore_errors=True)
-            publish(result, staging, out, item.paths, self._settings.given_files)
+            publish(
+                result, staging, out, item.paths, item.settings_from(self._settings).given_files
+            )
         return ItemOutcome(item, result)
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from itertools import groupby
 from typing import Self
 
 from slidemeter.cohort.batch import BatchItem, ItemOutcome, Outcomes, Score, attempt
 from slidemeter.cohort.receipts import Receipts
-from slidemeter.cohort.recipe import recipe_of
+from slidemeter.cohort.recipe import choices_of, recipe_of
 from slidemeter.errors import InputError
 from slidemeter.pipeline.parallel import in_order
 from slidemeter.pipeline.scorer import Scorer
@@ -23,16 +24,25 @@ FIELD_PX = 16_000_000
 MOST_FIELDS_AT_ONCE = 4
 
 
+class _SharedScorer(Scorer):
+    """One set of loaded models, for inputs that differ in their scale, regions or points."""
+
+    def with_settings(self, settings: Settings) -> Scorer:
+        own = copy(self)
+        own.settings, own._marking = settings, settings.load_regions()
+        own._options = {option: self._options[option] for option in settings.chosen_options}
+        return own
+
+
 class Machine:
     """Scores a batch's inputs here. `watched` wraps the scorer, to follow its progress."""
 
     def __init__(self, settings: Settings, force: bool, watched: Callable[[Scorer], Score]) -> None:
         self.recipe = recipe_of(settings)
-        self._scorer = Scorer(settings)
-        self._score, self.gpu_declined = watched(self._scorer), self._scorer.gpu_declined
+        self._scorer = _SharedScorer(settings)
+        self._watched, self.gpu_declined = watched, self._scorer.gpu_declined
         # A file that changed while it was loaded may not be the one that was hashed.
-        is_steady = recipe_of(settings) == self.recipe
-        self._receipts = Receipts(settings, self.recipe) if is_steady else None
+        self._is_steady = recipe_of(settings) == self.recipe
         self._force = force
 
     def run(self, items: Sequence[BatchItem]) -> Outcomes:
@@ -46,17 +56,28 @@ class Machine:
 
     def outcome(self, item: BatchItem, elsewhere: OutputFolder | None = None) -> ItemOutcome:
         """Score an input, unless its result is up to date. A new one goes `elsewhere`, if given."""
-        receipts = self._receipts
-        if (
-            receipts
-            and not self._force
-            and (kept := receipts.earlier(item, self._scorer.runner_facts()))
-        ):
+        scorer, receipts = self._prepared(item)
+        if receipts and not self._force and (kept := receipts.earlier(item, scorer.runner_facts())):
             return ItemOutcome(item, kept, is_reused=True)
-        outcome = attempt(self._score, replace(item, out=elsewhere or item.out))
+        outcome = attempt(self._watched(scorer), replace(item, out=elsewhere or item.out))
         if receipts and outcome.result:
             receipts.write(outcome.result)
         return outcome
+
+    def _prepared(self, item: BatchItem) -> tuple[Scorer, Receipts | None]:
+        """An item's scorer, and the receipts that it would get by itself with the same options."""
+        shared = self._scorer.settings
+        if not item.changes:
+            return self._scorer, Receipts(shared, self.recipe) if self._is_steady else None
+        settings = item.settings_from(shared)
+        own = choices_of(settings)
+        scorer = self._scorer.with_settings(settings)
+        is_steady = (
+            choices_of(settings) == own and choices_of(shared).items() <= self.recipe.items()
+        )
+        return scorer, Receipts(
+            settings, self.recipe | own
+        ) if is_steady and self._is_steady else None
 
     def __enter__(self) -> Self:
         return self

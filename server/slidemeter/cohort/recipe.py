@@ -33,6 +33,12 @@ _SOURCE_SUFFIXES = (".py", ".html", ".toml")
 def recipe_of(settings: Settings) -> Recipe:
     """The recipe of a run. It holds no path, so that machines can compare theirs."""
     models = [*settings.load_models(), *([load_model(ARTEFACT_MODEL)] if settings.quality else [])]
+    own = _digest([replace(model, folder=Path(model.name)) for model in models])
+    return _installed(ASSAYS[settings.assay].folder) | {"models": own} | choices_of(settings)
+
+
+def choices_of(settings: Settings) -> Recipe:
+    """The part of the recipe in which the inputs of one assay can differ."""
     chosen = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name not in _APART}
     options = {option.name: value for option, value in settings.chosen_options.items()}
     chosen["cutoffs"] = settings.cutoff_file
@@ -40,10 +46,7 @@ def recipe_of(settings: Settings) -> Recipe:
     for name, value in chosen.items():
         if isinstance(value, Path):
             chosen[name] = value.name, _content(value, is_slide=name == "colour_reference")
-    return _installed(ASSAYS[settings.assay].folder) | {
-        "models": _digest([replace(model, folder=Path(model.name)) for model in models]),
-        "settings or their files": _digest(chosen),
-    }
+    return {"settings or their files": _digest(chosen)}
 
 
 def slide_sha256(path: Path) -> str:

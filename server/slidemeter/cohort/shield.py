@@ -6,17 +6,13 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
-from slidemeter.cohort.batch import BatchItem, ItemOutcome, Outcomes, Score
-from slidemeter.errors import RunnerError, SlidemeterError
-from slidemeter.pipeline.scorer import Scorer
-from slidemeter.pipeline.settings import Settings
+from slidemeter.cohort.batch import BatchItem, ItemOutcome, Outcomes, Run
+from slidemeter.errors import InputError, RunnerError, SlidemeterError
 from slidemeter.results.result import load_result
-from slidemeter.slides import open_slide
 
 STOP_WAIT_S = 10
 # The first process hears an interrupt too, and decides.
@@ -26,57 +22,79 @@ _START = (
 )
 
 
-class _CrashError(Exception):
-    pass
+class CrashError(Exception):
+    """The second process died while it was reading. `how` names the signal."""
+
+    def __init__(self, how: str) -> None:
+        super().__init__(f"reading it crashed the process ({how}); the file may be damaged")
+        self.how = how
 
 
-class _Brief(NamedTuple):
-    settings: Settings
-    force: bool
-    watched: Callable[[Scorer], Score]
+class Runner(Protocol):
+    """What does a batch's work, such as a `Machine`."""
+
+    @property
+    def gpu_declined(self) -> str | None: ...
+
+    def run(self, items: Sequence[BatchItem]) -> Outcomes: ...
+
+
+class _Load(NamedTuple):
+    start: Callable[[], AbstractContextManager[Runner]]
+
+
+class _Call(NamedTuple):
+    function: Callable[..., object]
+    arguments: Sequence[object]
 
 
 class Shield:
-    """Does a `Machine`'s work in a process of its own, and starts another after a crash."""
+    """Works in a process of its own, and starts another after a crash. Its work is pickled."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._is_loaded = False
 
-    def lacks_scale(self, path: Path) -> bool:
-        """Whether a slide opens, and states no plausible scale."""
-        with suppress(_CrashError):
-            return any([*self._ask(path)])
-        return False
+    def call(self, function: Callable[..., object], *arguments: object) -> Any:
+        """Call a function that reads a slide. Raises `CrashError`, or a `SlidemeterError`."""
+        (answer,) = self._ask(_Call(function, arguments))
+        return answer
 
-    def load(
-        self, settings: Settings, force: bool, watched: Callable[[Scorer], Score]
-    ) -> str | None:
-        """Load the models. Returns why the GPU was passed over, if it was."""
-        self._brief = _Brief(settings, force, watched)
+    @contextmanager
+    def running(
+        self,
+        start: Callable[[], AbstractContextManager[Runner]],
+        on_gpu_declined: Callable[[str], None] = lambda why: None,
+    ) -> Iterator[Run]:
+        """Start a runner there, in place of any earlier one."""
+        self._load = _Load(start)
+        if why := self._start_runner():
+            on_gpu_declined(why)
+        yield self._run
+
+    def _start_runner(self) -> Any:
         try:
-            (gpu_declined,) = self._ask(self._brief)
-        except _CrashError as crash:
-            raise RunnerError(f"loading the models {crash}") from None
+            (gpu_declined,) = self._ask(self._load)
+        except CrashError as crash:
+            raise RunnerError(f"loading the models crashed the process ({crash.how})") from None
         self._is_loaded = True
-        return None if gpu_declined is None else str(gpu_declined)
+        return gpu_declined
 
-    def run(self, items: Sequence[BatchItem]) -> Outcomes:
+    def _run(self, items: Sequence[BatchItem]) -> Outcomes:
         """Several inputs are open at once. After a crash they go singly, until one repeats it."""
         left, is_careful = {item.index: item for item in items}, False
         while left:
             group = [next(iter(left.values()))] if is_careful else [*left.values()]
             if not self._is_loaded:
-                self.load(*self._brief)
+                self._start_runner()
             try:
-                for index, folder, cause, is_reused in self._ask(group):
-                    yield ItemOutcome(
-                        left.pop(index), folder and load_result(folder), cause, is_reused
-                    )
-            except _CrashError as crash:
+                for index, folder, unkept, cause, is_reused in self._ask(group):
+                    result = load_result(folder) if folder else unkept
+                    yield ItemOutcome(left.pop(index), result, cause, is_reused)
+            except CrashError as crash:
                 is_careful = len(group) > 1
                 if not is_careful and (item := left.pop(group[0].index, None)):
-                    yield ItemOutcome(item, cause=f"reading it {crash}; the file may be damaged")
+                    yield ItemOutcome(item, cause=str(crash))
 
     def _ask(self, request: object) -> Iterator[Any]:
         if not self._process:
@@ -97,7 +115,7 @@ class Shield:
         except (EOFError, ConnectionError):
             status = self._stop()
             how = signal.Signals(-status).name if status < 0 else f"status {status}"
-            raise _CrashError(f"crashed the process ({how})") from None
+            raise CrashError(how) from None
 
     def _stop(self) -> int:
         process, self._process, self._is_loaded = self._process, None, False
@@ -121,7 +139,6 @@ class Shield:
 
 def serve() -> None:
     """The second process. It stops when its lifeline closes, as when the first one dies."""
-    from slidemeter.cohort.machine import Machine
 
     def interrupt(*unused: object) -> None:
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
@@ -135,26 +152,31 @@ def serve() -> None:
     pipe = Connection(int(sys.argv[1]))
     with suppress(KeyboardInterrupt, EOFError, ConnectionError), ExitStack() as stack:
         stack.callback(signal.signal, signal.SIGUSR1, signal.SIG_IGN)
+        loaded = stack.enter_context(ExitStack())
         threading.Thread(target=watch, daemon=True).start()
         while True:
             request = pipe.recv()
             try:
-                if isinstance(request, Path):
-                    pipe.send(_lacks_scale(request))
-                elif isinstance(request, _Brief):
-                    machine = stack.enter_context(Machine(*request))
-                    pipe.send(machine.gpu_declined)
+                if isinstance(request, _Call):
+                    pipe.send(_answer(request))
+                elif isinstance(request, _Load):
+                    loaded.close()
+                    runner = loaded.enter_context(request.start())
+                    pipe.send(runner.gpu_declined)
                 else:
-                    for each in machine.run(request):
+                    for each in runner.run(request):
                         folder = each.result and each.result.folder
-                        pipe.send((each.item.index, folder, each.cause, each.is_reused))
+                        unkept = None if folder else each.result
+                        pipe.send((each.item.index, folder, unkept, each.cause, each.is_reused))
                 pipe.send(StopIteration())
             except SlidemeterError as error:
                 pipe.send(error)
 
 
-def _lacks_scale(path: Path) -> bool:
-    with suppress(Exception):  # scoring it will name the cause
-        stated = open_slide(path).stated_scale
-        return stated is None or stated.fault() is not None
-    return False
+def _answer(call: _Call) -> object:
+    try:
+        return call.function(*call.arguments)
+    except SlidemeterError:
+        raise
+    except Exception as error:
+        raise InputError(f"an unexpected error: {error!r}") from error

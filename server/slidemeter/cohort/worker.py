@@ -3,7 +3,7 @@
 import faulthandler
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from slidemeter.inference.manifest import REPOSITORY
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
 from slidemeter.results.publishing import OutputFolder
+from slidemeter_client.cohorts import Input
 
 Stamp = list[tuple[int, int] | None]
 
@@ -69,7 +70,7 @@ class Worker:
     def score(self, item: BatchItem, stamp: Stamp, try_name: str) -> Answer:
         assert self._machine
         with self._watchdog():
-            if stamp_of(item.paths) != stamp:
+            if stamp_of(item) != stamp:
                 raise UnsharedInputError(f"it does not share {item.label}")
             elsewhere = OutputFolder(self._brief.scratch / try_name, "result")
             outcome = self._machine.outcome(item, elsewhere)
@@ -94,13 +95,25 @@ class Worker:
         faulthandler.dump_traceback_later(allowed_s, exit=True, file=sys.__stderr__ or 2)
 
 
-def stamp_of(paths: Sequence[Path]) -> Stamp:
+def stamp_of(item: BatchItem) -> Stamp:
     """Each file's size and time, which are alike on every node that shares it."""
+    paths = [*item.paths, *filter(None, [item.changes.get("roi")])]
     stamp: Stamp = [None] * len(paths)
     for index, path in enumerate(paths):
         with suppress(OSError):
             stamp[index] = (status := path.stat()).st_size, int(status.st_mtime)
     return stamp
+
+
+def portable_item(item: BatchItem, shared: Settings) -> BatchItem:
+    assert item.out
+    own = portable(item.settings_from(shared))
+    return replace(
+        item,
+        given=Input(tuple(replace(row, slide=row.slide.absolute()) for row in item.given.rows)),
+        out=replace(item.out, parent=item.out.parent.absolute()),
+        changes={name: getattr(own, name) for name in item.changes},
+    )
 
 
 def portable(settings: Settings) -> Settings:

@@ -18,8 +18,7 @@ OPTIONS_FOLDER = "options"
 TISSUE_MAP = "tissue.png"
 CLASS_MAP = "classes.png"
 ARTEFACT_MAP = "quality.png"
-# What a batch writes beside its result folders.
-SUMMARY_FILE = "summary.csv"
+# The page beside a run's result folders.
 INDEX_FILE = "index.html"
 
 

@@ -13,8 +13,14 @@ def _reader() -> ModuleType:
 OPTIONS = (
     Option(
         "reader",
-        "a reader's own graded points",
+        "one or many readers' own graded points",
         read=lambda path: _reader().read_reader_file(path),
-        on_image=lambda file, *image: _reader().points_on(file, *image),
+        on_image=lambda file, *image: _reader().readers_on(file, *image),
+        images=lambda file: (mark.image for mark in file.marks),
+    ),
+    Option(
+        "reference_reader",
+        "the one of those readers by whose grades the others are standardised too",
+        check=lambda options: _reader().check_reference(options),
     ),
 )

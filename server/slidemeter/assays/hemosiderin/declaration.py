@@ -4,8 +4,8 @@ from pathlib import Path
 
 from slidemeter.assays.assay import Assay, Enterable, Gallery, HeatMap, ObjectKind, Style
 from slidemeter.assays.findings import Quantity
-from slidemeter.assays.hemosiderin import report, scoring
-from slidemeter.assays.hemosiderin.findings import THS_UNIT, further_findings
+from slidemeter.assays.hemosiderin import matching, report, scoring
+from slidemeter.assays.hemosiderin.findings import THS_UNIT, further_findings, reader_rows
 from slidemeter.assays.squares import SIDE_UM
 from slidemeter.preparation.stain import IRON
 from slidemeter.results.objects import point_schema
@@ -75,4 +75,6 @@ ASSAY = Assay(
         span=(0, 400),
     ),
     report=report.report_part,
+    write_files=matching.write_matches,
+    tables={"readers.csv": reader_rows},
 )

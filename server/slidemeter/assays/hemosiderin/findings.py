@@ -1,11 +1,13 @@
-"""What a hemosiderin result says besides its score: the grades, the call, and a reader's."""
+"""What a hemosiderin result says besides its score: the grades, the call, and the readers'."""
 
 from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
 from slidemeter.assays.findings import Finding, Quantity
-from slidemeter.assays.hemosiderin.scoring import CalledThs, HemosiderinDetails, ThsCutoff
+from slidemeter.assays.hemosiderin.scoring import Assisted, CalledThs, HemosiderinDetails, ThsCutoff
 from slidemeter.results.record import Record
 
 THS_UNIT = "{score}"
@@ -28,6 +30,42 @@ def further_findings(record: Record) -> Iterator[Finding]:
         ):
             yield Quantity(f"{key}_ths", label, 1, unit=THS_UNIT).finding(own.ths)
             yield _call(f"{key}_call", label, own, details.ths_cutoff)
+    for reading in details.readers:
+        scores = {}
+        if not details.assisted:
+            scores["ths", "THS"] = reading.against_model.reader
+            scores["standardised_ths", "grade-standardised THS"] = (
+                reading.against_model.standardised
+            )
+        if against := reading.against_reference:
+            label = f"THS under the grades of {details.reference_reader}"
+            scores["reference_standardised_ths", label] = against.standardised
+        for (key, label), own in scores.items():
+            key, label = f"readers.{quote(reading.name, safe='')}.{key}", f"{reading.name}: {label}"
+            yield Quantity(key, label, 1, unit=THS_UNIT).finding(own.ths)
+
+
+def reader_rows(record: Record) -> Iterator[dict[str, Any]]:
+    """A row of `readers.csv` for each reader."""
+    details = HemosiderinDetails.of(record)
+    for reading in details.readers:
+        own = reading.against_model
+        row = {"reader": reading.name, "point_count": own.point_count, "ths": own.reader.ths}
+        row |= {"model_ths": record.scores["ths"], **_matches("", own)}
+        if against := reading.against_reference:
+            row |= {"reference_reader": details.reference_reader, **_matches("reference_", against)}
+        yield row
+
+
+def _matches(prefix: str, against: Assisted) -> dict[str, Any]:
+    graded = sum(map(sum, against.confusion))
+    alike = sum(row[grade] for grade, row in enumerate(against.confusion))
+    return {
+        f"{prefix}standardised_ths": against.standardised.ths,
+        f"{prefix}matched_count": against.standardised.count,
+        f"{prefix}unmatched_percent": against.unmatched_percent,
+        f"{prefix}same_grade_percent": 100 * alike / graded if graded else None,
+    }
 
 
 def _call(key: str, label: str, score: CalledThs, cutoff: ThsCutoff) -> Finding:

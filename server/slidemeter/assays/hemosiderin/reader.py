@@ -1,8 +1,9 @@
-"""The cells that a reader chose and graded on one slide."""
+"""The cells that readers chose and graded on one slide."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from slidemeter.annotations.reader_points import (
 )
 from slidemeter.errors import InputError, UsageError
 from slidemeter.tables import printable
+from slidemeter_client.slide_sheets import first_of, folded
 
 _BLANK = ("", "na", "n/a", "nan", "none", "null")
 
@@ -27,22 +29,50 @@ class ReaderPoints(NamedTuple):
     points: NDArray[np.float64]
     grades: NDArray[np.int64]
     notes: list[str]
+    # Empty if the file names no reader.
+    name: str = ""
 
 
 def read_reader_file(path: Path) -> ReaderFile:
     try:
-        if not (file := read_marks(path)).marks:
+        if not (file := read_marks(path, of_many=True)).marks:
             raise InputError("it holds no point")
     except InputError as error:
         raise UsageError(f"the reader's file {path}: {error}") from error
     return file
 
 
-def points_on(
+def check_reference(options: Mapping[str, Any]) -> None:
+    """Raises `UsageError` unless the reference reader is one of the file's."""
+    if "reader" not in options:
+        raise UsageError("--reference-reader is one of the readers in --reader, which is not given")
+    names, wanted = {mark.reader for mark in options["reader"].marks}, options["reference_reader"]
+    if folded(wanted) not in map(folded, names):
+        listed = first_of(sorted(filter(None, names)), ", ") or "no column named reader"
+        raise UsageError(f"--reference-reader {wanted} is not in --reader, which has {listed}")
+
+
+def readers_on(
     file: ReaderFile, name: str, origin: tuple[int, int], width: int, height: int
-) -> ReaderPoints:
-    """The points of the image with that file name. Raises `InputError`."""
+) -> list[ReaderPoints]:
+    """Each reader's points of the image with that file name. Raises `InputError`."""
     marks, notes = _of_image(file.marks, name)
+    by_reader, readers = defaultdict(list), []
+    for mark in marks:
+        by_reader[mark.reader].append(mark)
+    for reader, own in sorted(by_reader.items()):
+        who = f"{reader}: " if len(by_reader) > 1 else ""
+        try:
+            found = _points(own, origin if file.is_from_qupath else (0, 0), width, height)
+        except InputError as error:
+            raise InputError(f"{who}{error}") from error
+        own_notes = [*notes, *(who + note for note in found.notes)]
+        readers.append(found._replace(name=reader, notes=own_notes))
+    return readers
+
+
+def _points(marks: list[Mark], origin: tuple[int, int], width: int, height: int) -> ReaderPoints:
+    notes = []
     distinct = list({(mark.x, mark.y): mark for mark in marks}.values())
     if len(distinct) < len({*marks}):
         raise InputError("the reader marked one place twice, with different grades")
@@ -50,7 +80,7 @@ def points_on(
         notes.append(f"{len(marks) - len(distinct)} repeated points of the reader's count once.")
     marks = distinct
     points = np.array([(mark.x, mark.y) for mark in marks], float).reshape(-1, 2)
-    points += origin if file.is_from_qupath else (0, 0)
+    points += origin
     if outside := np.count_nonzero(((points < 0) | (points > (width, height))).any(axis=1)):
         raise InputError(
             f"{outside} of the reader's {len(points)} points lie outside the {width} x "
@@ -72,9 +102,10 @@ def points_on(
 
 def _of_image(marks: list[Mark], name: str) -> tuple[list[Mark], list[str]]:
     images = sorted({mark.image for mark in marks})
-    same = same_image(images, name)
-    if len(same) == 1:
-        return [mark for mark in marks if mark.image == same[0]], []
+    if len(same := same_image(images, name)) == 1:
+        # Some readers may have written the name without its ending.
+        same += (image for image in images if folded(image) == folded(Path(name).stem))
+        return [mark for mark in marks if mark.image in same], []
     if len(images) > 1:
         raise InputError(
             f"the reader's file has points on {len(images)} images, and {len(same) or 'none'} of "

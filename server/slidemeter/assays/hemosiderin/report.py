@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from slidemeter.assays.assay import ReportPart
+from slidemeter.assays.hemosiderin.findings import reader_rows
 from slidemeter.assays.hemosiderin.scoring import HemosiderinDetails
 from slidemeter.assays.subject import Subject
 from slidemeter.drawing.views import View, Window
@@ -20,7 +21,8 @@ _COLUMNS = ("id", "crop", "x", "y", "grade_continuous")
 def report_part(record: Record, objects: StoredObjects, subject: Subject) -> ReportPart:
     cells = objects.columns((*_COLUMNS, "grade"))
     galleries = {grade: list(_gallery(grade, cells, subject.images)) for grade in SHOWN_BY_GRADE}
-    values = {"details": HemosiderinDetails.of(record), "galleries": galleries}
+    details, readers = HemosiderinDetails.of(record), list(reader_rows(record))
+    values = {"details": details, "galleries": galleries, "readers": readers}
     return ReportPart(values, [view for gallery in galleries.values() for view in gallery])
 
 

@@ -9,21 +9,21 @@ from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from slidemeter.annotations.reader_points import UNGRADED
-from slidemeter.annotations.regions import holds, members, united
+from slidemeter.annotations.regions import members
+from slidemeter.assays.hemosiderin import matching
 from slidemeter.assays.hemosiderin.reader import ReaderPoints
-from slidemeter.assays.pairing import paired
 from slidemeter.assays.squares import Squares
 from slidemeter.assays.subject import Assessment, Details, Subject
 from slidemeter.results.notes import Note
 from slidemeter.results.objects import Columns, Objects, rows_of_crop
 from slidemeter.results.record import plain
+from slidemeter.tables import printable
 
 GRADES = 5
 CUTOFF = 75
 READERS_DISAGREE = (40, 110)
 LEAST_CELLS = 300
 LEAST_CELLS_MAPPED = 5
-MATCH_UM = 12.5
 MOST_UNMATCHED_PERCENT = 50
 _NONE_FOUND = "no macrophage was found"
 
@@ -59,7 +59,7 @@ class ThsCutoff(Struct, frozen=True):
 
 
 class Assisted(Struct, frozen=True):
-    """A reader's own score, and that of the same cells under the model's grades."""
+    """A reader's own score, and that of the same cells under a standard's grades."""
 
     point_count: int
     unmatched_percent: float | None
@@ -68,9 +68,21 @@ class Assisted(Struct, frozen=True):
     confusion: list[list[int]]
 
 
+class Reading(Struct, frozen=True):
+    """One reader, against the model and against the reference reader, if there is one."""
+
+    name: str
+    against_model: Assisted
+    against_reference: Assisted | None
+
+
 class HemosiderinDetails(Details, frozen=True):
+    """`assisted` is the reading against the model, where there is only one reader."""
+
     ths_cutoff: ThsCutoff = ThsCutoff()
     assisted: Assisted | None = None
+    readers: tuple[Reading, ...] = ()
+    reference_reader: str | None = None
 
 
 def assess(objects: Objects, subject: Subject) -> Assessment:
@@ -86,18 +98,15 @@ def assess(objects: Objects, subject: Subject) -> Assessment:
     is_complete = not (subject.is_case and lost)
     called = _called(score, error, _too_few(score) if is_complete else "the case is incomplete")
 
-    notes, assisted = subject.notes_on(lost), None
-    reader: ReaderPoints | None = subject.options.get("reader")
-    if reader and score.count:
-        assisted = _assisted(reader, objects, subject, error)
-        notes += [Note("reader_points", text) for text in reader.notes]
+    details, on_readers = _readings(objects, subject, error) if score.count else (None, [])
+    notes = [*subject.notes_on(lost), *(Note("reader_points", text) for text in on_readers)]
     return Assessment(
         scores=plain(score) | {"ths_model_error": error if score.count else None} | plain(called),
         reason=None if score.count else subject.why_none(_NONE_FOUND),
         complete=is_complete,
         regions=parts,
         fields=list(_fields(cells, subject)),
-        details=HemosiderinDetails(assisted=assisted),
+        details=details,
         notes=notes,
     )
 
@@ -148,17 +157,37 @@ def _fields(cells: Columns, subject: Subject) -> Iterator[dict[str, float]]:
             yield {"crop": crop, **squares.place(index), "count": count, "ths": 100 * total / count}
 
 
-def _assisted(reader: ReaderPoints, objects: Objects, subject: Subject, error: float) -> Assisted:
-    image, points, grades = subject.images[0], reader.points, reader.grades
-    area = united(subject.regions) if subject.regions else subject.areas_left.get(0)
-    if area is not None:
-        inside = holds(area, *points.T)
-        points, grades = points[inside], grades[inside]
-    cells = objects.columns(("x", "y", "grade_continuous"))
-    # The column `grade` may hold a reviewer's.
-    model_grades = np.floor(cells["grade_continuous"] + 0.5).astype(np.int32)
-    um = image.mpp_x, image.mpp_y
-    theirs, ours = paired(points * um, np.column_stack([cells["x"], cells["y"]]) * um, MATCH_UM)
+def _readings(
+    objects: Objects, subject: Subject, error: float
+) -> tuple[HemosiderinDetails | None, list[str]]:
+    """Each reader's scores, and the notes on their points."""
+    if not (readers := matching.readers_in(subject)):
+        return None, []
+    model, reference = matching.of_model(objects), matching.of_reference(readers, subject)
+    readings = [
+        Reading(
+            reader.name,
+            _assisted(reader, model, subject, error),
+            reference and _assisted(reader, reference, subject, 0),
+        )
+        for reader in readers
+    ]
+    notes = list(dict.fromkeys(note for reader in readers for note in reader.notes))
+    if (name := subject.options.get("reference_reader")) and not reference:
+        notes.append(printable(f"The reference reader, {name}, marked no cell on this image."))
+    details = HemosiderinDetails(
+        assisted=readings[0].against_model if len(readings) == 1 else None,
+        readers=tuple(readings),
+        reference_reader=name and printable(name),
+    )
+    return details, notes
+
+
+def _assisted(
+    reader: ReaderPoints, standard: matching.Standard, subject: Subject, error: float
+) -> Assisted:
+    points, grades = reader.points, reader.grades
+    theirs, ours = standard.matched(reader, subject)
     unmatched = 100 * (1 - len(ours) / len(points)) if len(points) else None
     own = ths_of(_counts(grades[grades != UNGRADED], subject))
     # The minimum is on the reader's points, not on those that match.
@@ -171,6 +200,6 @@ def _assisted(reader: ReaderPoints, objects: Objects, subject: Subject, error: f
         point_count=len(points),
         unmatched_percent=unmatched,
         reader=_called(own, 0, _too_few(own)),
-        standardised=_called(ths_of(_counts(model_grades[ours], subject)), error, no_call),
-        confusion=subject.tally(grades[theirs], model_grades[ours], GRADES, GRADES).tolist(),
+        standardised=_called(ths_of(_counts(standard.grades[ours], subject)), error, no_call),
+        confusion=subject.tally(grades[theirs], standard.grades[ours], GRADES, GRADES).tolist(),
     )

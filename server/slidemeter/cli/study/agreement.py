@@ -2,13 +2,14 @@
 
 import argparse
 
-from slidemeter.cli.study.shared import add_list, names, numbers, show, table_of
+from slidemeter.cli.study.shared import add_list, inputs_of, names, numbers, show
 from slidemeter.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--case", required=True, metavar="COL", help="what was scored: a region or a slide")
+    what = "what was scored: a slide, a case or a region, which may take two columns"
+    add("--case", required=True, metavar="COL[,COL]", help=what)
     what = "who scored it; without --score, the columns that hold each reader's scores"
     add("--reader", required=True, type=names, metavar="COL[,COL]", help=what)
     add("--score", metavar="COL", help="the score, in a table with a row per reading")
@@ -34,12 +35,13 @@ def run(options: argparse.Namespace) -> None:
         raise UsageError("--results needs a score's key in --algorithm, such as stils_percent")
     if options.slide_means and (options.categories or not options.slide):
         raise UsageError("--slide-means needs --slide, and scores that are numbers")
-    needed = options.case, *options.reader, options.score, options.slide
-    table = table_of(options, *needed, keys=[options.algorithm] if options.results else ())
+    algorithm, needed = options.algorithm, (*options.reader, options.score, options.slide)
+    table, results = inputs_of(options, *needed, keys=[algorithm] if algorithm else ())
     named = ("case", "reader", "score", "slide", "categories")
     columns = {key: vars(options)[key] for key in named}
-    algorithm = options.algorithm
-    if algorithm and not (options.score or options.results):
+    if algorithm and results and not options.score:
+        columns["reader"] = [r for r in options.reader if r != algorithm or table.has(r)]
+    elif algorithm and not options.score:
         columns["reader"] = [r for r in options.reader if r.casefold() != algorithm.casefold()]
         columns["reader"].append(algorithm)
     if options.condition:
@@ -47,8 +49,8 @@ def run(options: argparse.Namespace) -> None:
     else:
         conditions = {"": study.read_readings(table, **columns)}
     first, readings = next(iter(conditions.items()))
-    if options.results:
-        readings = study.read_results(*options.results).added_to(readings, algorithm, algorithm)
+    if results:
+        readings = results.added_to(readings, algorithm, algorithm)
     if options.only:
         readings = readings.only([*map(readings.reader, filter(None, [*options.only, algorithm]))])
     conditions[first], bins_from = readings, None

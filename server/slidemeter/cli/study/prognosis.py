@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from slidemeter.cli.study.shared import add_list, names, numbers, show, table_of
+from slidemeter.cli.study.shared import add_list, inputs_of, names, numbers, show
 from slidemeter.errors import UsageError
 from slidemeter.tables import printable
 
@@ -57,8 +57,10 @@ def run(options: argparse.Namespace) -> None:
     pools = {",".join(name): own for name, own in (_sides("--pool", p) for p in options.pool)}
     if len(pools) < len(options.pool) or not all(pools.values()):
         raise UsageError("each --pool is NAME=COL,COL,... with a name of its own")
+    needed = options.time, event_column(options.event)
+    table, results = inputs_of(options, *needed, keys=markers, sets_range=False)
     cohort = study.read_cohort(
-        table_of(options, options.case, options.time, event_column(options.event)),
+        table,
         *columns,
         cause=options.cause,
         horizon=options.horizon,
@@ -68,7 +70,7 @@ def run(options: argparse.Namespace) -> None:
         pools=pools,
         covariates=options.covariate,
         regions=options.regions,
-        results=study.read_results(*options.results) if options.results else None,
+        results=results,
     )
     if options.validate:
         figures = study.validate_cutoffs(options.validate, cohort)

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from slidemeter.errors import InputError
 from slidemeter.tables import printable
 
 if TYPE_CHECKING:
+    from slidemeter.study.inputs.results import Results
     from slidemeter.study.inputs.table import StudyTable
 
 
@@ -38,21 +40,40 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     add("--range", type=numbers, default=[], metavar="LOW,HIGH", help="of the score, such as 0,100")
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add("--where", metavar="COL=A,B", help="keep only these rows; also !=, < and >", **repeated)
-    add("--results", type=Path, metavar="DIR", help="result folders, or summary.csv", **repeated)
+    add("--results", type=Path, metavar="DIR", help="result folders, or a run's table", **repeated)
     add("--out", type=Path, metavar="DIR", help="write a page with plots, and JSON")
     add("--json", action="store_true", help="print JSON, not tables")
 
 
-def table_of(
-    options: argparse.Namespace, *columns: str | None, keys: Sequence[str] = ()
-) -> "StudyTable":
-    """The rows that a study was given. Scores that are compared with `keys` share their range."""
-    from slidemeter.study import read_table
-    from slidemeter.study.inputs.codes import ANY, known_range
+def inputs_of(
+    options: argparse.Namespace,
+    *columns: str | None,
+    keys: Sequence[str] = (),
+    sets_range: bool = True,
+) -> "tuple[StudyTable, Results | None]":
+    """The rows that a study was given, and the results that may have the scores `keys`.
 
-    within = options.range or (known if (known := known_range(keys)) != ANY else ())
+    With `sets_range`, the table's scores are compared with those, and share their range.
+    """
+    from slidemeter.study import read_results, read_table
+    from slidemeter.study.inputs.codes import ANY, known_range
+    from slidemeter.study.inputs.run_tables import is_of_a_run, with_joined, without_scores
+
+    is_own = is_of_a_run(options.file)
+    known = known_range(keys) if sets_range and (options.results or is_own) else ANY
+    within = options.range or (known if known != ANY else ())
     declared = {"missing": options.missing, "real": options.real, "range": within}
-    return read_table(options.file, *filter(None, columns), **declared).where(*options.where)
+    needed = [each for each in columns if each]
+    try:
+        table = read_table(options.file, *filter(None, [options.case]), *needed, **declared)
+    except InputError:
+        if len(parts := (options.case or "").split(",")) < 2:
+            raise
+        table = with_joined(read_table(options.file, *parts, *needed, **declared), parts)
+    table, sources = table.where(*options.where), options.results
+    if is_own and options.case and (own := without_scores(table, options.case, keys)):
+        table, sources = own, sources or [options.file]
+    return table, read_results(*sources, by=options.case) if sources else None
 
 
 def show(options: argparse.Namespace, figures: dict[str, Any], readings: Any = None) -> None:

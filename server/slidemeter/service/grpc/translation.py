@@ -9,6 +9,7 @@ from slidemeter.assays.cutoffs import load_cutoffs
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.assays.statement import statement_of
 from slidemeter.exports import EXPORTS
+from slidemeter.exports.summary import entry_of
 from slidemeter.jobs.messages import TileProgress
 from slidemeter.jobs.request import JobRequest, ScoringConfig
 from slidemeter.jobs.revisions import Revisions
@@ -84,7 +85,9 @@ def restores(times: list[tuple[float, float]]) -> list[messages.Restore]:
 
 def folder_message(folder: Path) -> messages.Result:
     """A result with the list of its files."""
-    message = result_message(read_result_file(folder)[0])
+    document, record = read_result_file(folder)
+    message = result_message(document)
+    message.rows_json = json.dumps(vars(entry_of(record, folder)))
     message.edition = folder.name
     for name in files_in(folder):
         message.files.add(path=name, size_bytes=(folder / name).stat().st_size)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -16,6 +16,7 @@ from slidemeter.study.inputs.results import MatchedResults, Results
 from slidemeter.study.inputs.table import StudyTable, factorize, label_key
 from slidemeter.study.values import Flags, Floats, Indices, listed, row_means
 from slidemeter.tables import printable
+from slidemeter_client.slide_sheets import SLIDE_HEADINGS, cell_of_case
 
 _EVENT_WORDS = {
     **dict.fromkeys(("1", "yes", "true", "dead", "died"), 1),
@@ -79,6 +80,7 @@ def read_cohort(
     `categories` puts in order if they are words, for all or by column. `pools` names groups of
     columns, each with one reader's marker or estimate. `covariates` hold numbers or words.
     """
+    table = _with_a_row_per_case(table, case) if results else table
     cases, times = _cases(table, case), table.numbers(time)
     died, notes = _events(table, event)
     if (times < 0).any():
@@ -98,8 +100,8 @@ def read_cohort(
         gaps["Follow-up ends before the horizon, so only in the survival figures"] = is_lost
         is_event, is_known = is_event & (times <= horizon), is_known & ~is_lost
         times, description = np.minimum(times, horizon), f"{description} by {time} {horizon:g}"
-    matched = results.matched(cases) if results else None
-    from_results = [name for name in markers if matched and not table.has(name)]
+    from_results = [name for name in markers if results and not table.has(name)]
+    matched = results.matched(cases, from_results) if results else None
     if matched and not from_results:
         raise UsageError("no --marker comes from --results: each is a column of the table")
     values = {
@@ -186,6 +188,24 @@ def _terms(table: StudyTable, column: str) -> dict[str, Floats]:
         for index, name in enumerate(names)
         if index != base
     }
+
+
+def _with_a_row_per_case(table: StudyTable, case: str) -> StudyTable:
+    """A sheet of slides has a row for each crop of a case. Any other table stays as it is."""
+    slide = next(filter(table.has, SLIDE_HEADINGS), None)
+    columns = case, slide, "assay" if table.has("assay") else None
+    named = [*zip(*(table.cells(each) for each in columns if each), strict=True)]
+    if not slide or len({*named}) < len(named):
+        return table
+    rows = defaultdict(list)
+    for index, row in zip(factorize(table.labels(case))[1].tolist(), table.sheet.rows, strict=True):
+        rows[index].append(row)
+    merged, column = [], table.sheet.find(case) or 0
+    for (line, first), *others in rows.values():
+        cells = list(map(cell_of_case, zip(first, *(cells for _, cells in others), strict=True)))
+        cells[column] = first[column]
+        merged.append((line, cells))
+    return replace(table, sheet=replace(table.sheet, rows=merged))
 
 
 def _cases(table: StudyTable, column: str) -> list[str]:

@@ -3,58 +3,28 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path, PurePath
-from typing import NamedTuple
+from itertools import takewhile
+from pathlib import Path
 
 import numpy as np
 
-from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import InputError, UsageError
-from slidemeter.results.folders import RESULT_FILE, SUMMARY_FILE, read_record
-from slidemeter.results.record import FAILED, SCORED, Record, Score, number_in
+from slidemeter.results.folders import RESULT_FILE, read_record
+from slidemeter.results.record import FAILED, SCORED, Record, number_in
+from slidemeter.study.inputs.joining import CaseResult, ScoringMethod, joined
 from slidemeter.study.inputs.readings import Readings
-from slidemeter.study.inputs.table import label_key, read_table
+from slidemeter.study.inputs.table import StudyTable, label_key, read_table
 from slidemeter.study.values import Floats, listed
 from slidemeter.tables import plain_text
+from slidemeter_client.summaries import REGIONS_TABLE, SUMMARY_FILE, WORDED_COLUMNS
 
-_DESCRIBING = ("input", "folder", "assay", "status", "complete", "scope")
+_DESCRIBING = ("input", "folder", "assay", "status", "scope")
 _NOT_STANDING = "Left out, as they do not stand"
-_NOT_SCORES = {*_DESCRIBING, "reason", "call", "caveats", "notes"}
-
-
-class ScoringMethod(NamedTuple):
-    """How a score came about. `models` are hashes, or None where only a summary is left."""
-
-    assay: str
-    scope: str
-    models: tuple[str, ...] | None
-
-    @property
-    def least_count(self) -> tuple[int, str]:
-        """How many objects a call needs, and their name. A stratified sample needs none."""
-        assay = ASSAYS.get(self.assay)
-        if not (assay and assay.cutoff_rules) or self.scope == "stratified":
-            return 0, ""
-        return assay.cutoff_rules.least_count, assay.count_label.lower()
-
-
-@dataclass(frozen=True)
-class CaseResult:
-    """One result. If incomplete, not evaluable or withdrawn, it has no `scores`.
-
-    `images` are hashes. `remark` is what a study says of the cases that have such a result.
-    """
-
-    name: str
-    folder: str
-    method: ScoringMethod
-    scores: Mapping[str, Score]
-    regions: Sequence[Mapping[str, Score]] = ()
-    images: Sequence[str] = ()
-    stands: bool = True
-    remark: str = ""
+_NOT_SCORES = {*_DESCRIBING, *WORDED_COLUMNS, "complete", "reason", "region", "classification"}
+_OF_A_TUMOUR = {"case", "regions"}
 
 
 @dataclass(frozen=True)
@@ -84,32 +54,33 @@ class MatchedResults:
 class Results:
     results: list[CaseResult]
 
-    def matched(self, cases: Sequence[str]) -> MatchedResults:
-        """Give each case the result with its name: that of the input, its stem or its folder."""
-        by_name, by_stem = defaultdict(list), defaultdict(list)
-        for result in self.results:
-            by_name[label_key(result.name)].append(result)
-            for name in {label_key(PurePath(result.name).stem), label_key(result.folder)}:
-                by_stem[name].append(result)
-        found = [by_name[label_key(case)] or by_stem[label_key(case)] for case in cases]
-        found = [[each for each in own if each.stands] or own for own in found]
-        claimed: dict[int, str] = {}
+    def matched(self, cases: Sequence[str], keys: Sequence[str] = ()) -> MatchedResults:
+        """Give each case the result, region or crop with its name.
+
+        Of several assays' results, only those count whose assay has one of the scores `keys`.
+        """
+        assays = self.assays_with(keys)
+        join = joined(cases, [each for each in self.results if each.method.assay in assays])
+        found, claimed = join.found, dict[int, str]()
         for case, own in zip(cases, found, strict=True):
             if len(own) > 1:
-                folders = listed([each.folder for each in own])
-                raise InputError(f"{case} has {len(own)} results, in {folders}; give one")
+                folders = listed(list(dict.fromkeys(each.folder for each in own)))
+                remedy = "give one"
+                if join.is_of_parts:
+                    remedy = "give regions names of their own, or --case SLIDE_COL,REGION_COL"
+                raise InputError(f"{case} has {len(own)} results, in {folders}; {remedy}")
             if own and (other := claimed.setdefault(id(own[0]), case)) != case:
                 raise InputError(f"{other} and {case} both name the result in {own[0].folder}")
         if not (methods := {own[0].method: own[0].folder for own in found if own}):
+            names = listed([each.name for each in self.results], 3)
+            if parts := [part.name for each in self.results for part in each.parts]:
+                names += f", with the regions or crops {listed(parts, 3)}"
             raise InputError(
                 f"no result goes by a case's name: the cases are {listed(cases, 3)}, and the "
-                f"results {listed([each.name for each in self.results], 3)}"
+                f"results {names}"
             )
-        if len(methods) > 1:
-            folders = listed([*methods.values()])
-            raise InputError(f"the results differ in assay, scope or model: compare {folders}")
         results = [own[0] if own else None for own in found]
-        method = next(iter(methods))
+        method = _only(methods, join.is_of_parts)
         least, objects = method.least_count
         scores = {case: r.scores for case, r in zip(cases, results, strict=True) if r}
         few = [case for case, own in scores.items() if (number_in(own, "count") or least) < least]
@@ -118,14 +89,22 @@ class Results:
             "Not evaluable, incomplete, or failed since": [c for c in scores if not scores[c]],
             f"Warning: used, but with under {least} {objects}, too few for a call": few,
             "Results of no case": [
-                r.name for r in self.results if r.stands and id(r) not in claimed
+                r.name for r in join.offered if r.stands and id(r) not in claimed
             ],
         }
         for case, used in zip(cases, results, strict=True):
             if used and used.remark:
                 gaps.setdefault(used.remark, []).append(case)
         notes = [f"{kind}: {listed(names)}." for kind, names in gaps.items() if names]
+        if join.is_of_parts:
+            notes.insert(0, "The cases are joined to single regions or crops of the results.")
         return MatchedResults(results, method, notes)
+
+    def assays_with(self, keys: Sequence[str]) -> set[str]:
+        """The assays whose results have one of these scores. All, if none has."""
+        scored = ((each, own) for each in self.results for own in (each, *each.parts))
+        assays = {each.method.assay for each, own in scored if own.scores.keys() & {*keys}}
+        return assays or {each.method.assay for each in self.results}
 
     def added_to(self, readings: Readings, key: str, name: str) -> Readings:
         """The readings, with one score of these results as a further reader."""
@@ -133,7 +112,7 @@ class Results:
             raise UsageError(f"{name} is in the table already, and cannot come from --results too")
         if readings.categories:
             raise UsageError("--results holds numbers, and cannot go with --categories")
-        matched = self.matched(readings.cases)
+        matched = self.matched(readings.cases, [key])
         return replace(
             readings,
             readers=[*readings.readers, name],
@@ -143,41 +122,100 @@ class Results:
         )
 
 
-def read_results(*paths: str | os.PathLike[str]) -> Results:
-    """Read Slidemeter's scores from `paths`: result folders, folders of them, or `summary.csv`."""
+def read_results(*paths: str | os.PathLike[str] | StudyTable, by: str | None = None) -> Results:
+    """Read Slidemeter's scores from `paths`: result folders, folders of them, or a run's tables.
+
+    Results go by their names, and by what the run's sheet gave them in the column `by`.
+    """
     results: list[CaseResult] = []
-    failures = cache(_failures)
-    for path in dict.fromkeys(map(Path, paths)):
+    tables = cache(_table_of_run)
+    for given in {id(p) if isinstance(p, StudyTable) else Path(p): p for p in paths}.values():
+        if isinstance(given, StudyTable):
+            results += _as_listed([*_from_tables(given)], [given], by)
+            continue
+        path, named = Path(given), []
         if (path / RESULT_FILE).exists():
-            beside = path.resolve().parent / SUMMARY_FILE
-            results += _unless_failed([_from_folder(path)], failures(beside))
+            found, run = [_from_folder(path)], path.resolve().parent
         elif files := sorted(path.glob(f"[!.]*/{RESULT_FILE}")):
-            found = [_from_folder(file.parent) for file in files]
-            results += _unless_failed(found, failures(path / SUMMARY_FILE))
+            found, run = [_from_folder(file.parent) for file in files], path
         elif path.is_dir() and not (path / SUMMARY_FILE).exists():
             raise InputError(f"{path} holds no result folder and no {SUMMARY_FILE}")
         else:
-            summary = path / SUMMARY_FILE if path.is_dir() else path
-            results += _unless_failed([*_from_summary(summary)], failures(summary))
+            path = path / SUMMARY_FILE if path.is_dir() else path
+            named, run = [read_table(path, *_DESCRIBING)], path.parent
+            found = list(_from_file(named[0], run))
+        # A table under another name may be of another run than those beside it.
+        is_apart = named and path.name not in (SUMMARY_FILE, REGIONS_TABLE)
+        beside = [tables(run / name) for name in (SUMMARY_FILE, REGIONS_TABLE)]
+        results += _as_listed(found, named if is_apart else [*filter(None, beside)], by)
     return Results(results)
 
 
-def _failures(summary: Path) -> set[tuple[str, str]]:
+def score_columns(table: StudyTable) -> list[str]:
+    """The headings of a run's table that hold its numbers, and not a sheet's cells."""
+    own = takewhile(lambda heading: heading != "date", table.sheet.headings)
+    return [heading for heading in own if heading not in _NOT_SCORES]
+
+
+def failures_in(table: StudyTable) -> set[tuple[str, str]]:
     """The name and assay of each input whose last run failed."""
-    try:
-        table = read_table(summary, "input", "assay", "status")
-    except (InputError, UsageError):  # there is none, or it is the user's own table
-        return set()
-    table = table.with_rows(np.array([status == FAILED for status in table.cells("status")]))
-    return {*zip(map(plain_text, table.cells("input")), table.cells("assay"), strict=True)}
+    rows = zip(*map(table.cells, ("input", "assay", "status")), strict=True)
+    failed = {(plain_text(name), assay) for name, assay, status in rows if status == FAILED}
+    return set() if _is_of_regions(table) else failed
 
 
-def _unless_failed(results: list[CaseResult], failed: set[tuple[str, str]]) -> list[CaseResult]:
-    """Drop the scores that a failed rerun left behind, as they may be what it was to correct."""
-    return [
-        replace(each, scores={}, regions=()) if (each.name, each.method.assay) in failed else each
-        for each in results
-    ]
+def _only(methods: Mapping[ScoringMethod, str], is_of_parts: bool) -> ScoringMethod:
+    """The method of all the results. Crops of a tumour and regions marked in one go together."""
+    scopes = {method.scope for method in methods}
+    are_comparable = len(scopes) == 1 or scopes == _OF_A_TUMOUR
+    if not are_comparable or len({method._replace(scope="") for method in methods}) > 1:
+        folders = listed([*methods.values()])
+        raise InputError(f"the results differ in assay, scope or model: compare {folders}")
+    scope = "single regions" if is_of_parts else " and ".join(sorted(scopes))
+    return next(iter(methods))._replace(scope=scope)
+
+
+def _table_of_run(path: Path) -> StudyTable | None:
+    with suppress(InputError, UsageError):  # there is none, or it is the user's own table
+        return read_table(path, *_DESCRIBING)
+    return None
+
+
+def _is_of_regions(table: StudyTable) -> bool:
+    return "complete" not in table.sheet.headings
+
+
+def _as_listed(
+    results: Sequence[CaseResult], tables: Sequence[StudyTable], by: str | None
+) -> Iterator[CaseResult]:
+    """The results with the names that a run's tables give them.
+
+    Scores that a failed rerun left behind are dropped, as they may be what it was to correct.
+    """
+    failed = set[tuple[str, str]]().union(*map(failures_in, tables))
+    cases, aliases = dict[str, str](), dict[tuple[str, str], str]()
+    for table in tables:
+        folders = _texts(table, "folder")
+        cases |= dict(zip(folders, _texts(table, "case"), strict=True))
+        regions = _texts(table, "region" if _is_of_regions(table) else None)
+        is_own = by and label_key(by) in ("input", "region")  # the folders know these better
+        names = _texts(table, None if is_own else by)
+        aliases |= dict(zip(zip(folders, regions, strict=True), names, strict=True))
+    for each in results:
+        alias, parts = aliases.get((each.folder, ""), ""), []
+        has_failed = (each.name, each.method.assay) in failed
+        for part in each.parts:
+            own = aliases.get((each.folder, part.name), "")
+            scores = {} if has_failed else part.scores
+            parts.append(replace(part, alias="" if own == alias else own, scores=scores))
+        scores, case = {} if has_failed else each.scores, cases.get(each.folder, "")
+        yield replace(each, scores=scores, parts=parts, case=case, alias=alias)
+
+
+def _texts(table: StudyTable, column: str | None) -> list[str]:
+    if column and table.has(column):
+        return list(map(plain_text, table.cells(column)))
+    return [""] * len(table.lines)
 
 
 def _from_folder(folder: Path) -> CaseResult:
@@ -185,10 +223,14 @@ def _from_folder(folder: Path) -> CaseResult:
     name, images = record.slide.name, [image.sha256 for image in record.images]
     method = ScoringMethod(record.assay, record.scope, record.provenance.model_hashes)
     stands, remark = not (record.standing and record.standing.why_not), _remark(record)
-    if record.shortfall or remark == _NOT_STANDING:
-        return CaseResult(name, folder.name, method, {}, (), images, stands, remark)
-    regions = [part.scores for part in record.regions if part.status == SCORED]
-    return CaseResult(name, folder.name, method, record.scores, regions, images, stands, remark)
+    blank = CaseResult(name, folder.name, method, {}, (), images, stands, remark)
+    is_usable = remark != _NOT_STANDING
+    parts = [
+        replace(blank, name=part.name, scores=part.scores if is_usable and not part.reason else {})
+        for part in record.regions
+    ]
+    is_whole = is_usable and not record.shortfall
+    return replace(blank, scores=record.scores if is_whole else {}, parts=parts)
 
 
 def _remark(record: Record) -> str:
@@ -205,19 +247,39 @@ def _remark(record: Record) -> str:
     return "As changed in review, and not signed" if standing.revision else ""
 
 
-def _from_summary(path: Path) -> Iterator[CaseResult]:
-    """The results of a summary. The folders beside it know more, and are read if all are there."""
-    table = read_table(path, *_DESCRIBING)
-    table = table.with_rows(np.array([status != FAILED for status in table.cells("status")]))
-    folders = table.labels("folder")
-    if all((path.parent / folder / RESULT_FILE).exists() for folder in folders):
-        yield from (_from_folder(path.parent / folder) for folder in folders)
-        return
-    scores = {key: table.numbers(key) for key in table.sheet.headings if key not in _NOT_SCORES}
-    is_complete = table.words("complete", {"false": 0, "true": 1}) == 1
-    described = zip(*map(table.labels, ("input", "assay", "scope", "status")), strict=True)
-    for row, (name, assay, scope, status) in enumerate(described):
-        own = {key: float(values[row]) for key, values in scores.items()}
-        is_usable = status == SCORED and is_complete[row]
-        method = ScoringMethod(assay, scope, None)
-        yield CaseResult(name, folders[row], method, own if is_usable else {})
+def _from_file(table: StudyTable, run: Path) -> Iterator[CaseResult]:
+    """The results of a run's table. The folders beside it know more, if they are all there."""
+    folders = dict.fromkeys(filter(None, _texts(table, "folder")))
+    if all((run / folder / RESULT_FILE).exists() for folder in folders):
+        return (_from_folder(run / folder) for folder in folders)
+    is_summary = Path(table.path).name == SUMMARY_FILE
+    return _from_tables(table, _table_of_run(run / REGIONS_TABLE) if is_summary else None)
+
+
+def _from_tables(table: StudyTable, regions: StudyTable | None = None) -> Iterator[CaseResult]:
+    """`table` is a summary, or a table of regions, which has no scores of whole results."""
+    if _is_of_regions(table):
+        regions = table
+    parts = defaultdict(list)
+    for part in _rows(regions, "region") if regions else ():
+        parts[part.folder, part.method].append(part)
+    wholes = _rows(table, "input")
+    if regions is table:
+        wholes = iter(
+            {(each.folder, each.method): replace(each, scores={}) for each in wholes}.values()
+        )
+    return (replace(each, parts=parts[each.folder, each.method]) for each in wholes)
+
+
+def _rows(table: StudyTable, named_by: str) -> Iterator[CaseResult]:
+    is_usable = np.array([status == SCORED for status in table.cells("status")])
+    if not _is_of_regions(table):
+        is_usable &= table.words("complete", {"false": 0, "true": 1}) == 1
+    scores = {key: table.numbers(key) for key in score_columns(table)}
+    columns = named_by, "input", "folder", "assay", "scope"
+    described = zip(*(_texts(table, column) for column in columns), strict=True)
+    for row, (name, whole, folder, assay, scope) in enumerate(described):
+        if scope:  # an input that failed has none
+            own = {key: float(v[row]) for key, v in scores.items() if not np.isnan(v[row])}
+            method = ScoringMethod(assay, scope, None)
+            yield CaseResult(name, folder or whole, method, own if is_usable[row] else {})
