@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 
 import torch
-from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
 from recipes.chance import colour
 from recipes.optimisers import adamw
+from slidemeter.training import dinov2
 
-ENCODER = "facebook/dinov2-small"
 WIDTH = 384
 ENCODER_RATE = 1.2e-4
 LAYER_DECAY = 0.85
@@ -47,17 +45,12 @@ class Encoder(nn.Module):
     def __init__(self, side: int, tapped: Sequence[int]) -> None:
         super().__init__()
         self._side, self._tapped = side, tapped
-        stored = load_file(hf_hub_download(ENCODER, "model.safetensors"))
-        weights = {name.removeprefix("embeddings."): each.float() for name, each in stored.items()}
-        first, grid = weights["position_embeddings"].split([1, 37 * 37], 1)
-        grid = functional.interpolate(grid.mT.unflatten(2, (37, 37)), side, mode="bicubic")
-        bias = weights["patch_embeddings.projection.bias"]
-        self.register_buffer("positions", grid.flatten(2).mT + bias)
-        self.register_buffer("summary", weights["cls_token"] + first)
-        self.register_buffer("patches", weights["patch_embeddings.projection.weight"].flatten(1))
-        self.blocks = nn.ModuleList(
-            _Block(weights, f"encoder.layer.{i}.") for i in range(tapped[-1] + 1)
-        )
+        weights = dinov2.read_weights(dinov2.fetch_small())
+        patches, positions, summary = dinov2.embeddings(weights, side)
+        self.register_buffer("positions", positions)
+        self.register_buffer("summary", summary)
+        self.register_buffer("patches", patches.flatten(1))
+        self.blocks = nn.ModuleList(dinov2.Block(weights, i, _HEADS) for i in range(tapped[-1] + 1))
 
     def forward(self, rgb: Tensor) -> Tensor:
         count, side = rgb.shape[0], self._side
@@ -71,32 +64,3 @@ class Encoder(nn.Module):
             if index in self._tapped:
                 tapped.append(functional.layer_norm(tokens[:, 1:], [WIDTH]))
         return torch.cat(tapped, 2).reshape(count, side, side, -1).permute(0, 3, 1, 2)
-
-
-class _Block(nn.Module):
-    def __init__(self, weights: dict[str, Tensor], prefix: str) -> None:
-        super().__init__()
-        self.norm1, self.norm2 = nn.LayerNorm(WIDTH, 1e-6), nn.LayerNorm(WIDTH, 1e-6)
-        self.qkv, self.dense = nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
-        self.fc1, self.fc2 = nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
-        self.scale1, self.scale2 = (nn.Parameter(torch.empty(WIDTH)) for _ in range(2))
-        published = {
-            "norm1": ["norm1"],
-            "norm2": ["norm2"],
-            "qkv": [f"attention.attention.{part}" for part in ("query", "key", "value")],
-            "dense": ["attention.output.dense"],
-            "fc1": ["mlp.fc1"],
-            "fc2": ["mlp.fc2"],
-        }
-        state = {f"scale{i}": weights[f"{prefix}layer_scale{i}.lambda1"] for i in (1, 2)}
-        for own, names in published.items():
-            for kind in ("weight", "bias"):
-                state[f"{own}.{kind}"] = torch.cat([weights[f"{prefix}{n}.{kind}"] for n in names])
-        self.load_state_dict(state)
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        joined = self.qkv(self.norm1(tokens)).reshape(*tokens.shape[:2], 3, _HEADS, WIDTH // _HEADS)
-        heads = joined.permute(2, 0, 3, 1, 4).unbind()
-        attended = functional.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
-        tokens = tokens.addcmul(self.dense(attended), self.scale1)
-        return tokens.addcmul(self.fc2(functional.gelu(self.fc1(self.norm2(tokens)))), self.scale2)

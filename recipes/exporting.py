@@ -1,8 +1,6 @@
 """From a trained network to the ONNX graph that a model folder holds."""
 
-import io
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +10,7 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from slidemeter.inference.foreign import INPUT, OUTPUT
+from slidemeter.training.exporting import exported
 
 USUAL_FIELDS: dict[str, Any] = {"finest_mpp": 0.05, "tile_px": 1024}
 
@@ -31,26 +29,12 @@ class _Served(nn.Module):
 
 def as_onnx(network: nn.Module, shares: Callable[[Any], Tensor], side_px: int = 64) -> bytes:
     """`shares` turns the network's logits into maps from 0 to 1."""
-    served, exported = _Served(network, shares).eval(), io.BytesIO()
+    served = _Served(network, shares).eval()
     tile = torch.zeros(
         (1, side_px, side_px, 3), dtype=torch.uint8, device=next(network.parameters()).device
     )
     maps = served(tile).shape[1]
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            served,
-            (tile,),
-            exported,  # type: ignore[arg-type]
-            input_names=[INPUT],
-            output_names=[OUTPUT],
-            dynamic_axes={
-                INPUT: {0: "n", 1: "h", 2: "w"},
-                OUTPUT: {0: "n", 2: "rows", 3: "columns"},
-            },
-            opset_version=17,
-            dynamo=False,
-        )
-    model = onnx.load_from_string(exported.getvalue())
+    model = onnx.load_from_string(exported(served, tile))
     model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = maps
     return bytes(model.SerializeToString())
 

@@ -148,6 +148,8 @@ class Assay:
     stain: str | None
     # Shipped models by name, or folders, in the order in which they run.
     models: tuple[str | Path, ...]
+    # For an assay with no model of its own, the task of the one that a user must give.
+    users_task: str | None = None
     # Constants of its own models that a user's model may lack. They were measured for those very
     # weights, so `slidemeter train` does not pass them on.
     optional_constants: tuple[str, ...] = ()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from slidemeter.assays.assay import Assay
 
 ENTRY_POINT_GROUP = "slidemeter.assays"
-_SHIPPED = ("morphometry", "hemosiderin", "stils", "regions")
+_SHIPPED = ("morphometry", "hemosiderin", "stils", "regions", "prediction")
 DEFAULT_ASSAY = _SHIPPED[0]
 
 

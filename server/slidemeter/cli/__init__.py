@@ -9,6 +9,7 @@ from slidemeter.cli import (
     backup,
     bench,
     convert,
+    embed,
     evaluate,
     info,
     learn,
@@ -20,6 +21,7 @@ from slidemeter.cli import (
     score,
     serve,
     study,
+    tiles,
     token,
     train,
     triton,
@@ -33,7 +35,7 @@ from slidemeter_client.errors import on_command_line
 NOT_SCORED = 1
 WRONG_CALL = 2
 INTERRUPTED = 130
-_ON_FILES = score, measure, info, study, learn, evaluate, train, convert
+_ON_FILES = score, measure, info, study, tiles, embed, learn, evaluate, train, convert
 _ON_MACHINES = serve, token, readings, outbox, backup, restore, triton, node, bench
 _SUPERVISED = score, measure
 

@@ -1,8 +1,9 @@
-"""Teach the classes of your own cells from a few labels, with no pass of the network."""
+"""Learn your own classes of cells from a few labels, or a label of whole slides from a sheet."""
 
 import argparse
 from pathlib import Path
 
+from slidemeter.cli import embed
 from slidemeter.cli.options import add_export_option
 from slidemeter.errors import UsageError
 from slidemeter.tables import classes_in, number, printable, terminal_table
@@ -37,6 +38,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what = "what was scored, for the report's pictures"
     add("--image", nargs="+", action="extend", default=[], type=Path, metavar="SLIDE", help=what)
     add_export_option(apply)
+
+    slides = steps.add_parser("slides", help=_slides.__doc__, description=_slides.__doc__)
+    slides.set_defaults(run_step=_slides)
+    add = slides.add_argument
+    add("sheet", type=Path, metavar="SHEET", help="a table of slide, patient and the label")
+    add("--label", required=True, metavar="COLUMN", help="the column to learn")
+    what = "its values to predict, unless it is yes or no"
+    add("--positive", type=classes_in, default=[], metavar="A,B", help=what)
+    add("--patient", metavar="COLUMN", help="whose each slide is (default: patient, or else case)")
+    what = "the slides' features; those that are not there yet are made"
+    add("--features", type=Path, required=True, metavar="DIR", help=what)
+    add("--out", type=Path, required=True, metavar="DIR", help="the new model folder")
+    add("--folds", type=int, default=5, metavar="N", help="of the cross-validation (default: 5)")
+    embed.add_embedding_options(slides)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -81,3 +96,45 @@ def _apply(options: argparse.Namespace) -> int:
     if fault := result.record.shortfall:
         tell(f"{options.result}: {fault}")
     return 1 if fault else 0
+
+
+def _slides(options: argparse.Namespace) -> int:
+    """Learn a label of whole slides by attention, cross-validated by patient, for --model."""
+    from slidemeter.cli.printing import tell
+    from slidemeter.inference.model_folder import require_unused
+    from slidemeter.learning.slide_labels import labelled_slides
+    from slidemeter.pipeline.tiler import output_names
+    from slidemeter.sheets import read_slide_sheet
+
+    embed.require_training("learning from slides")
+    require_unused(options.out)
+    if options.features.resolve().is_relative_to(options.out.resolve()):
+        raise UsageError("--features must lie outside --out, which holds the model alone")
+    if options.folds < 2 or options.seed < 0:
+        raise UsageError("--folds must be 2 or more, and --seed 0 or more")
+    rows = read_slide_sheet(options.sheet)
+    labelled = labelled_slides(rows, options.label, options.positive, options.patient)
+    labelled.require_enough(options.folds)
+    if unlabelled := len(rows) - len(labelled.rows):
+        tell(f"Slides with no {options.label}, which are left out: {unlabelled:,}.")
+    encoder, lines = embed.encoder_of(options), {row.line for row in labelled.rows}
+    named = [pair for pair in zip(rows, output_names(rows), strict=True) if pair[0].line in lines]
+    made = embed.embedded(options, named, encoder, options.features)
+
+    from slidemeter.training.slides.run import learn_slides
+
+    table, limits = learn_slides(
+        labelled.among([row for row, *_ in made]),
+        [(file, origin) for _, file, origin in made],
+        encoder,
+        options.out,
+        folds=options.folds,
+        seed=options.seed,
+        device=options.device,
+        left_out=len(rows) - len(made),
+    )
+    print(f"Cross-validated by patient:\n\n{terminal_table(table)}\n\n{limits}")
+    print(printable(f"Model: {options.out}"))
+    if failed := len(labelled.rows) - len(made):
+        tell(f"Slides that could not be embedded, which are left out: {failed:,}.")
+    return 1 if failed else 0

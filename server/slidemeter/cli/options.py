@@ -144,7 +144,7 @@ def choices_of(options: argparse.Namespace) -> dict[str, Any]:
     """The same as keywords of `Settings`, not yet checked against each other."""
     from slidemeter.inference.manifest_file import model_folder
     from slidemeter.inference.triton.target import triton_target
-    from slidemeter.pipeline.settings import Settings
+    from slidemeter.pipeline.settings import Settings, assay_of_models
 
     given: dict[str, Any] = vars(options) | {
         "models": tuple(map(model_folder, options.models)),
@@ -157,6 +157,8 @@ def choices_of(options: argparse.Namespace) -> dict[str, Any]:
         "roi_classes": tuple(vars(options).get("roi_classes", ())),
         "triton": triton_target(options.triton, options.triton_tls, options.triton_ca_file),
     }
+    if options.assay == DEFAULT_ASSAY:
+        given["assay"] = assay_of_models(given["models"]) or DEFAULT_ASSAY
     return {f.name: given[f.name] for f in fields(Settings) if f.name in given}
 
 

@@ -19,6 +19,8 @@ SHAPE_MPP = 0.25
 # and its evidence for the slide's label.
 ENCODER = "features"
 PREDICTOR = "slides"
+LEAST_TILE_PX = 32
+TILE_MPP_RANGE = (0.1, 16)
 
 _PACKAGED = Path(__file__).parents[1] / "model_repository"
 REPOSITORY = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "model_repository"

@@ -18,9 +18,11 @@ from slidemeter.inference.foreign import ENCODER_AXES, MAX_TILE_PX, ForeignNetwo
 from slidemeter.inference.manifest import (
     ENCODER,
     INT8_FILE,
+    LEAST_TILE_PX,
     NETWORK_FILE,
     PREDICTOR,
     REPOSITORY,
+    TILE_MPP_RANGE,
     CleanupStep,
     Model,
 )
@@ -271,8 +273,8 @@ def _check(model: Model) -> None:
     require("classes", len({*model.classes}) == len(model.classes), "distinct")
     require("constants", all(0 <= c < math.inf for c in model.constants.values()), "from 0 up")
     if model.takes_whole_tiles:
-        require("mpp", 0.1 <= model.mpp <= 16, "from 0.1 to 16")
-        require("tile_px", 32 <= model.tile_px <= MAX_TILE_PX, f"from 32 to {MAX_TILE_PX}")
+        for field, least, most in ("mpp", *TILE_MPP_RANGE), ("tile_px", LEAST_TILE_PX, MAX_TILE_PX):
+            require(field, least <= getattr(model, field) <= most, f"from {least} to {most}")
         fits = not model.foreign or model.foreign.input_px == model.tile_px
         require("tile_px", fits, "`network.input_px`")
         return
@@ -309,7 +311,7 @@ def _check(model: Model) -> None:
     least_halo_px = model.foreign.margin_px if model.foreign else 0
     if model.task != "regions":
         least_halo_px += model.growth_margin_px + 1
-    for field, least in (("tile_px", 32), ("halo_px", least_halo_px)):
+    for field, least in (("tile_px", LEAST_TILE_PX), ("halo_px", least_halo_px)):
         size = getattr(model, field)
         fits = least <= size <= MAX_TILE_PX and size % model.stride_px == 0
         require(field, fits, f"a multiple of `stride_px`, from {least} to {MAX_TILE_PX}")

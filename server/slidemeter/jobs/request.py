@@ -71,6 +71,11 @@ class ScoringConfig:
     precision: str = "auto"
     gpu_declined: str | None = None
 
+    @property
+    def assays(self) -> list[str]:
+        """Those that it can score. One with no model of its own must have been given one."""
+        return [name for name, assay in ASSAYS.items() if assay.models or self.models.get(name)]
+
     @cached_property
     def cutoffs(self) -> dict[str, dict[str, Path]]:
         """Each assay's cut-off files by name: its own, and those given for one of its scores."""

@@ -7,6 +7,7 @@ from itertools import chain
 from slidemeter.assays.assay import Assay
 from slidemeter.clock import Clock
 from slidemeter.inference.manifest import Model
+from slidemeter.pipeline.bags import attended_tiles, bag_of
 from slidemeter.pipeline.detectors import classes
 from slidemeter.pipeline.detectors.instances import InstanceFinder
 from slidemeter.pipeline.detectors.object_maps import cell_fields
@@ -48,6 +49,9 @@ class Detection:
         for search in searches:
             if search.model.task == "regions":
                 self._map_classes(search)
+            elif search.model.takes_whole_tiles:
+                tiles, self.class_map = attended_tiles(search, self._image)
+                writer.add(tiles, None, crop)
             elif search.model.task == "points":
                 self._find_points(search, writer, crop)
             else:
@@ -56,7 +60,10 @@ class Detection:
     def _planned(self, model: Model, on_done: Callable[[int], None]) -> Search:
         area, grid = self._area, Grid(self._image.slide, self._image.scale, model.mpp)
         wanted = area.coverage.searched(self._assay.reach_um if model.task == "regions" else 0)
-        tiles = [] if area.fault else list(plan_tiles(grid, wanted, model))
+        if model.takes_whole_tiles:
+            tiles = bag_of(self._image, grid, area, model)
+        else:
+            tiles = [] if area.fault else list(plan_tiles(grid, wanted, model))
         return Search(grid, tiles, model, self._engine, self._clock, on_done, area.recolour)
 
     def _map_classes(self, search: Search) -> None:

@@ -1,7 +1,7 @@
 """What a caller may choose, and which choices go together."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,13 +9,13 @@ from slidemeter.annotations.regions import Marking, read_regions
 from slidemeter.assays.assay import Assay
 from slidemeter.assays.cutoffs import Outliner, cutoffs_path, load_cutoffs
 from slidemeter.assays.options import Option, check_choice, flag_of
-from slidemeter.assays.registry import ASSAYS, DEFAULT_ASSAY, assay_named, options_of
+from slidemeter.assays.registry import ASSAYS, DEFAULT_ASSAY, assay_named, options_of, usable_assays
 from slidemeter.errors import ModelError, UsageError
 from slidemeter.exports import EXPORTS, exports_of
 from slidemeter.inference.devices.choice import BY_TENSORRT, DEVICES, PRECISIONS
 from slidemeter.inference.devices.cores import usable_cores
 from slidemeter.inference.manifest import Model
-from slidemeter.inference.manifest_file import load_model
+from slidemeter.inference.manifest_file import load_model, task_in
 from slidemeter.inference.triton.target import TritonTarget
 from slidemeter.preparation.colour import COLOUR_METHODS, ICC
 from slidemeter.preparation.stain import STAIN_NAMES
@@ -76,6 +76,8 @@ class Settings:
             raise UsageError(f"the assay {assay.name} takes no --cutoffs")
         if self.roi_classes and not self.roi:
             raise UsageError("--roi-classes chooses among the regions of --roi, which is not given")
+        if assay.users_task and len(self.models) != 1:
+            raise UsageError(f"{assay.name} has no model of its own, and needs one of yours")
         self._check_options(assay)
         self._check_colour(assay)
 
@@ -162,8 +164,11 @@ class Settings:
             model = next((each for each in given if can_serve(each, own, self.assay)), own)
             given = [each for each in given if each is not model]
             chosen.append(model)
+        if (task := ASSAYS[self.assay].users_task) and given[0].task == task:
+            chosen.append(given.pop())
         if given:
             needs = "; ".join(_needs(_as_required(own, self.assay)) for own in own_models)
+            needs = needs or f"task {task}"
             raise ModelError(
                 f"{self.assay} has no use for '{given[0].name}'. It takes one of each: "
                 f"{needs}. For another assay's model, give its --assay"
@@ -172,6 +177,13 @@ class Settings:
             if option.classes_objects:
                 option.load(file).require_model([(m.sha256, m.embedding_size) for m in chosen])
         return chosen if self.precision == "auto" else [model.in_fp32() for model in chosen]
+
+
+def assay_of_models(folders: Sequence[Path]) -> str | None:
+    """The assay that has no model of its own, if one of these is for it."""
+    tasks = [*map(task_in, folders)]
+    offered = usable_assays() if tasks else ()
+    return next((a.name for a in offered if a.users_task and a.users_task in tasks), None)
 
 
 def can_serve(model: Model, own: Model, assay: str) -> bool:

@@ -70,7 +70,7 @@ def tissue_cells(
     darkest, brightest = extremes(overview)
     scanned = brightest > BLACK_BRIGHTEST
     stained: Mask = scanned.copy() if marks is None else scanned & ~marks
-    if (glass := _glass_level(darkest, brightest)) is not None:
+    if (glass := glass_level(darkest, brightest)) is not None:
         nearest, furthest = PALE_CELL_BELOW_GLASS if is_cytology else THRESHOLD_BELOW_GLASS
         otsu = otsu_threshold(_histogram(darkest, scanned))
         stained &= darkest <= np.clip(otsu, glass - furthest, glass - nearest)
@@ -88,7 +88,7 @@ def otsu_threshold(histogram: np.ndarray) -> int:
     return int(np.argmax((mass[-1] * below - mass * below[-1]) ** 2 / np.maximum(pairs, 1)))
 
 
-def _glass_level(darkest: Pixels, brightest: Pixels) -> int | None:
+def glass_level(darkest: Pixels, brightest: Pixels) -> int | None:
     is_glass = (darkest >= GLASS_DARKEST) & (brightest - darkest <= GLASS_MOST_TINT)
     histogram = _histogram(darkest, is_glass)
     # Pure white is padding where there is glass besides.

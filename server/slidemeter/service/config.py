@@ -233,7 +233,10 @@ def _by_assay(folders: Sequence[Path]) -> dict[str, tuple[Path, ...]]:
     for name, assay in ASSAYS.items() if given else ():
         shipped = list(map(load_model, assay.models))
         by_assay[name] = tuple(
-            f for f, model in given if any(can_serve(model, each, name) for each in shipped)
+            f
+            for f, model in given
+            if model.task == assay.users_task
+            or any(can_serve(model, each, name) for each in shipped)
         )
     if unused := {*folders}.difference(*by_assay.values()):
         raise UsageError(f"no assay has a use for the model {unused.pop()}")

@@ -19,7 +19,6 @@ from contextlib import (
 from functools import partial
 from pathlib import Path
 
-from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import RunnerError, UsageError
 from slidemeter.jobs.database import Database
 from slidemeter.jobs.dispatcher import Dispatcher
@@ -134,7 +133,7 @@ def _sole_use(folder: Path) -> Iterator[None]:
 
 def _check_runners(scoring: ScoringConfig) -> None:
     """Load each assay's models. A wrong one stops the start; an absent Triton does not."""
-    for assay in ASSAYS:
+    for assay in scoring.assays:
         try:
             with Scorer(scoring.settings(JobRequest(assay, ()))):
                 pass

@@ -123,7 +123,7 @@ def catalogue(scoring: ScoringConfig) -> messages.Catalogue:
     """What the server can score. It loads every model and cut-off file, which checks them."""
     listed = messages.Catalogue(exports=list(EXPORTS))
     facts = ("name", "sha256", "stain", "finest_mpp", "coarsest_mpp", "limits")
-    for assay in ASSAYS:
+    for assay in scoring.assays:
         models = scoring.settings(JobRequest(assay, ())).load_models()
         described = [messages.Model(**{fact: getattr(m, fact) for fact in facts}) for m in models]
         for file in scoring.cutoffs[assay].values():

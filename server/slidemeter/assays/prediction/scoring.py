@@ -1,0 +1,67 @@
+"""A probability from the stored tiles, pooled by their attention."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slidemeter.annotations.regions import members
+from slidemeter.assays.subject import Assessment, Details, Subject
+from slidemeter.learning.attention import probability_of, relative_attention
+from slidemeter.results.notes import Note
+from slidemeter.results.objects import Columns, Objects
+from slidemeter.results.record import Score
+
+_NOTHING = "no whole tile of tissue was found"
+
+
+class PredictionDetails(Details, frozen=True):
+    # The class whose probability is given.
+    predicted_class: str | None = None
+
+
+def are_tiles(objects: Objects) -> NDArray[np.bool_]:
+    """A point that a reviewer has added is not one: the network has not seen it."""
+    return np.asarray(objects.columns(["side_um"])["side_um"] > 0)
+
+
+def assess(objects: Objects, subject: Subject) -> Assessment:
+    is_tile = are_tiles(objects)
+    names = "x", "y", "crop", "attention_logit", "evidence"
+    tiles = {name: column[is_tile] for name, column in objects.columns(names).items()}
+    rows: list[Any] = [*members(subject.regions, tiles["x"], tiles["y"])]
+    if subject.is_case:
+        rows = [tiles["crop"] == crop for crop in range(len(subject.images))]
+    parts = subject.parts([_scores(tiles, own) for own in rows], "count", _NOTHING)
+    scores, lost, count = _scores(tiles, slice(None)), subject.unsearched(parts), len(tiles["x"])
+    if not count:
+        return Assessment(scores=scores, reason=subject.why_none(_NOTHING), regions=parts)
+    probability = probability_of(tiles["attention_logit"], tiles["evidence"])
+    return Assessment(
+        scores=scores,
+        complete=not (subject.is_case and lost),
+        regions=parts,
+        cutoffs=subject.cutoffs.applied(probability, [], None) if subject.cutoffs else None,
+        details=PredictionDetails(subject.mapped_images()[0][2].classes[1]),
+        notes=[*subject.notes_on(lost), *_notes(count, subject)],
+    )
+
+
+def _scores(tiles: Columns, rows: Any) -> dict[str, Score]:
+    logits, evidence = tiles["attention_logit"][rows], tiles["evidence"][rows]
+    if not len(logits):
+        return {"count": 0, "probability": None, "attended_percent": None}
+    # Kish's effective sample size, as a share of the tiles.
+    attended = 1 / float(np.mean(relative_attention(logits) ** 2))
+    return {
+        "count": len(logits),
+        "probability": probability_of(logits, evidence),
+        "attended_percent": 100 * attended,
+    }
+
+
+def _notes(count: int, subject: Subject) -> Iterator[Note]:
+    if count < (fewest := subject.constants.get("fewest_tiles", 0)):
+        text = f"The model has learnt from slides of {fewest:,.0f} tiles or more"
+        yield Note("few_tiles", f"{text}, and this probability rests on {count:,}.")
