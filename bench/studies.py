@@ -37,9 +37,20 @@ def coverage(runs=2000):
     from support import simulated_studies as simulated
 
     panels = [{"readers": n, "reader_sd": sd} for n in (4, 8, 20) for sd in (0, 2, 5)]
+    others = [
+        {"slides": 15},
+        {"readers": 3},
+        {"readers": 4, "bias": 8},
+        {"readers": 4, "unevenness": 0.3},
+        {"readers": 4, "unevenness": 0.3, "reader_sd": 0},
+        {"readers": 4, "hardness": 0.4},
+        {"readers": 20, "missing": 0.8},
+        {"slides": 5, "reader_sd": 0},
+        {"slides": 5, "readers": 20, "hardness": 0.4},
+    ]
     designs = [
         *((simulated.clustered_readers, panel) for panel in panels),
-        (simulated.clustered_readers, {"slides": 15}),
+        *((simulated.clustered_readers, panel) for panel in others),
         (simulated.crossed_readers, {}),
         (simulated.crossed_readers, {"missing": 0.3}),
         (simulated.crossed_readers, {"readers": 4}),

@@ -5,12 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
 from slidemeter.errors import InputError
 from slidemeter.study import Readings, assess_agreement
-from slidemeter.study.inputs.readings import pairs_in
-from slidemeter.study.statistics.resampling import PairPool, Resampler
 from slidemeter.study.statistics.variance import crossed_model
 from support import simulated_studies as simulated
 
@@ -47,15 +46,23 @@ def test_the_two_estimators_agree_when_nothing_is_missing():
     )
 
 
-def test_a_resample_equals_the_study_with_its_slides_or_readers_repeated():
-    scores, slide_of = drawn(3), np.arange(40) // 4
-    pairs, resampler = pairs_in(np.isfinite(scores)), Resampler(slide_of, 6, 100, 0)
-    msd = PairPool(resampler, pairs).mean(np.subtract(*pairs.of(scores)) ** 2)
-    repeated = np.repeat(scores, resampler.slide_draws[0].astype(int)[slide_of], axis=0)
-    assert 2 * np.sqrt(msd[1]) == pytest.approx(limit_by_hand(repeated))
-    readers = np.repeat(range(6), resampler.reader_draws[0].astype(int))
-    squares = [(scores[:, a] - scores[:, b]) ** 2 for a, b in combinations(readers, 2) if a != b]
-    assert msd[101] == pytest.approx(np.nanmean(squares))
+def test_the_bias_has_obuchowski_and_rockettes_variance():
+    scores, slide_of = drawn(3, missing=0), np.arange(40) // 4
+    own = scores.mean(axis=1) + np.random.default_rng(0).normal(0, 3, 10)[slide_of]
+    errors = (own[:, None] - scores).reshape(10, 4, 6).mean(axis=1)
+    covariance = np.cov(errors.T)[np.triu_indices(6, 1)].mean() / 10
+    parts = errors.mean(axis=0).var(ddof=1) / 6, covariance
+    margin = np.sqrt(stats.t.ppf(0.975, [5, 9]) ** 2 @ parts)
+    readings = Readings.of(np.column_stack([scores, own]), slide_of)
+    bias = assess_agreement(readings, algorithm="7")["algorithm"]["overall"]["bias"]
+    assert bias["upper"] - bias["value"] == pytest.approx(margin)
+
+
+def test_a_limit_that_is_all_bias_has_the_interval_of_a_chi_square():
+    noise = np.random.default_rng(0).normal(0, 0.001, (40, 4))
+    limit = assess_agreement(replace(Readings.of(noise + np.array([0, 3, 4, 9])), range=(0, 999)))
+    ends = limit["overall"]["value"] * np.sqrt(3 / stats.chi2.ppf([0.975, 0.025], 3))
+    assert [limit["overall"][end] for end in ("lower", "upper")] == pytest.approx(ends, rel=0.01)
 
 
 def test_the_seed_moves_only_the_intervals():
@@ -188,7 +195,7 @@ def test_zero_has_no_logarithm():
 @pytest.mark.parametrize(
     ("design", "runs"),
     [
-        ("clustered_readers", 2000),
+        ("clustered_readers", 600),
         ("crossed_readers", 600),
         ("two_raters", 1000),
         ("markers", 1000),
@@ -199,6 +206,12 @@ def test_zero_has_no_logarithm():
 def test_intervals_cover_the_truth(design, runs):
     found = simulated.coverage_percent(getattr(simulated, design), runs)
     assert found
+    assert all(92 <= percent <= 98 for percent in found.values()), found
+
+
+@pytest.mark.parametrize("design", [{"reader_sd": 0}, {"unevenness": 0.3}, {"bias": 8}])
+def test_four_readers_intervals_are_neither_too_wide_nor_too_narrow(design):
+    found = simulated.coverage_percent(simulated.clustered_readers, 500, readers=4, **design)
     assert all(92 <= percent <= 98 for percent in found.values()), found
 
 

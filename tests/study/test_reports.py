@@ -40,6 +40,7 @@ def dogs():
         ("roi", "batch", "", None, "inconclusive", "named as regions"),
         ("roi", "batch", "--slide roi", 18, "non-inferior", ""),
         ("case", "batch", "", None, "non-inferior", "take all cases as independent"),
+        ("id", "group", "", None, "inconclusive", "nothing says that each id is a slide"),
         ("slide", "batch", "", 18, "non-inferior", ""),
     ],
 )
@@ -106,3 +107,30 @@ def test_tables_and_plots_are_written_as_files(table, study, tmp_path):
     written = [float(row[key]) for key in ("AUC", "AUC, lower", "AUC, upper")]
     assert written == pytest.approx([*found["markers"][0]["auc"].values()], abs=5e-4)
     assert "<h1>Prognosis: sd, for died</h1>" in (tmp_path / "prognosis.html").read_text()
+
+
+def test_cases_that_are_named_as_regions_get_no_verdict(table, study):
+    head, *rows = regions("case", "batch")
+    named = [head, *((f"s{row[1]}.ndpi_x{row[0]}.5_y7", *row[1:]) for row in rows)]
+    options = "--case case --reader name --score stils --algorithm r0 --margin 5"
+    found = study("agreement", table(named), options)
+    assert found["algorithm"]["overall"]["verdict"] == "inconclusive"
+
+
+def test_a_row_that_is_too_small_for_a_verdict_says_so(table, capsys):
+    options = "--case roi --slide wsi --reader name --score stils --algorithm r0 --margin 5"
+    for bins, is_marked in [("", False), ("--bins=25", True)]:
+        assert run("study", "agreement", table(regions()), *f"{options} {bins}".split()) == 0
+        assert ("too few for a verdict" in capsys.readouterr().out) == is_marked
+
+
+def test_many_readers_curves_are_all_written_and_the_pools_stay_on_the_page(table, study, tmp_path):
+    head, *rows = dogs()
+    readers = ",".join(f"r{n}" for n in range(13))
+    wide = [(*head, *readers.split(",")), *((*row, *[row[7]] * 13) for row in rows)]
+    options = f"{COHORT} --estimate {readers}=no,yes --pool all={readers} --out {tmp_path}"
+    study("prognosis", table(wide), options)
+    page = (tmp_path / "prognosis.html").read_text()
+    assert len(list(tmp_path.glob("prognosis-files/*kaplan*.pdf"))) == 14
+    assert (page.count("<figcaption"), "13 more plots" in page) == (2, True)
+    assert "Kaplan-Meier, all (pooled) ≥ yes" in page

@@ -9,8 +9,8 @@ from scipy import stats
 from slidemeter.study.inputs.readings import pairs_in
 from slidemeter.study.statistics import roc
 from slidemeter.study.statistics.categories import cross_table, kappas, pair_agreement
+from slidemeter.study.statistics.intervals import Design
 from slidemeter.study.statistics.limits import compare
-from slidemeter.study.statistics.resampling import Resampler
 from slidemeter.study.statistics.survival import compare_survival
 from slidemeter.study.statistics.variance import crossed_model
 
@@ -24,27 +24,35 @@ def coverage_percent(study, runs, **design):
     return {name: 100 * np.mean(each) for name, each in hits.items()}
 
 
-def clustered_readers(random, slides=40, readers=8, reader_sd=2.0):
-    """Four regions a slide, with a fifth of the readings missing. The algorithm reads 1 high."""
+def clustered_readers(
+    random, slides=40, readers=8, reader_sd=2.0, unevenness=0.0, bias=1.0, missing=0.2, hardness=0.0
+):
+    """Four regions a slide.
+
+    `unevenness` is the SD of the logarithm of each reader's noise, and `hardness` of each slide's.
+    """
     slide_of = np.repeat(np.arange(slides), 4)
     truth = random.normal(0, 8, slides)[slide_of] + random.normal(0, 6, len(slide_of))
     scores = truth[:, None] + random.normal(0, reader_sd, readers)
-    scores += random.normal(0, 2, (slides, readers))[slide_of] + random.normal(0, 4, scores.shape)
-    scores[random.random(scores.shape) < 0.2] = np.nan
-    algorithm = truth + 1 + random.normal(0, 2, slides)[slide_of] + random.normal(0, 4, len(truth))
+    noise = random.normal(0, 2, (slides, readers))[slide_of] + random.normal(0, 4, scores.shape)
+    noise *= random.lognormal(-(hardness**2), hardness, (slides, 1))[slide_of] if hardness else 1
+    scores += noise * random.lognormal(-(unevenness**2), unevenness, readers)
+    scores[random.random(scores.shape) < missing] = np.nan
+    algorithm = random.normal(truth + bias + random.normal(0, 2, slides)[slide_of], 4)
     error = reader_sd**2 + 2**2 + 4**2
-    between, against = 2 * math.sqrt(2 * error), 2 * math.sqrt(error + 1 + 2**2 + 4**2)
+    between, against = 2 * math.sqrt(2 * error), 2 * math.sqrt(error + bias**2 + 2**2 + 4**2)
     pairs = pairs_in(np.isfinite(scores))
-    resampler = Resampler(slide_of, readers, 200, int(random.integers(2**31)))
-    found = compare(algorithm, scores, pairs, truth, [], resampler, None)["overall"]
-    same = pair_agreement(np.sign(scores), [], pairs, resampler)["same_percent"]
+    design = Design(slide_of, 2000, int(random.integers(2**31)))
+    found = compare(algorithm, scores, pairs, truth, [], design, None)["overall"]
+    same = pair_agreement(np.sign(scores), [], pairs, design)["same_percent"]
+    # Uneven readers leave the true share without a closed form.
+    true_share = 50 + 100 * math.asin(100 / (100 + error)) / math.pi
     return {
         "limit between readers": (found["between_readers"], between),
         "limit of the algorithm": (found["against_readers"], against),
         "difference": (found["difference"], against - between),
-        "bias": (found["bias"], 1),
-        "same band": (same, 50 + 100 * math.asin(100 / (100 + error)) / math.pi),
-    }
+        "bias": (found["bias"], bias),
+    } | ({} if unevenness or hardness else {"same band": (same, true_share)})
 
 
 def crossed_readers(random, cases=52, readers=10, reader_sd=3.0, missing=0.0):

@@ -61,7 +61,8 @@ def score(
     - `quality`: whether artefacts are looked for and left out.
     - `stain`: he or iron, where the check of the stain is wrong. The result records it.
     - `colour`: icc, or macenko, reinhard or histogram with the image `colour_reference`.
-    - `device`: auto, cpu or cuda. `precision`: auto, or fp32 to do without a model's int8 form.
+    - `device`: auto, cpu or cuda.
+    - `precision`: auto; fp32, to do without int8 or TensorRT; or tf32 or fp16, with TensorRT.
     - `threads`, and `block_size` in pixels, change the speed and memory, and not the result.
     - `triton`: the HOST:PORT of a Triton server. `triton_tls` or `triton_ca_file` turns TLS on.
     """

@@ -1,21 +1,21 @@
 """Validation studies: agreement with readers, accuracy against a reference, and prognosis.
 
-Each `assess_` function returns, as a dictionary, what its command prints with `--json`.
+Each `assess_` function returns, as a dictionary, what its command prints with `--json`. Wherever a
+table or results are asked for, a DataFrame serves.
 """
 
-from slidemeter.study.cutoff_file import validate_cutoffs, write_cutoffs
-from slidemeter.study.inputs.cohort import Cohort, read_cohort
-from slidemeter.study.inputs.reading_tables import read_conditions, read_readings
+from slidemeter.study import cutoff_file
+from slidemeter.study.arguments import checked
+from slidemeter.study.inputs import cohort, reading_tables, results, table
+from slidemeter.study.inputs.cohort import Cohort
 from slidemeter.study.inputs.readings import Readings
-from slidemeter.study.inputs.results import read_results
-from slidemeter.study.inputs.table import read_table
-from slidemeter.study.statistics.accuracy import assess_accuracy
-from slidemeter.study.statistics.agreement import assess_agreement
-from slidemeter.study.statistics.prognosis import assess_prognosis
+from slidemeter.study.report import Report
+from slidemeter.study.statistics import accuracy, agreement, prognosis
 
 __all__ = [
     "Cohort",
     "Readings",
+    "Report",
     "assess_accuracy",
     "assess_agreement",
     "assess_prognosis",
@@ -27,3 +27,18 @@ __all__ = [
     "validate_cutoffs",
     "write_cutoffs",
 ]
+
+read_table = checked(table.read_table)
+read_readings = checked(reading_tables.read_readings)
+read_conditions = checked(reading_tables.read_conditions)
+read_cohort = checked(cohort.read_cohort)
+read_results = checked(results.read_results)
+assess_accuracy = checked(accuracy.assess_accuracy)
+assess_agreement = checked(agreement.assess_agreement)
+assess_prognosis = checked(prognosis.assess_prognosis)
+validate_cutoffs = checked(cutoff_file.validate_cutoffs)
+write_cutoffs = checked(cutoff_file.write_cutoffs)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -22,6 +22,11 @@ from slidemeter.study.values import Indices, listed
 _ENDING = "(id|name|no|nr|number)?"
 _SLIDE = re.compile(f"(slide|wsi|specimen|patient|subject|animal|dog|horse){_ENDING}")
 _REGION = re.compile(f"(roi|region|field|fov|hpf|crop|tile|patch){_ENDING}")
+_CASE = re.compile(f"(case|sample|tumou?r){_ENDING}")
+# A name such as dog-1_roi3, or slide.ndpi_x4934_y68036.
+_OF_REGION = re.compile(
+    r"(?<![a-z])(roi|region|field|fov|hpf|crop|tile|patch)[ _-]?\d|x[\d.]+[ _,-]*y\d", re.I
+)
 _NAMES_A_CASE = re.compile(
     f"{_SLIDE.pattern}|{_REGION.pattern}|(case|image|file|sample){_ENDING}|id"
 )
@@ -34,7 +39,7 @@ LEAST_DISTINCT = 5
 def read_readings(
     table: StudyTable,
     case: str | None,
-    reader: Sequence[str],
+    reader: str | Sequence[str],
     score: str | None = None,
     slide: str | None = None,
     categories: Sequence[str] = (),
@@ -45,6 +50,8 @@ def read_readings(
     reader's scores. The column `case` names the case, or else each row is one, and `slide` groups
     cases. `categories` lists, from low to high, the words that stand for scores.
     """
+    if not (reader := [reader] if isinstance(reader, str) else reader):
+        raise UsageError("--reader needs one column or more")
     cases, case_of = factorize(table.labels(case) if case else [f"line {n}" for n in table.lines])
     scored = [score] if score else reader
     notes = spelling_notes(table.labels(case)) if case else []
@@ -123,7 +130,9 @@ def _sign_of_regions(table: StudyTable, case: str, case_of: Indices) -> str | No
             if (count := case_of.max() + 1) > len(slides):
                 return f"the {count} cases have only {len(slides)} values of {heading}"
             return None
-    return f"the cases are named as regions, by {case}" if _REGION.fullmatch(key_of(case)) else None
+    if _REGION.fullmatch(key_of(case)) or all(map(_OF_REGION.search, table.labels(case))):
+        return f"the cases are named as regions, by {case}"
+    return None if _CASE.fullmatch(key_of(case)) else f"nothing says that each {case} is a slide"
 
 
 def _repeated_rows(table: StudyTable, scored: Sequence[str], group: str | None) -> list[str]:

@@ -9,14 +9,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from slidemeter.errors import InputError, UsageError
 from slidemeter.sheets import Sheet, is_missing, key_of, number_in, read_sheet, shows_decimal_commas
 from slidemeter.study.inputs.codes import Range, known_range, like_codes
+from slidemeter.study.inputs.frames import sheet_of
 from slidemeter.study.values import Flags, Floats, Indices, listed
-from slidemeter.tables import plain_text, printable
+from slidemeter.tables import is_frame, plain_text, printable
 
 _CONDITION = re.compile(r"(.+?)(<=|>=|!=|=|<|>)(.+)")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -27,6 +29,8 @@ _TOTALS = re.compile(
 _PUNCTUATION = r"[\s.,_'\u2019\u2010-\u2015-]+"
 _BETWEEN_WORDS = re.compile(rf"(?<=[^\W\d_]){_PUNCTUATION}(?=\w)|(?<=\d){_PUNCTUATION}(?=[^\W\d_])")
 _FOOT_ROWS = 8
+# What an error calls a table that has no file.
+_OF_FRAME = Path("the DataFrame (line 0 is its first row)")
 _POINT_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -74,7 +78,7 @@ def factorize(labels: Sequence[str]) -> tuple[list[str], Indices]:
 
 @dataclass(frozen=True)
 class StudyTable:
-    """The rows of a file, and what was declared of its values, as `read_table` gives them."""
+    """The rows of a table, and what was declared of its values, as `read_table` gives them."""
 
     path: Path
     sheet: Sheet
@@ -215,7 +219,7 @@ class StudyTable:
 
 
 def read_table(
-    path: str | os.PathLike[str],
+    path: Any,
     *columns: str,
     missing: Sequence[str | float] = (),
     real: Sequence[str | float] = (),
@@ -223,13 +227,19 @@ def read_table(
 ) -> StudyTable:
     """Read the CSV, TSV or xlsx file at `path`, under its first row that has all `columns`.
 
+    `path` may be a DataFrame too. Its named index counts as columns, and NaN as an empty cell.
     A score outside its `range` (lowest, highest), or one like a code for a missing value, is an
     error, unless it is listed in `missing` or `real`, as `999` or for one column as `"COL=999"`.
     The table's `where("COL=A,B", ...)` keeps some rows, as `--where` does.
     """
     if len(range) and not (len(range) == 2 and range[0] < range[1]):
         raise UsageError("--range is the lowest score and the highest, such as 0,100")
-    path, keys = Path(path), {*map(key_of, columns)}
+    if not (is_frame(path) or isinstance(path, str | os.PathLike)):
+        raise UsageError(
+            f"`path` takes a path or a pandas DataFrame, not this {type(path).__name__}"
+        )
+    frame, path = (path, _OF_FRAME) if is_frame(path) else (None, Path(path))
+    keys = {*map(key_of, columns)}
     fullest: set[str] = set()
 
     def is_header(found: set[str]) -> bool:
@@ -239,7 +249,8 @@ def read_table(
 
     with _naming(path):
         try:
-            sheet = read_sheet(path, is_header, f"the columns {', '.join(columns)}")
+            wanted = f"the columns {', '.join(columns)}"
+            sheet = read_sheet(path, is_header, wanted) if frame is None else sheet_of(frame)
         except InputError as error:
             if fullest and (absent := [c for c in columns if key_of(c) not in fullest]):
                 raise InputError(f"its header has no column {', '.join(absent)}") from error
@@ -253,7 +264,10 @@ def read_table(
                 name = label_key(first)
                 raise InputError(f"line {line}: a row named '{name}' is not a case; remove it")
     within = (range[0], range[1]) if len(range) else None
-    return StudyTable(path, sheet, [*map(str, missing)], [*map(str, real)], within)
+    table = StudyTable(path, sheet, [*map(str, missing)], [*map(str, real)], within)
+    for column in columns if frame is not None else ():
+        table.cells(column)
+    return table
 
 
 def _declared(values: Sequence[str], column: str) -> set[str]:

@@ -3,6 +3,11 @@
 from collections.abc import Iterator
 
 from slidemeter.study.report.cells import Section, decimals_for, figure, interval
+from slidemeter.study.statistics.limits import (
+    LEAST_READERS_FOR_VERDICT,
+    LEAST_SLIDES_FOR_VERDICT,
+    are_too_few,
+)
 from slidemeter.study.values import Figures, listed
 from slidemeter.tables import number
 
@@ -12,7 +17,8 @@ _KAPPAS = ["Kappa", "Linear weights", "Quadratic weights"]
 
 
 def subject(figures: Figures) -> str:
-    readers, algorithm = listed(figures["readers"]), figures["algorithm"]
+    names, algorithm = figures["readers"], figures["algorithm"]
+    readers = listed(names) if len(names) <= 4 else f"{len(names)} readers"
     return f"{algorithm['name']} against {readers}" if algorithm else readers
 
 
@@ -91,9 +97,22 @@ def _comparison(figures: Figures, compared: Figures, prefix: str = "") -> list[l
     overall = [{"bin": "all", **compared["overall"]}] if figures["settings"]["bins"] else []
     return [
         [prefix + row["bin"], str(row["cases"]), *(interval(row[key], places) for key in _COMPARED)]
-        + ([row["verdict"]] if row["verdict"] else [])
+        + ([row["verdict"] + "*" * _is_small(row)] if row["verdict"] else [])
         for row in compared["bins"] + overall
         if row["cases"] or not prefix
+    ]
+
+
+def _is_small(row: Figures) -> bool:
+    return are_too_few(row["readers"], row["slides"])
+
+
+def footnotes(sections: list[Section]) -> list[str]:
+    if not any(row[-1] == "inconclusive*" for _, rows in sections for row in rows):
+        return []
+    return [
+        f"* This row has under {LEAST_READERS_FOR_VERDICT} readers or under "
+        f"{LEAST_SLIDES_FOR_VERDICT} slides, too few for a verdict."
     ]
 
 

@@ -35,6 +35,12 @@ def _slug(title: str) -> str:
 
 
 def _as_csv(rows: list[list[str]]) -> str:
+    columns = columns_of(rows)
+    names, values = list(map(spreadsheet_text, columns)), zip(*columns.values(), strict=True)
+    return csv_text(names, (dict(zip(names, row, strict=True)) for row in values))
+
+
+def columns_of(rows: list[list[str]]) -> dict[str, list[str | float | None]]:
     """The figures as printed, but as numbers, with a column for each end of an interval."""
     columns: list[tuple[str, Sequence[str]]] = []
     for heading, *cells in zip(*rows, strict=True):
@@ -46,15 +52,13 @@ def _as_csv(rows: list[list[str]]) -> str:
         else:
             columns.append((heading, cells))
     # A category may be named like another heading, and each column needs a key of its own.
-    names: list[str] = []
-    for heading, _ in columns:
-        name = spreadsheet_text(heading)
-        names.append(f"{name} ({len(names) + 1})" if name in names else name)
-    values = zip(*(map(_value, cells) for _, cells in columns), strict=True)
-    return csv_text(names, (dict(zip(names, row, strict=True)) for row in values))
+    named: dict[str, list[str | float | None]] = {}
+    for name, own in columns:
+        named[f"{name} ({len(named) + 1})" if name in named else name] = list(map(_value, own))
+    return named
 
 
-def _value(cell: str) -> str | float:
+def _value(cell: str) -> str | float | None:
     if _NUMBER.fullmatch(cell):
         return float(cell.replace(",", "")) if "." in cell else int(cell.replace(",", ""))
-    return "" if cell == number(None) else cell.strip()
+    return None if cell in ("", number(None)) else cell.strip()

@@ -21,6 +21,7 @@ class Plot(NamedTuple):
     caption: str
     svg: bytes
     pdf: bytes
+    is_on_page: bool = True
 
 
 Plots = list[Plot]
@@ -35,15 +36,17 @@ _STYLE: Any = {
 }
 _GUIDE: Any = {"color": "#7a8494", "linewidth": 0.8, "linestyle": "--"}
 _LIMIT = "#c0271d"
-_MOST_PLOTS = 24
+# With more plots of single readers than this, the page leaves them to the files.
+_MOST_OF_READERS = 12
+_LONGEST_LEGEND = 6
 _MOST_PLACES = 150
 
 
 def plots_of(figures: Figures, readings: Readings | None) -> Plots:
-    if readings is None:
+    if figures["study"] == "prognosis":
         return _prognosis_plots(figures)
     draw = _agreement_plots if figures["study"] == "agreement" else _accuracy_plots
-    return draw(figures, readings)
+    return draw(figures, readings) if readings else []
 
 
 def _agreement_plots(figures: Figures, readings: Readings) -> Plots:
@@ -96,7 +99,7 @@ def _accuracy_plots(figures: Figures, readings: Readings) -> Plots:
     reference, cutoff = figures["reference"], figures["cutoff"]
     column = readings.reader(reference)
     truth, others = readings.scores[:, column], readings.without(column)
-    for name, scores in list(zip(others.readers, others.scores.T, strict=True))[:_MOST_PLOTS]:
+    for name, scores in zip(others.readers, others.scores.T, strict=True):
         with _plot(plots, f"{name} against {reference}.", reference, name) as axes:
             _scatter(axes, truth, scores, has_diagonal=True)
             if cutoff is not None:
@@ -105,7 +108,7 @@ def _accuracy_plots(figures: Figures, readings: Readings) -> Plots:
         with _plot(plots, f"The errors of {name}.", reference, "Score less reference") as axes:
             _scatter(axes, truth, scores - truth)
             axes.axhline(0, **_GUIDE)
-    return plots
+    return [each._replace(is_on_page=n < 2 * _MOST_OF_READERS) for n, each in enumerate(plots)]
 
 
 def _prognosis_plots(figures: Figures) -> Plots:
@@ -126,10 +129,10 @@ def _prognosis_plots(figures: Figures) -> Plots:
             legend.append((line, f"{name_of(marker)}, AUC {marker['auc']['value']:.3f}"))
             for cutoff in marker["cutoffs"]:
                 axes.plot(*place(cutoff), "o", color=line.get_color())
-        names = dict.fromkeys(each["name"] for each in figures["estimates"])
+        names = dict.fromkeys(map(name_of, figures["estimates"]))
         for name, shape in zip(names, cycle("^sDvPX*")):
-            points = [place(each) for each in figures["estimates"] if each["name"] == name]
-            legend.append((axes.plot(*np.transpose(points), shape)[0], name))
+            points = [place(each) for each in figures["estimates"] if name_of(each) == name]
+            legend.append((axes.plot(*np.transpose(points), shape, markersize=4.5)[0], name))
         _legend(axes, legend, "lower right")
     if regions := figures["regions"]:
         caption = f"AUC of {regions['marker']} by the number of regions, with 95% intervals."
@@ -139,19 +142,33 @@ def _prognosis_plots(figures: Figures) -> Plots:
             axes.plot(count, value, "o-")
             axes.vlines(count, lower, upper)
             axes.locator_params("x", integer=True)
-    for name, test in named_tests(figures)[:_MOST_PLOTS]:
+    of_readers = [each for each in figures["estimates"] if not each["pooled"]]
+    for name, test in named_tests(figures):
         caption = f"Kaplan-Meier, {name}, with each reading as a case."
         if not test["pooled"]:
             p = p_text(test["log_rank"]["p"])
             caption = f"Kaplan-Meier, {name}, with 95% bands; log-rank p {p}."
         with _plot(plots, f"{caption} Ticks are censored cases.", "Time", "Survival") as axes:
             _survival(axes, test["kaplan_meier"])
-    if relations := figures["estimates_against_markers"]:
-        marker = relations[0]["marker"]
+        if len(of_readers) > _MOST_OF_READERS and test in of_readers:
+            plots[-1] = plots[-1]._replace(is_on_page=False)
+    relations = figures["estimates_against_markers"]
+    for marker, levels, alike in _by_categories(relations) if relations else ():
         caption = f"{marker} in each reader's categories: medians, with quartiles."
-        with _plot(plots, caption, "Category, from the lowest", marker) as axes:
-            _categories(axes, [each for each in relations if each["marker"] == marker])
+        with _plot(plots, caption, "Category", marker) as axes:
+            _categories(axes, levels, alike)
     return plots
+
+
+def _by_categories(relations: list[Figures]) -> Iterator[tuple[str, list[str], list[Figures]]]:
+    """The first marker, with each list of categories and the readers who used only those."""
+    marker = relations[0]["marker"]
+    left = [each for each in relations if each["marker"] == marker]
+    while left:
+        levels = max(([own["level"] for own in each["levels"]] for each in left), key=len)
+        alike = [each for each in left if all(own["level"] in levels for own in each["levels"])]
+        left = [each for each in left if each not in alike]
+        yield marker, levels, alike
 
 
 def _survival(axes: Any, curves: Figures) -> None:
@@ -180,16 +197,17 @@ def _survival(axes: Any, curves: Figures) -> None:
             axes.text(tick, height, str(count), color=colour, ha="center", transform=place)
 
 
-def _categories(axes: Any, relations: list[Figures]) -> None:
+def _categories(axes: Any, levels: list[str], relations: list[Figures]) -> None:
     legend = []
     for place, each in enumerate(relations):
         keys = "first_quartile", "median", "third_quartile"
         low, median, high = (np.array([own[k] for own in each["levels"]], float) for k in keys)
-        x = np.arange(len(median)) + 1 + 0.4 * ((place + 0.5) / len(relations) - 0.5)
+        x = np.array([levels.index(own["level"]) for own in each["levels"]], float)
+        x += 0.4 * ((place + 0.5) / len(relations) - 0.5)
         (line,) = axes.plot(x, median, "o-", linewidth=0.8)
         axes.vlines(x, low, high, line.get_color())
         legend.append((line, each["estimate"]))
-    axes.locator_params("x", integer=True)
+    axes.set_xticks(range(len(levels)), map(printable, levels))
     _legend(axes, legend, "upper left")
 
 
@@ -202,8 +220,10 @@ def _plot(plots: Plots, caption: str, x_label: str, y_label: str) -> Iterator[An
         axes.set(xlabel=printable(x_label), ylabel=printable(y_label))
         yield axes
         svg, pdf = io.BytesIO(), io.BytesIO()
-        figure.savefig(svg, format="svg", dpi=170, metadata={"Date": None})
-        figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
+        figure.savefig(svg, format="svg", dpi=170, bbox_inches="tight", metadata={"Date": None})
+        figure.savefig(
+            pdf, format="pdf", dpi=300, bbox_inches="tight", metadata={"CreationDate": None}
+        )
     plots.append(Plot(printable(caption), svg.getvalue(), pdf.getvalue()))
 
 
@@ -235,4 +255,8 @@ def _limits(axes: Any, means: Floats, edges: list[float], limits: list[Figures])
 def _legend(axes: Any, entries: list[tuple[Any, str]], place: str) -> None:
     # The space keeps Matplotlib from hiding a name that starts with an underscore.
     labels = [printable(f" {label}") for _, label in entries]
-    axes.legend([line for line, _ in entries], labels, loc=place, frameon=False)
+    where: dict[str, Any] = {"loc": place}
+    if len(entries) > _LONGEST_LEGEND:  # it would cover the data, so it goes underneath
+        where = {"loc": "upper center", "bbox_to_anchor": (0.46, -0.14), "fontsize": 7.5}
+        where |= {"ncols": 3 if max(map(len, labels)) > 12 else 5, "columnspacing": 0.8}
+    axes.legend([line for line, _ in entries], labels, frameon=False, **where)

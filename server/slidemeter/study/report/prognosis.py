@@ -17,7 +17,7 @@ _SHARES = {
 
 def subject(figures: Figures) -> str:
     names = dict.fromkeys(map(name_of, [*figures["markers"], *figures["estimates"]]))
-    return f"{listed(list(names))}, for {figures['outcome']}"
+    return f"{listed(list(names), 3)}, for {figures['outcome']}"
 
 
 def name_of(tested: Figures) -> str:
@@ -66,7 +66,12 @@ def sections(figures: Figures) -> Iterator[Section]:
         survival.append([name, *events, p_text(test["log_rank"]["p"]), ratio])
     yield "Cut-offs and estimates", calls
     yield "Survival", survival
-    yield "Cox's model", _cox(figures)
+    is_adjusted = any(
+        each["cox"]["covariates"]
+        for each in figures["markers"] + figures["estimates"]
+        if each["cox"]
+    )
+    yield "Cox's model" + ", adjusted for the covariates" * is_adjusted, _cox(figures)
     for kind in ("pearson", "spearman") if figures["correlations"] else ():
         yield (
             f"{kind.title()}'s correlation between markers",

@@ -10,8 +10,8 @@ import numpy as np
 from slidemeter.errors import InputError, UsageError
 from slidemeter.study.inputs.readings import SCALES, Pairs, Readings, indices_of, pairs_in
 from slidemeter.study.statistics import categories, limits
+from slidemeter.study.statistics.intervals import Design, Span
 from slidemeter.study.statistics.ranks import rank_agreement
-from slidemeter.study.statistics.resampling import Resampler, Span
 from slidemeter.study.statistics.variance import (
     crossed_model,
     uncertainty_interval,
@@ -30,7 +30,7 @@ class _Study:
     algorithm: Readings | None
     scaled: Floats
     pairs: Pairs
-    resampler: Resampler
+    design: Design
     scale: str
     edges: Sequence[float]
     cutoff: float | None
@@ -53,7 +53,7 @@ class _Study:
     def compare(self, own: Floats, pairs: Pairs, bins: Floats) -> Figures:
         """Judge one column of scores against the readers' `pairs`."""
         scores, edges = self.scaled, self.edges
-        judging = self.resampler, self.margin, not self.panel.sign_of_regions
+        judging = self.design, self.margin, not self.panel.sign_of_regions
         return limits.compare(own, scores, pairs, bins, edges, *judging)
 
 
@@ -76,7 +76,7 @@ def assess_agreement(
     `algorithm` names the reader to judge, and `margin` is how much wider its limit may be. `bins`
     are upper edges of case means, taken from `bins_from` if given, and `cutoff` adds a call; both
     are in the scores' unit. Limits and `margin` are on the `scale`: linear, sqrt, log or log1p.
-    `method` is pooled or htt-2021. The bootstrap draws `resamples` times from `seed`.
+    `method` is pooled or htt-2021. The limits' intervals take `resamples` draws from `seed`.
     """
     conditions = {"": readings} if isinstance(readings, Readings) else readings
     panel = next(iter(conditions.values()))
@@ -87,11 +87,9 @@ def assess_agreement(
         panel, candidate = panel.without(column), panel.only([column])
     if not len((pairs := pairs_in(np.isfinite(panel.scores))).case):
         raise InputError("no case has scores from two readers")
-    resampler = Resampler(panel.slide_of, len(panel.readers), resamples, seed, span)
+    design = Design(panel.slide_of, resamples, seed, span)
     scaled, edges = panel.on_scale(scale), list(bins)
-    study = _Study(
-        panel, candidate, scaled, pairs, resampler, scale, edges, cutoff, margin, bins_from
-    )
+    study = _Study(panel, candidate, scaled, pairs, design, scale, edges, cutoff, margin, bins_from)
     figures: Figures = {
         "study": "agreement",
         "settings": {"method": method, "scale": scale, "bins": edges, "cutoff": cutoff}
@@ -146,10 +144,10 @@ def _span(readings: Readings, scale: str) -> Span:
 
 def _quantities(study: _Study, method: str, seed: int) -> Figures:
     """The figures that need scores to be numbers, and not categories."""
-    scaled, pairs, resampler, bins = study.scaled, study.pairs, study.resampler, study.bins()
+    scaled, pairs, design, bins = study.scaled, study.pairs, study.design, study.bins()
 
     def limit(cases: Flags) -> Figures:
-        return limits.limit_of_agreement(scaled, cases, pairs, resampler, method)
+        return limits.limit_of_agreement(scaled, cases, pairs, design, method)
 
     left_out = []
     for column, name in enumerate(study.panel.readers):
@@ -169,7 +167,7 @@ def _quantities(study: _Study, method: str, seed: int) -> Figures:
 
 def _categories(study: _Study) -> Figures:
     return {
-        grouping: categories.pair_agreement(codes, names, study.pairs, study.resampler)
+        grouping: categories.pair_agreement(codes, names, study.pairs, study.design)
         | {"kappa": categories.kappa_between(codes, study.panel.readers, len(names))}
         | {"consensus": categories.consensus(codes, len(names))}
         for grouping, (names, codes) in study.groupings(study.panel.scores).items()
@@ -182,7 +180,7 @@ def _evaluable(study: _Study) -> Figures | None:
     codes = [np.where(each.seen, np.isfinite(each.scores), np.nan) for each in judges]
     if not any((each == 0).any() for each in codes):
         return None
-    shared = codes[0], ["not evaluable", "evaluable"], pairs_in(study.panel.seen), study.resampler
+    shared = codes[0], ["not evaluable", "evaluable"], pairs_in(study.panel.seen), study.design
     return {
         "between_readers": categories.pair_agreement(*shared),
         "algorithm": categories.pair_agreement(*shared, codes[1][:, 0])
@@ -192,7 +190,7 @@ def _evaluable(study: _Study) -> Figures | None:
 
 
 def _algorithm(study: _Study, algorithm: Readings) -> Figures:
-    own, panel, resampler = algorithm.on_scale(study.scale)[:, 0], study.panel, study.resampler
+    own, panel, design = algorithm.on_scale(study.scale)[:, 0], study.panel, study.design
     if not len((pairs := study.pairs.where(np.isfinite(own)[study.pairs.case])).case):
         raise InputError(f"{algorithm.readers[0]} scored no case that two readers scored")
     found: Figures = {
@@ -204,7 +202,7 @@ def _algorithm(study: _Study, algorithm: Readings) -> Figures:
     for grouping, (names, codes) in study.groupings(panel.scores).items():
         calls = np.broadcast_to(own_groupings[grouping][1], codes.shape)
         found["categories"][grouping] = categories.pair_agreement(
-            codes, names, pairs, resampler, calls[:, 0]
+            codes, names, pairs, design, calls[:, 0]
         ) | {"kappa": categories.kappa_by_reader(calls, codes, panel.readers, len(names))}
     if not panel.categories:
         found["each_reader"] = limits.against_each(own, study.scaled, panel.readers)

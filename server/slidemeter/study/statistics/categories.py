@@ -8,7 +8,7 @@ import numpy as np
 
 from slidemeter.errors import UsageError
 from slidemeter.study.inputs.readings import Pairs, Readings
-from slidemeter.study.statistics.resampling import PairPool, Resampler
+from slidemeter.study.statistics.intervals import Design, PairPool
 from slidemeter.study.values import Figures, Floats, Indices, bin_names, bin_of, estimate
 
 WEIGHTINGS = ("linear", "quadratic")
@@ -98,7 +98,7 @@ def pair_agreement(
     codes: Floats,
     names: Sequence[str],
     pairs: Pairs,
-    resampler: Resampler,
+    design: Design,
     candidate: Floats | None = None,
 ) -> Figures:
     """The share of pairs that agree, and for each category Dice's share of its uses that do.
@@ -107,13 +107,13 @@ def pair_agreement(
     """
     if candidate is not None:
         pairs = pairs.where(np.isfinite(candidate)[pairs.case])
-    pool, (first, second) = PairPool(resampler, pairs), pairs.of(codes)
+    pool, (first, second) = PairPool(design, pairs), pairs.of(codes)
     one = np.stack([first, second])
     other = one[::-1] if candidate is None else candidate[pairs.case]
     specific = []
     for index, name in enumerate(names):
-        both = pool.mean(((one == index) & (other == index)).mean(axis=0))
-        used = pool.mean(((one == index) / 2 + (other == index) / 2).mean(axis=0))
-        specific.append({"category": name, **pool.percent(both / np.where(used > 0, used, np.nan))})
-    same = pool.percent(pool.mean((one == other).mean(axis=0)))
+        both = ((one == index) & (other == index)).mean(axis=0)
+        used = ((one == index) / 2 + (other == index) / 2).mean(axis=0)
+        specific.append({"category": name, **pool.percent(both, used)})
+    same = pool.percent((one == other).mean(axis=0), np.ones(len(first)))
     return {"same_percent": same, "specific_percent": specific}

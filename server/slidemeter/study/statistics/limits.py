@@ -6,21 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from slidemeter.study.inputs.readings import Pairs
-from slidemeter.study.statistics.resampling import PairPool, Resampler
+from slidemeter.study.statistics.intervals import Design, PairPool, limit_of
 from slidemeter.study.values import Figures, Flags, Floats, bin_names, estimate
 
 METHODS = ("pooled", "htt-2021")
-# With two readers, drawing readers tells nothing of how readers vary.
+# Two readers tell next to nothing of how readers vary.
 LEAST_READERS_FOR_VERDICT = 3
 LEAST_SLIDES_FOR_VERDICT = 5
 
 
-def limit_of(msd: Floats) -> Floats:
-    return 2 * np.sqrt(msd)
-
-
 def limit_of_agreement(
-    scores: Floats, chosen: Flags, pairs: Pairs, resampler: Resampler, method: str
+    scores: Floats, chosen: Flags, pairs: Pairs, design: Design, method: str
 ) -> Figures:
     """The limit between readers in the `chosen` cases. In htt-2021, a lone score counts too."""
     pairs = pairs.where(chosen[pairs.case])
@@ -29,10 +25,8 @@ def limit_of_agreement(
         msd = htt_2021_variance(scores[chosen])
         limit = estimate(2 * math.sqrt(msd) if msd >= 0 else math.nan)
     else:
-        pool = PairPool(resampler, pairs)
-        replicates = pool.mean(np.subtract(*pairs.of(scores)) ** 2)
-        of_biases = 8 * pool.bias_variance(*pairs.of(scores))
-        msd, limit = replicates[0], pool.limit(limit_of(replicates), of_biases)
+        limit = PairPool(design, pairs).between(*pairs.of(scores))
+        msd = (limit["value"] / 2) ** 2
     return {"cases": len(cases), "ordered_pairs": 2 * len(pairs.case), "msd": msd, **limit}
 
 
@@ -54,7 +48,7 @@ def compare(
     pairs: Pairs,
     bins: Floats,
     edges: Sequence[float],
-    resampler: Resampler,
+    design: Design,
     margin: float | None,
     is_judged: bool = True,
 ) -> Figures:
@@ -65,22 +59,11 @@ def compare(
     pairs = pairs.where(np.isfinite(candidate)[pairs.case])
 
     def within(pairs: Pairs) -> Figures:
-        pool, own, (first, second) = (
-            PairPool(resampler, pairs),
-            candidate[pairs.case],
-            pairs.of(scores),
-        )
-        to_readers = limit_of(pool.mean(((own - first) ** 2 + (own - second) ** 2) / 2))
-        between = limit_of(pool.mean((first - second) ** 2))
-        difference, biases = pool.estimate(to_readers - between), pool.bias_variance(first, second)
-        return {
-            "cases": len(np.unique(pairs.case)),
-            "against_readers": pool.limit(to_readers, 4 * biases),
-            "between_readers": pool.limit(between, 8 * biases),
-            "difference": difference,
-            "bias": pool.estimate(pool.signed_mean(own - (first + second) / 2)),
-            "verdict": None if margin is None else _verdict(difference, margin, pool, is_judged),
-        }
+        pool = PairPool(design, pairs)
+        found = pool.compared(candidate[pairs.case], *pairs.of(scores))
+        verdict = None if margin is None else _verdict(found["difference"], margin, pool, is_judged)
+        counts = {"cases": len(np.unique(pairs.case)), "readers": pool.reader_count}
+        return counts | {"slides": pool.slide_count, **found, "verdict": verdict}
 
     overall = within(pairs)
     per_bin = [

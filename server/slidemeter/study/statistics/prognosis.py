@@ -54,6 +54,7 @@ def assess_prognosis(
         for each in (cohort, *cohort.pools)
         for name, (levels, codes) in each.estimates.items()
         for index, level in enumerate(levels[1:], start=1)
+        if (codes == index).any()
     ]
     figures = {
         "study": "prognosis",
