@@ -1,47 +1,26 @@
-"""How kernels are compiled, and where the machine code is kept."""
+"""How kernels are compiled."""
 
-import hashlib
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import wraps
 from importlib import import_module
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from slidemeter_kernels._machine_code import MachineCode
+
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _cache_folder() -> Path:
-    """A folder per version of this package's source: Numba misses edits in other files."""
-    source = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    root = numba.config.CACHE_DIR or import_module("platformdirs").user_cache_dir("slidemeter")
-    folder = Path(root) / f"kernels-{hashlib.sha256(source).hexdigest()[:16]}"
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-_CACHE = _cache_folder()
-
-
-def cached(jit: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
-    """Compile on first use. A read-only home costs the cache and nothing else."""
-    # Numba reads the setting here, so other users of Numba in the process keep theirs.
-    setting, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
-    try:
-        return jit(cache=os.access(_CACHE, os.W_OK), **options)(function)
-    finally:
-        numba.config.CACHE_DIR = setting
+KERNELS: list[Any] = []
 
 
 def kernel(function: Function) -> Function:
-    return cast(Function, cached(numba.njit, function, nogil=True, error_model="numpy"))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled._cache = MachineCode(f"{function.__module__}.{function.__name__}")
+    KERNELS.append(compiled)
+    return cast(Function, compiled)
 
 
 def portable(function: Function) -> Function:

@@ -8,13 +8,16 @@ from pathlib import Path
 
 import pytest
 
+from slidemeter_kernels._machine_code import runs_shipped_code
 from support.inputs import rectangle, write_features
 
 pytestmark = pytest.mark.integration
 ROOT = Path(__file__).parents[2]
 
 
-def test_a_wheel_scores_a_slide(crop, tmp_path):
+def test_a_wheel_scores_a_slide_and_compiles_nothing(crop, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
     def call(*command):
         return subprocess.run(
             command, cwd=tmp_path, check=True, stdout=subprocess.PIPE, text=True
@@ -28,6 +31,11 @@ def test_a_wheel_scores_a_slide(crop, tmp_path):
     call("env/bin/pip", "install", "--constraint", ROOT / "requirements/dev.txt", wheel)
     options = "--roi", "roi.json", "--cutoffs", "canine-mct", "--export", "geojson,labels,csv"
     write_features(tmp_path / "roi.json", rectangle(0, 0, 400, 400))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(cache := tmp_path / "cache"))
     printed = call("env/bin/slidemeter", "score", crop(), "--out", "out", "--json", *options)
     assert json.loads(printed)["scores"]["count"] > 30
     assert (tmp_path / "out/crop/report.html").exists()
+    for drawn in ("labels.tif", "objects.geojson"):
+        call("env/bin/slidemeter", "measure", f"out/crop/{drawn}", "--mpp", "0.25")
+    call("env/bin/slidemeter", "score", crop(), "--out", "tils", "--assay", "stils")
+    assert not runs_shipped_code() or list(cache.glob("*/*")) == []

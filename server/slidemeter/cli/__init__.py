@@ -1,6 +1,8 @@
 """The `slidemeter` command. A command imports what it needs only once it runs."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -65,6 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Nothing here multiplies matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Python's last search for cycles would take a sixth of a field's time.
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     options.has_crashed = False
     try:
