@@ -24,8 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--slide-means", action="store_true", help="compare each reader's mean of each slide")
     add("--scale", default="linear", metavar="linear|sqrt|log|log1p", help="applied to the scores")
     add("--method", default="pooled", metavar="pooled|htt-2021", help="the limits' estimator")
-    add("--resamples", type=int, default=2000, metavar="N", help="of the bootstrap (default: 2000)")
-    add("--seed", type=int, default=0, metavar="N", help="of the bootstrap (default: 0)")
+    add(
+        "--resamples",
+        type=int,
+        default=2000,
+        metavar="N",
+        help="of the limits' intervals (default: 2000)",
+    )
+    add("--seed", type=int, default=0, metavar="N", help="of the limits' intervals (default: 0)")
 
 
 def run(options: argparse.Namespace) -> None:

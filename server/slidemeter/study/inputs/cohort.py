@@ -36,7 +36,8 @@ class Cohort:
     the values behind the first marker, a row per case. `from_results` names the markers that came
     from the matched `results`. `notes` go into the study's own. `pools` holds several readers'
     readings of one marker or estimate, each as a cohort with a row per reading, whose `case_of`
-    numbers the cases. `covariates` are the further terms of Cox's model.
+    numbers the cases. `covariates` are the further terms of Cox's model. `time_name` is the
+    column of `time`.
     """
 
     cases: list[str]
@@ -53,6 +54,7 @@ class Cohort:
     pools: Sequence["Cohort"] = ()
     case_of: Indices | None = None
     covariates: dict[str, Floats] = field(default_factory=dict)
+    time_name: str = "Time"
 
 
 def read_cohort(
@@ -137,6 +139,7 @@ def read_cohort(
         from_results=from_results,
         notes=notes + (matched.notes if matched else []),
         covariates={term: x for name in covariates for term, x in _terms(table, name).items()},
+        time_name=printable(time),
     )
     pooled = [_pooled(cohort, table, *each, orders) for each in (pools or {}).items()]
     return replace(cohort, pools=pooled)
@@ -286,5 +289,7 @@ def _levels(
     levels = np.unique(values[np.isfinite(values)])
     if len(levels) > MOST_LEVELS:
         raise UsageError(f"{columns[0]} has {len(levels)} values; give it as a --marker")
+    if categories and len(levels):  # a category that nobody used is still a step
+        levels = np.arange(levels[0], levels[-1] + 1)
     names = [categories[int(level)] if categories else f"{level:g}" for level in levels]
     return names, np.where(np.isnan(values), np.nan, np.searchsorted(levels, values))
