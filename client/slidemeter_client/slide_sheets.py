@@ -28,6 +28,7 @@ _HEADINGS = {
     "mpp": [name + unit for name in ("mpp", "scale", "pixel size") for unit in _UNITS],
     "assay": ("assay",),
 }
+_PUNCTUATION = re.compile(r"[\s\0.,_'\u2019\u2010-\u2015-]")
 _UNIT_OF_SCALE = re.compile(r"\s*[µμu]m(\s*/\s*(px|pixel))?$")
 
 
@@ -108,6 +109,10 @@ def read_rows(path: Path, faults: Faults) -> list[SlideRow]:
             faults.add(SlideRow(path, line=line), error)
         else:
             rows.append(row)
+    others = misspelt(row.case for row in rows if row.case)
+    for row in rows:
+        if other := others.get(row.case or ""):
+            faults.add(row, f"case '{row.case}' is nearly '{other}'; spell one case alike")
     if (case := own["case"]) is not None:
         _check_filled_down(rows, {line for line, cells in sheet.rows if not cells[case]}, faults)
     return rows
@@ -120,7 +125,19 @@ def cell_of_case(cells: Iterable[str]) -> str:
 
 def folded(name: str) -> str:
     """A name in the form in which it is compared, whatever its letter case and spacing."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def misspelt(names: Iterable[str]) -> dict[str, str]:
+    """Each name that differs from an earlier one only in punctuation, with that one."""
+    first: dict[tuple[str, ...], str] = {}
+    found = {}
+    for name in dict.fromkeys(names):
+        key = folded(name)
+        other = first.setdefault((_PUNCTUATION.sub("", key), *re.findall(r"\d+", key)), name)
+        if folded(other) != key:
+            found[name] = other
+    return found
 
 
 def files_by_name(folder: Path, suffixes: Suffixes) -> dict[str, list[Path]]:

@@ -51,6 +51,8 @@ def test_each_way_of_saving(tmp_path, text):
         ("x,y,grade\n1,,2\n", "line 2"),
         ("x,y,grade\n1,5,2,5,3\n", "line 2"),
         ("x;y;grade\n1,234;2;3\n", "thousands"),
+        ("x;y;grade\n1,5;2;3\n1.030;2;3\n", "line 3: '1.030' is in a table with decimal commas"),
+        ("x,y,reader\n1,2,Dr Li\n3,4,Dr. Li\n", "'Dr. Li' is nearly 'Dr Li'"),
         ("x,y,grade\n1,200000,2\n", "outside"),
         ("x,y,reader\n1,2,a\n1,2,b\n3,4,\n", "at 3, 4 has no reader"),
         ("x,y,grade,reader\n1,2,0,a\n1,2,1,b\n1,2,2,B\n", "b: the reader marked one place twice"),

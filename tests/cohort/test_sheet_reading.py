@@ -66,6 +66,7 @@ def test_every_faulty_row_is_named(read):
     ("text", "cause"),
     [
         ("dog,age\n1,2\n", "a column named slide"),
+        ("case,slide\ndog-1,in/a.tif\nDog 1,in/c.tif\n", "line 3: case 'Dog 1' is nearly 'dog-1'"),
         ("slide,age\n", "no row"),
         ("slide,age,age\nin/a.tif,1,2\n", "two columns are named age"),
         ("case,slide\nRex,in/a.tif\n,in/c.tif\n", "line 3: case is empty"),

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slidemeter.annotations.features import Feature
-from slidemeter.sheets import key_of, number_in, read_sheet
+from slidemeter.errors import InputError
+from slidemeter.sheets import key_of, number_in, read_sheet, shows_decimal_commas
 
 _POSITIONS = (
     ("x", "y"),
@@ -54,8 +55,16 @@ def from_table(path: Path) -> list[Mark]:
     with_digits = [i for i in labels if any(re.search(r"\d", row[i]) for _, row in sheet.rows)]
     label = sheet.find(*[sheet.headings[i] for i in with_digits or labels])
     marks = []
+    has_commas = shows_decimal_commas(row[i] for _, row in sheet.rows for i in position.values())
     for line, row in sheet.rows:
-        place = [number_in(row[column], name, line) for name, column in position.items()]
+        if has_commas and (cell := next((row[i] for i in position.values() if "." in row[i]), "")):
+            raise InputError(
+                f"line {line}: '{cell}' is in a table with decimal commas: a decimal point, or a "
+                "thousands separator?"
+            )
+        place = [
+            number_in(row[column], name, line, has_commas) for name, column in position.items()
+        ]
         x, y = _middle(place * 2 if len(place) == 2 else place)
         marks.append(Mark(x, y, *("" if i is None else row[i] for i in (label, image, reader))))
     return marks

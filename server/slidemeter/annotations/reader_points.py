@@ -14,7 +14,7 @@ from slidemeter.annotations.outlines import one_each
 from slidemeter.annotations.point_files import Mark
 from slidemeter.errors import InputError
 from slidemeter.tables import plain_text, printable
-from slidemeter_client.slide_sheets import folded
+from slidemeter_client.slide_sheets import folded, misspelt
 
 UNGRADED = -1
 _NUMBERED = re.compile(r"(?:grade|grad|g)?[\s_:-]*?(-?\d+(?:[.,]\d+)?)\s*\+?", re.IGNORECASE)
@@ -49,6 +49,8 @@ def _spelt_alike(marks: list[Mark], of_many: bool) -> list[Mark]:
     readers, images = _spellings(m.reader for m in marks), _spellings(m.image for m in marks)
     if len(names := {*readers.values()} - {""}) > 1 and not of_many:
         raise InputError(f"it holds the points of {len(names)} readers; give one's")
+    for name, other in misspelt(sorted(names)).items():
+        raise InputError(f"the reader '{name}' is nearly '{other}'; spell one reader alike")
     if len(names) > 1 and "" in readers:
         x, y, *_ = next(mark for mark in marks if not mark.reader)
         raise InputError(f"the point at {x:g}, {y:g} has no reader; write one on each row")
