@@ -4,6 +4,7 @@ import argparse
 import sys
 from functools import partial
 
+import cohorts
 import scoring
 import serving
 import sizes
@@ -30,6 +31,7 @@ PARTS = {
     "dicom": serving.dicom,
     "other-ways": serving.other_assays,
     "review": serving.review,
+    "cohorts": cohorts.two_commands,
     "study": studies.speed,
     "coverage": studies.coverage,
 }
