@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from slidemeter.cli.options import add_mpp_option, add_threads_option, check_one_input
+from slidemeter.cli.options import add_mpp_option, add_threads_option
 from slidemeter.errors import InputError, UsageError
 from slidemeter.tables import classes_in, printable
 
@@ -33,7 +33,8 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     add("inputs", nargs="*", type=Path, metavar="INPUT", help="slides, images or folders of them")
     add("--sheet", type=Path, metavar="FILE", help="a table of slide, and perhaps roi and mpp")
     add("--out", type=Path, required=True, metavar="DIR")
-    add("--roi", type=Path, metavar="FILE", help="GeoJSON or XML: take tiles in these regions only")
+    what = "take tiles in marked regions: GeoJSON or XML, or a folder of files named as the slides"
+    add("--roi", type=Path, metavar="FILE|DIR", help=what)
 
 
 def add_tiling_options(parser: argparse.ArgumentParser, usual_mpp: str) -> None:
@@ -65,8 +66,10 @@ def run(options: argparse.Namespace) -> int:
 def named_slides(options: argparse.Namespace) -> list[tuple["SlideRow", str]]:
     """The slides that were given, each with the name of its output."""
     from slidemeter.pipeline.tiler import output_names
-    from slidemeter.sheets import SlideRow, read_slide_sheet
+    from slidemeter.sheets import raising, read_slide_sheet
     from slidemeter.slides import find_slides
+    from slidemeter_client.cohorts import gather
+    from slidemeter_client.slide_sheets import Faults
 
     if bool(options.inputs) == bool(options.sheet):
         raise UsageError("give either slides or --sheet")
@@ -75,8 +78,10 @@ def named_slides(options: argparse.Namespace) -> list[tuple["SlideRow", str]]:
     if options.sheet:
         rows = read_slide_sheet(options.sheet)
     else:
-        rows = [SlideRow(path, roi=options.roi) for path in find_slides(options.inputs)]
-        check_one_input(["--roi"] if options.roi else [], len(rows))
+        faults, found = Faults(None), raising(UsageError, gather)
+        inputs = found(options.inputs, None, find_slides, faults, assay="", roi=options.roi)
+        raising(UsageError, faults.check)()
+        rows = [row for each in inputs for row in each.rows]
     return list(zip(rows, output_names(rows), strict=True))
 
 

@@ -20,7 +20,9 @@ BAGS_A_STEP = 16
 # A step sees so many of a larger bag's tiles, drawn anew each time.
 MOST_TILES = 2048
 RATE = 5e-4
-WEIGHT_DECAY = 0.1
+BIAS_RATE = 0.05
+# The weight decay is this over the number of slides, so that a larger cohort is held back less.
+PRIOR_STRENGTH = 8.0
 MEMORY_BYTES = 2**31
 
 
@@ -69,9 +71,13 @@ def fitted(
     torch.set_num_threads(1)  # the order of sums, and so the weights, would follow their number
     random, labels = np.random.default_rng(seed), torch.tensor(is_positive).float().to(bags.device)
     network = BagNetwork(pooling, *bags.mean_and_sd(slides)).to(bags.device)
-    weights, biases = ([p for p in network.parameters() if p.ndim == axes] for axes in (2, 1))
-    groups: list[dict[str, Any]] = [{"params": weights, "weight_decay": WEIGHT_DECAY}]
-    optimiser = torch.optim.Adam([*groups, {"params": biases, "lr": 10 * RATE}], RATE)
+    bias = network.evidence.bias
+    others = [each for each in network.parameters() if each is not bias]
+    groups: list[dict[str, Any]] = [
+        {"params": others, "weight_decay": PRIOR_STRENGTH / len(slides)},
+        {"params": [bias], "lr": BIAS_RATE},
+    ]
+    optimiser = torch.optim.Adam(groups, RATE)
     steps = max(LEAST_STEPS, math.ceil(EPOCHS * len(slides) / BAGS_A_STEP))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for _ in range(steps):
