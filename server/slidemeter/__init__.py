@@ -15,6 +15,7 @@ from slidemeter.errors import (
 
 if TYPE_CHECKING:
     from slidemeter import study as study
+    from slidemeter.api.batch import score_batch
     from slidemeter.api.result import Result, load_result
     from slidemeter.api.scoring import measure, score
 
@@ -29,6 +30,7 @@ __all__ = [
     "load_result",
     "measure",
     "score",
+    "score_batch",
 ]
 
 # ONNX Runtime reads this as it loads, here and in every process that this one starts.
@@ -36,6 +38,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 _HOMES = {
     "score": "api.scoring",
+    "score_batch": "api.batch",
     "measure": "api.scoring",
     "Result": "api.result",
     "load_result": "api.result",

@@ -48,3 +48,12 @@ def in_own_words(error: SlidemeterError) -> str:
             text = text.replace(f" ({quoted})", "").replace(f": {quoted}", "")
         cause = cause.__cause__
     return text
+
+
+def wrong(parameter: str, wanted: str, given: object) -> UsageError:
+    """The error for a Python call's argument that is of the wrong kind."""
+    package, kind = type(given).__module__.partition(".")[0], type(given).__name__
+    shown = f"this {kind}" + (f" of {package}" if package != "builtins" else "")
+    if isinstance(given, str | int | float | tuple | None):
+        shown = f"{given!r:.60}"
+    return UsageError(f"`{parameter}` takes {wanted}, not {shown}")

@@ -78,6 +78,12 @@ def test_what_must_be_converted_is_converted_as_in_a_file(form, rgb, tmp_path):
     assert np.array_equal(pixels_of(ArrayImage.of(given).as_slide()), pixels_of(open_slide(path)))
 
 
+@pytest.mark.parametrize("size", [(1, 1), (3, 3), (17, 700), (530, 5), (100, 100)])
+def test_any_size_can_be_read_back(size, rgb, tmp_path):
+    ArrayImage.of(part := rgb[: size[0], : size[1]]).write(tmp_path / "a.tif")
+    assert np.array_equal(pixels_of(open_slide(tmp_path / "a.tif")), part)
+
+
 def test_a_pil_image_keeps_its_profile(rgb, tmp_path):
     image = Image.fromarray(rgb)
     image.info["icc_profile"] = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()

@@ -103,3 +103,13 @@ def test_a_report_shows_itself_and_gives_its_tables(wide, tmp_path):
     assert limits["Limit, upper"][0] == pytest.approx(figures["overall"]["upper"], abs=0.05)
     assert report.save(tmp_path) == tmp_path / "agreement.html"
     assert "data:image" not in study.Report(figures)._repr_html_()
+
+
+def test_a_category_that_a_reader_never_used_keeps_its_rank(dogs):
+    asked = {"markers": "sd", "estimates": "grade", "categories": ("low", "mid", "high")}
+    figures = study.assess_prognosis(study.read_cohort(dogs, "dog", "months", "died", **asked))
+    means = dogs.groupby("grade", observed=True)["sd"].mean()
+    (relation,) = figures["estimates_against_markers"]
+    assert relation["slope"]["value"] == pytest.approx((means["high"] - means["low"]) / 2, rel=1e-5)
+    assert [each["at_least"] for each in figures["estimates"]] == ["high"]
+    assert study.Report(figures)._repr_html_().count("data:image/svg") == 3

@@ -1,5 +1,6 @@
 """A Python caller's inputs. Those in memory become temporary files, so that one way in serves."""
 
+import io
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,7 +13,14 @@ from typing import Any
 import shapely
 
 from slidemeter.api import geometry
-from slidemeter.errors import InputError, OutputError, ScaleError, SlidemeterError, UsageError
+from slidemeter.errors import (
+    InputError,
+    OutputError,
+    ScaleError,
+    SlidemeterError,
+    UsageError,
+    wrong,
+)
 from slidemeter.slides import open_slide
 from slidemeter.slides.arrays import ArrayImage, is_array, write_mask
 from slidemeter.tables import is_frame
@@ -112,7 +120,7 @@ def each_input(given: Any) -> list[tuple[str | None, Any]]:
     if isinstance(given, Mapping):
         return [(str(name), each) for name, each in given.items()]
     is_one_image = is_array(given) and getattr(given, "ndim", None) not in (1, 4)
-    if is_one_image or not isinstance(given, Iterable) or isinstance(given, bytes):
+    if is_one_image or not isinstance(given, Iterable) or isinstance(given, bytes | io.IOBase):
         return [(None, given)]
     return [(None, each) for each in given]
 
@@ -122,13 +130,6 @@ def require_scale(mpp: float | None) -> None:
         raise ScaleError(
             "pixels in memory state no scale; give their µm per pixel, such as mpp=0.25 at 40x"
         )
-
-
-def wrong(parameter: str, wanted: str, given: object) -> UsageError:
-    shown = f"{given!r:.60}" if isinstance(given, str | Real | tuple | None) else None
-    return UsageError(
-        f"`{parameter}` takes {wanted}, not {shown or f'this {type(given).__name__}'}"
-    )
 
 
 def is_path(given: object) -> bool:

@@ -15,7 +15,7 @@ from slidemeter.api import inputs as given
 from slidemeter.assays.statement import statement_of
 from slidemeter.assays.subject import Subject
 from slidemeter.drawing.views import Window
-from slidemeter.errors import InputError, SlidemeterError, UsageError
+from slidemeter.errors import InputError, SlidemeterError, UsageError, wrong
 from slidemeter.exports.overlay import Overlay, draw_overlay
 from slidemeter.pages import jpeg_address, render
 from slidemeter.results import result as held
@@ -106,7 +106,7 @@ class Result(held.Result):
     def _drawn(self, box: Any, crop: int, size_px: int, image: Any) -> Overlay:
         record = self._image_record(crop)
         if not 1 <= (given.count_of(size_px, "size_px") or 0) <= LARGEST_OVERLAY_PX:
-            raise given.wrong("size_px", f"1 to {LARGEST_OVERLAY_PX:,}", size_px)
+            raise wrong("size_px", f"1 to {LARGEST_OVERLAY_PX:,}", size_px)
         window = whole = Window.whole(record)
         if box is not None:
             asked = given.box_of(box, "box")
@@ -122,7 +122,7 @@ class Result(held.Result):
     def _image_record(self, crop: int) -> ImageRecord:
         images = self.record.images
         if given.count_of(crop, "crop") not in range(len(images)):
-            raise given.wrong("crop", f"0 to {len(images) - 1}", crop)
+            raise wrong("crop", f"0 to {len(images) - 1}", crop)
         return images[crop]
 
     def _slide(self, record: ImageRecord, crop: int, image: Any) -> Slide | None:
@@ -135,7 +135,7 @@ class Result(held.Result):
         if isinstance(image, ArrayImage):
             slide = image.as_slide()
         elif not given.is_path(image):
-            raise given.wrong("image", given.IMAGES, image)
+            raise wrong("image", given.IMAGES, image)
         else:
             try:
                 slide = open_slide(given.path_of(image, "image"))

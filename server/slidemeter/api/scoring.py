@@ -13,7 +13,7 @@ from slidemeter.inference.manifest_file import model_folder
 from slidemeter.inference.triton.target import triton_target
 from slidemeter.pipeline.measurer import Measurer
 from slidemeter.pipeline.scorer import Scorer
-from slidemeter.pipeline.settings import Settings
+from slidemeter.pipeline.settings import Settings, assay_of_models
 from slidemeter.results.publishing import OutputFolder
 from slidemeter.slides import find_slides, slide_name
 from slidemeter.tables import classes_in, names_in
@@ -55,7 +55,8 @@ def score(
     - `roi`: the regions to score, as a GeoJSON or XML file, Shapely geometry, a GeoDataFrame or a
       box (left, top, right, bottom) in level-0 pixels. `roi_classes`: which of their classes.
     - `cutoffs`: a shipped set's name, or a file.
-    - `model`: one or more model folders, in place of the shipped ones.
+    - `model`: one or more model folders, in place of the shipped ones. One from `learn slides`
+      brings its own assay.
     - `out`: where the result folder is written. Without it, no file is kept.
     - `export`: any of geojson, labels and csv, as a list or separated by commas.
     - `quality`: whether artefacts are looked for and left out.
@@ -68,8 +69,8 @@ def score(
     """
     chosen = dict(locals())
     with taking_inputs() as inputs:
-        paths = find_slides(images_of(path, inputs))
-        settings = settings_of(chosen, options, inputs, paths[0] if paths else None)
+        paths = find_slides(images_of(path, inputs, "path"))
+        settings = Settings(**choices_of(chosen, options, inputs, paths[0] if paths else None))
         if any(each in inputs.in_memory for each in paths):
             given.require_scale(settings.mpp)
         case = None if case is None else given.text_of(case, "case")
@@ -105,7 +106,7 @@ def measure(
         slide = None if image is None else inputs.image(image, "image", "image")
         drawn = each_input(path)
         paths = [inputs.drawing(each, name, slide) for name, each in _numbered(drawn, "crop")]
-        settings = _common_settings(chosen, inputs, slide)
+        settings = Settings(**_common_choices(chosen, inputs, slide))
         is_in_memory = not all(given.is_path(each) for _, each in drawn)
         if is_in_memory and (slide is None or slide in inputs.in_memory):
             given.require_scale(settings.mpp)
@@ -116,62 +117,58 @@ def measure(
         return with_images(measured, [inputs.in_memory.get(slide, slide)] if slide else [])
 
 
-def images_of(path: Any, inputs: Inputs) -> list[Path]:
+def images_of(path: Any, inputs: Inputs, parameter: str) -> list[Path]:
     named = _numbered(each_input(path), "array")
-    return [inputs.image(each, "path", name or "array") for name, each in named]
+    return [inputs.image(each, parameter, name or "array") for name, each in named]
 
 
-def settings_of(
+def choices_of(
     chosen: Mapping[str, Any], options: Mapping[str, Any], inputs: Inputs, slide: Path | None
-) -> Settings:
-    """The settings for all of `score`'s keywords, of which `options` are the assay's own."""
+) -> dict[str, Any]:
+    """The keywords of `Settings` for all those of `score`. `options` are the assay's own."""
 
-    def text(key: str) -> str:
-        return given.text_of(chosen[key], key)
+    def text(key: str) -> str | None:
+        return None if chosen[key] is None else given.text_of(chosen[key], key)
 
     model, reference = chosen["model"], chosen["colour_reference"]
     is_list = isinstance(model, Iterable) and not given.is_path(model)
     models = list(model) if is_list else [] if model is None else [model]
     for each in models:
         given.path_of(each, "model")
-    own = {name: inputs.option(name, v, slide) for name, v in options.items() if v is not None}
-    return _common_settings(
-        chosen,
-        inputs,
-        slide,
-        assay=text("assay"),
-        options=own,
-        models=tuple(map(model_folder, models)),
-        block_size=given.count_of(chosen["block_size"], "block_size"),
-        quality=given.flag_of(chosen["quality"], "quality"),
-        stain=None if chosen["stain"] is None else text("stain"),
-        colour=names_in(given.names_of(chosen["colour"], "colour")),
-        colour_reference=None
-        if reference is None
-        else inputs.image(reference, "colour_reference", "reference"),
-        device=text("device"),
-        precision=text("precision"),
-        threads=given.count_of(chosen["threads"], "threads"),
-        triton=triton_target(
-            None if chosen["triton"] is None else text("triton"),
-            given.flag_of(chosen["triton_tls"], "triton_tls"),
-            given.optional_path(chosen["triton_ca_file"], "triton_ca_file"),
-        ),
-    )
+    folders, assay = tuple(map(model_folder, models)), text("assay") or DEFAULT_ASSAY
+    if reference is not None:
+        reference = inputs.image(reference, "colour_reference", "reference")
+    tls = given.flag_of(chosen["triton_tls"], "triton_tls")
+    ca_file = given.optional_path(chosen["triton_ca_file"], "triton_ca_file")
+    return _common_choices(chosen, inputs, slide) | {
+        "assay": (assay_of_models(folders) or assay) if assay == DEFAULT_ASSAY else assay,
+        "options": {
+            key: inputs.option(key, v, slide) for key, v in options.items() if v is not None
+        },
+        "models": folders,
+        "block_size": given.count_of(chosen["block_size"], "block_size"),
+        "quality": given.flag_of(chosen["quality"], "quality"),
+        "stain": text("stain"),
+        "colour": names_in(given.names_of(chosen["colour"], "colour")),
+        "colour_reference": reference,
+        "device": text("device"),
+        "precision": text("precision"),
+        "threads": given.count_of(chosen["threads"], "threads"),
+        "triton": triton_target(text("triton"), tls, ca_file),
+    }
 
 
-def _common_settings(
-    chosen: Mapping[str, Any], inputs: Inputs, slide: Path | None, **further: Any
-) -> Settings:
+def _common_choices(
+    chosen: Mapping[str, Any], inputs: Inputs, slide: Path | None
+) -> dict[str, Any]:
     given.optional_path(cutoffs := chosen["cutoffs"], "cutoffs")
-    return Settings(
-        mpp=given.number_of(chosen["mpp"], "mpp"),
-        roi=inputs.regions(chosen["roi"], slide),
-        roi_classes=tuple(classes_in(given.names_of(chosen["roi_classes"], "roi_classes"))),
-        cutoffs=None if cutoffs is None else os.fspath(cutoffs),
-        exports=names_in(given.names_of(chosen["export"], "export")),
-        **further,
-    )
+    return {
+        "mpp": given.number_of(chosen["mpp"], "mpp"),
+        "roi": inputs.regions(chosen["roi"], slide),
+        "roi_classes": tuple(classes_in(given.names_of(chosen["roi_classes"], "roi_classes"))),
+        "cutoffs": None if cutoffs is None else os.fspath(cutoffs),
+        "exports": names_in(given.names_of(chosen["export"], "export")),
+    }
 
 
 def _numbered(named: list[tuple[str | None, Any]], word: str) -> list[tuple[str | None, Any]]:

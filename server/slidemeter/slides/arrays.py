@@ -72,14 +72,14 @@ class ArrayImage:
 
     def write(self, path: Path) -> None:
         """Save it without loss, a tile at a time. The same pixels give the same bytes."""
-        height, width, _ = self.samples.shape
+        shape = (*self.samples.shape[:2], 3)
+        rows, columns = _tile_for(shape)
         tiles = (
-            self.read(Box(top, left, top + _TILE_PX, left + _TILE_PX))
-            for top in range(0, height, _TILE_PX)
-            for left in range(0, width, _TILE_PX)
+            self.read(Box(top, left, top + rows, left + columns))
+            for top in range(0, shape[0], rows)
+            for left in range(0, shape[1], columns)
         )
-        described: dict[str, Any] = {"shape": (height, width, 3), "dtype": np.uint8}
-        _write_tiff(path, tiles, photometric="rgb", iccprofile=self.icc_profile, **described)
+        _write_tiff(path, tiles, shape, dtype="u1", photometric="rgb", iccprofile=self.icc_profile)
 
 
 def write_mask(given: Any, path: Path) -> None:
@@ -99,18 +99,21 @@ def write_mask(given: Any, path: Path) -> None:
         _extremes(values)
     values = values.view(np.uint8) if values.dtype == bool else values
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
-    _write_tiff(path, values, photometric="rgb" if is_colour else "minisblack")
+    _write_tiff(path, values, values.shape, photometric="rgb" if is_colour else "minisblack")
 
 
 def is_array(given: object) -> bool:
     return hasattr(given, "__array__") or hasattr(type(given), "__array_interface__")
 
 
-def _write_tiff(path: Path, data: Any, **described: Any) -> None:
-    tile = _TILE_PX, _TILE_PX
-    tifffile.imwrite(
-        path, data, tile=tile, bigtiff=True, metadata=None, software="Slidemeter", **described
-    )
+def _tile_for(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A tile's sides are multiples of 16, and readers refuse one that is far beyond the image."""
+    return tuple(min(_TILE_PX, -(-side // 16) * 16) for side in shape[:2])
+
+
+def _write_tiff(path: Path, data: Any, shape: tuple[int, ...], **described: Any) -> None:
+    described |= {"bigtiff": True, "metadata": None, "software": "Slidemeter"}
+    tifffile.imwrite(path, data, shape=shape, tile=_tile_for(shape), **described)
 
 
 def _loaded(image: Image.Image) -> Image.Image:

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar, get_args
 
 import msgspec
 
-from slidemeter.errors import UsageError
+from slidemeter.errors import wrong
 from slidemeter.study.inputs.cohort import Cohort
 from slidemeter.study.inputs.readings import Readings
 from slidemeter.study.inputs.results import Results, read_results
@@ -21,7 +21,7 @@ from slidemeter.tables import is_frame
 _Given = ParamSpec("_Given")
 _Answer = TypeVar("_Answer")
 _WANTED: dict[Any, str] = {
-    StudyTable: "a DataFrame, or what `read_table` gives",
+    StudyTable: "a pandas DataFrame, or what `read_table` gives",
     Readings: "what `read_readings` makes of a table or DataFrame",
     Cohort: "what `read_cohort` makes of a table or DataFrame",
     Results: "a batch's DataFrame, or what `read_results` gives",
@@ -39,6 +39,8 @@ def checked(function: Callable[_Given, _Answer]) -> Callable[_Given, _Answer]:
         bound = signature.bind(*given, **named)
         for name, value in bound.arguments.items():
             parameter = signature.parameters[name]
+            if is_frame(value) and Results in get_args(parameter.annotation):
+                value = read_results(read_table(value), by=bound.arguments.get("case"))
             if parameter.kind == parameter.VAR_POSITIONAL:
                 bound.arguments[name] = [_taken(name, each, parameter.annotation) for each in value]
             else:
@@ -54,8 +56,6 @@ def _taken(name: str, value: Any, annotation: Any) -> Any:
         return value
     if is_frame(value) and StudyTable in kinds:
         return read_table(value)
-    if is_frame(value) and Results in kinds:
-        return read_results(_taken(name, value, StudyTable))
     if not (own := [kind for kind in kinds if kind in _WANTED]):
         return _plain(name, value, annotation)
     if Mapping[str, Readings] in kinds and isinstance(value, Mapping) and value:
@@ -63,8 +63,7 @@ def _taken(name: str, value: Any, annotation: Any) -> Any:
     classes = {os.PathLike[str]: str | os.PathLike, Figures: dict}
     if any(isinstance(value, classes.get(kind, kind)) for kind in own):
         return value
-    wanted = " or ".join(_WANTED[kind] for kind in own)
-    raise UsageError(f"`{name}` takes {wanted}, not this {type(value).__name__}")
+    raise wrong(name, " or ".join(_WANTED[kind] for kind in own), value)
 
 
 def _plain(name: str, value: Any, annotation: Any) -> Any:
@@ -75,7 +74,7 @@ def _plain(name: str, value: Any, annotation: Any) -> Any:
         with suppress(msgspec.ValidationError):
             return msgspec.convert(form, annotation)
     wanted = inspect.formatannotation(annotation).replace("collections.abc.", "")
-    raise UsageError(f"`{name}` takes {wanted}, not {value!r:.60}")
+    raise wrong(name, wanted, value)
 
 
 def _builtin(value: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from slidemeter.errors import InputError, UsageError
+from slidemeter.errors import InputError, UsageError, wrong
 from slidemeter.sheets import Sheet, is_missing, key_of, number_in, read_sheet, shows_decimal_commas
 from slidemeter.study.inputs.codes import Range, known_range, like_codes
 from slidemeter.study.inputs.frames import sheet_of
@@ -235,9 +235,7 @@ def read_table(
     if len(range) and not (len(range) == 2 and range[0] < range[1]):
         raise UsageError("--range is the lowest score and the highest, such as 0,100")
     if not (is_frame(path) or isinstance(path, str | os.PathLike)):
-        raise UsageError(
-            f"`path` takes a path or a pandas DataFrame, not this {type(path).__name__}"
-        )
+        raise wrong("path", "a path or a pandas DataFrame", path)
     frame, path = (path, _OF_FRAME) if is_frame(path) else (None, Path(path))
     keys = {*map(key_of, columns)}
     fullest: set[str] = set()

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from slidemeter.errors import UsageError
+from slidemeter.errors import wrong
 from slidemeter.files import replace_file
 from slidemeter.pages import render
 from slidemeter.study.inputs.readings import Readings
@@ -48,10 +48,10 @@ class Report:
         self, figures: Figures, readings: Readings | None = None, source: str = ""
     ) -> None:
         if not (isinstance(figures, dict) and figures.get("study") in _REPORTS):
-            raise UsageError("`figures` takes what an `assess_` function gives")
+            raise wrong("figures", "what an `assess_` function gives", figures)
         if not isinstance(readings, Readings | None):
-            raise UsageError(
-                "`readings` takes what `read_readings` gives, or one of two conditions"
+            raise wrong(
+                "readings", "what `read_readings` gives, or one of two conditions", readings
             )
         self._figures, self._readings, self._source = figures, readings, str(source)
 
@@ -65,7 +65,7 @@ class Report:
     def save(self, out: str | os.PathLike[str]) -> Path:
         """Write in the folder `out` what `--out` does, and give the page's path."""
         if not isinstance(out, str | os.PathLike):
-            raise UsageError("`out` takes a folder's path")
+            raise wrong("out", "a folder's path", out)
         page = Path(out) / f"{self._figures['study']}.html"
         drawn = [(each.caption, {"svg": each.svg, "pdf": each.pdf}) for each in self._plots]
         write_parts(page.with_name(f"{page.stem}-files"), _sections(self._figures), drawn)

@@ -148,7 +148,9 @@ def _prognosis_plots(figures: Figures) -> Plots:
         if not test["pooled"]:
             p = p_text(test["log_rank"]["p"])
             caption = f"Kaplan-Meier, {name}, with 95% bands; log-rank p {p}."
-        with _plot(plots, f"{caption} Ticks are censored cases.", "Time", "Survival") as axes:
+        with _plot(
+            plots, f"{caption} Ticks are censored cases.", figures["time"], "Survival"
+        ) as axes:
             _survival(axes, test["kaplan_meier"])
         if len(of_readers) > _MOST_OF_READERS and test in of_readers:
             plots[-1] = plots[-1]._replace(is_on_page=False)

@@ -59,6 +59,7 @@ def assess_prognosis(
     figures = {
         "study": "prognosis",
         "outcome": cohort.description,
+        "time": cohort.time_name,
         "cases": np.isfinite(cohort.outcome).sum(),
         "events": np.sum(cohort.outcome == 1),
         "markers": markers,
