@@ -71,6 +71,20 @@ def test_what_is_taught_holds_on_another_slide(lab):
     assert (accuracy["held_out"], accuracy["right"]["tumour"]) == ("images", 20)
 
 
+def test_a_poor_classifier_gives_no_call(lab, tmp_path, capsys):
+    """Half of the mast cells are labelled as stromal, so no rule can tell the two apart."""
+    some = lab.nuclei["a"].query("kind == 'mast'").head(60).assign(kind=["mast", "stromal"] * 30)
+    labels, poor = tmp_path / "a.geojson", tmp_path / "cells.json"
+    write_points(labels, some, NAMES)
+    assert lab.learn("a", labels, poor, *MAST) == 0
+    assert "will give no call" in capsys.readouterr().out
+    written = json.loads(lab.classifier.read_text())
+    poor.write_text(json.dumps(written | {"accuracy": json.loads(poor.read_text())["accuracy"]}))
+    cutoffs = lab.score("c", cell_classifier=poor).document["cutoffs"]
+    assert "of 30 tumour nuclei" in cutoffs["no_call_reason"]
+    assert cutoffs["thresholds"][0]["call"] is None
+
+
 @pytest.mark.parametrize("is_case", [False, True])
 def test_a_stored_result_is_classed_as_a_new_run_would(lab, tmp_path, is_case):
     def scored(out, **options):

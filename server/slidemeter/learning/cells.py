@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from slidemeter.errors import UsageError
 from slidemeter.learning.classifier import Accuracy, CellClassifier
-from slidemeter.results.objects import Columns, Objects
+from slidemeter.results.objects import TUMOUR, Columns, Objects
 
 LEAST_LABELS = 5
 FOLDS = 5
 MOST_UNCORRECTED = 2000
+# For a call, the 95% intervals of the tumour nuclei kept and of the others left out start above it.
+LEAST_SURE_PERCENT = 70
 # How far the covariance is drawn towards a sphere, since tens of nuclei cannot settle all of it.
 SHRINKAGE = 0.1
 # Sums of levels times multiples of this are exact, so a class does not depend on the batch.
@@ -91,16 +93,33 @@ def cross_validate(labelled: Examples, uncorrected: Examples | None = None) -> A
     if any(len(np.unique(folds[classes == name])) < 2 for name in names):
         folds[np.argsort(classes, kind="stable")] = np.arange(len(classes)) % FOLDS
         held_out = "nuclei"
-    is_right = np.zeros(len(classes), bool)
+    given = np.full(len(classes), "", object)
     for fold in np.unique(folds):
         test, taught = labelled.where(folds == fold), labelled.where(folds != fold)
         if len({*taught.classes, *(uncorrected.classes if uncorrected else ())}) > 1:
-            given = _fitted(taught, uncorrected).classed({"embedding": test.embeddings})
-            is_right[folds == fold] = given["class"] == test.classes
+            classed = _fitted(taught, uncorrected).classed({"embedding": test.embeddings})
+            given[folds == fold] = classed["class"]
     return Accuracy(
         held_out,
         {name: int((classes == name).sum()) for name in names},
-        {name: int(is_right[classes == name].sum()) for name in names},
+        {name: int((given[classes == name] == name).sum()) for name in names},
+        int((given[classes != TUMOUR] == TUMOUR).sum()),
+    )
+
+
+def doubt_about(classifier: CellClassifier) -> str | None:
+    """Why it has not been shown to tell tumour nuclei from the others, if so."""
+    if not (accuracy := classifier.accuracy):
+        return "the cell classifier has not been cross-validated"
+    tumour, kept = accuracy.labelled.get(TUMOUR, 0), accuracy.right.get(TUMOUR, 0)
+    others = sum(accuracy.labelled.values()) - tumour
+    shares = (kept, tumour), (left_out := others - accuracy.wrongly_tumour, others)
+    if all(0 < n <= of and wilson_percent(n, of)[0] >= LEAST_SURE_PERCENT for n, of in shares):
+        return None
+    return (
+        f"the cell classifier kept {kept:,} of {tumour:,} tumour nuclei and left out {left_out:,} "
+        f"of {others:,} others when cross-validated, which does not show {LEAST_SURE_PERCENT}% "
+        "for both"
     )
 
 

@@ -23,11 +23,13 @@ class Accuracy(Struct, frozen=True):
     """Of each class's labelled nuclei, how many there were and how many came out right.
 
     `held_out` is what each fit of the cross-validation did not see: `images` or `nuclei`.
+    `wrongly_tumour` is how many nuclei of the other classes came out as tumour.
     """
 
     held_out: str
     labelled: dict[str, int]
     right: dict[str, int]
+    wrongly_tumour: int
 
 
 class CellClassifier(Struct, frozen=True, kw_only=True):

@@ -14,7 +14,14 @@ from slidemeter.annotations.outlines import EDGE_CLASS
 from slidemeter.annotations.point_files import from_features
 from slidemeter.annotations.reader_points import read_marks
 from slidemeter.errors import InputError, UsageError
-from slidemeter.learning.cells import LEAST_LABELS, Examples, cross_validate, fit, split
+from slidemeter.learning.cells import (
+    LEAST_LABELS,
+    Examples,
+    cross_validate,
+    doubt_about,
+    fit,
+    split,
+)
 from slidemeter.learning.classifier import CellClassifier
 from slidemeter.results import folders
 from slidemeter.results.objects import TUMOUR, Columns, StoredObjects, rows_of_crop
@@ -95,7 +102,10 @@ def teach(
         listed = ", ".join(f"'{name}'" for name in classifier.classes)
         raise UsageError(f"the classes are {listed}; name the tumour's with --tumour")
     accuracy = cross_validate(labelled, uncorrected)
-    return structs.replace(classifier, model_sha256=models.pop(), accuracy=accuracy), notes
+    classifier = structs.replace(classifier, model_sha256=models.pop(), accuracy=accuracy)
+    if doubt := doubt_about(classifier):
+        notes.append(f"Cut-offs that need checked classes will give no call, because {doubt}.")
+    return classifier, notes
 
 
 def _result_folders(paths: Sequence[Path]) -> list[Path]:

@@ -13,7 +13,7 @@ from slidemeter.results.objects import TUMOUR, Columns, Objects
 # The shipped model's. A lab's classifier may have others, which are drawn as the last.
 CLASSES = (TUMOUR, "lymphocyte", "stromal", "other")
 MEASURED = (
-    Style("counted", "measured (tumour, if classed)", "#00d455"),
+    Style("counted", "tumour", "#00d455"),
     Style("lymphocyte", "lymphocyte", "#00c8ff"),
     Style("stromal", "stromal", "#fff200"),
     Style("other", "other class", "#ff5a3c"),
@@ -23,6 +23,7 @@ LEFT_OUT = (
     Style("left_out_stromal", "stromal, left out", "#d9d2a0", "out"),
     Style("left_out_other", "other class, left out", "#b8bec8", "out"),
 )
+UNCLASSED = Style("unclassed", "measured", MEASURED[0].colour)
 _TUMOUR_SCOPES = ("regions", "case")
 
 
@@ -49,9 +50,9 @@ def class_counts(classes: NDArray[np.object_], subject: Subject) -> dict[str, in
 
 
 def style_of(objects: Objects, subject: Subject) -> NDArray[np.intp]:
-    """Each nucleus's place among `MEASURED` and then `LEFT_OUT`."""
+    """Each nucleus's place among `MEASURED`, `LEFT_OUT` and then `UNCLASSED`."""
     on_edge = objects.columns(["on_edge"])["on_edge"]
-    styles = np.zeros(len(on_edge), np.intp)
+    styles = np.full(len(on_edge), len(MEASURED) + len(LEFT_OUT))
     if "class" in objects.names:
         classes, last = objects.columns(["class"])["class"], len(CLASSES) - 1
         styles = np.select([classes == name for name in CLASSES[:last]], range(last), last)

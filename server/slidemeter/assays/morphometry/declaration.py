@@ -63,11 +63,11 @@ ASSAY = Assay(
     objects=ObjectKind(
         schema=outline_schema(),
         size_range_um2=(SMALLEST_NUCLEUS_UM2, LARGEST_NUCLEUS_UM2),
-        styles=(*classes.MEASURED, *classes.LEFT_OUT),
+        styles=(*classes.MEASURED, *classes.LEFT_OUT, classes.UNCLASSED),
         style_of=classes.style_of,
         uncounted_label="not measured",
         galleries=(
-            _largest("largest", "Largest nuclei", classes.MEASURED),
+            _largest("largest", "Largest nuclei", (*classes.MEASURED, classes.UNCLASSED)),
             _largest("left_out", "Largest left out", classes.LEFT_OUT),
             Gallery(
                 key="doubtful",

@@ -21,6 +21,7 @@ from slidemeter.assays.nuclear_statistics import (
     size_scores,
 )
 from slidemeter.assays.subject import Assessment, Details, Subject
+from slidemeter.learning.cells import doubt_about
 from slidemeter.results.notes import UNMARKED, Note
 from slidemeter.results.objects import TUMOUR, Columns, Objects, rows_of_crop
 from slidemeter.results.record import Part, number_in
@@ -102,9 +103,9 @@ def assess(objects: Objects, subject: Subject) -> Assessment:
     elif cutoffs:
         values = [value for each in in_mean if (value := each[cutoffs.score]) is not None]
         no_call = doubt or _why_too_little(count, repeated, in_mean, is_complete, kind)
-        is_taught = only_tumour and "cell_classifier" in subject.options
-        if cutoffs.needs_checked_classes and not (is_taught or subject.is_signed):
-            no_call = no_call or _UNCHECKED
+        if cutoffs.needs_checked_classes and not subject.is_signed:
+            classifier = subject.options.get("cell_classifier") if only_tumour else None
+            no_call = no_call or (doubt_about(classifier) if classifier else _UNCHECKED)
         applied = cutoffs.applied(scores[cutoffs.score], values, no_call)
 
     fields, field_scores = _fields(nuclei, subject)
