@@ -224,6 +224,8 @@ def test_a_refit_carries_some_classes_over_to_the_whole_slide(tmp_path):
         assert result["class_counts"]["tumour"] == 80
         result = job.change("refit")
         assert [result["class_counts"][name] for name in ("tumour", "lymphocyte")] == [120, 60]
+        assert "gave 40 objects another class" in job.get("/review")["history"][0]["summary"]
+        assert job.get("/gallery/largest")["cells"][0]["class"] == "tumour"
         assert "refitted to 20 cells" in " ".join(result["notes"])
         assert job.attempt("refit").json["is_changed"] is False
         server.kill()

@@ -29,6 +29,9 @@ def gallery_page(revised: Revised, key: str, offset: int) -> dict[str, object]:
     rows = np.flatnonzero(revised.rejected if key == REJECTED else np.isin(revised.styles, styles))
     columns = revised.all_objects.columns(("crop", "x", "y", gallery.column))
     values = columns[gallery.column]
+    # Where all have one class, as counted lymphocytes do, it goes without saying.
+    has_classes = len(gallery.styles) > 1 and "class" in revised.stored.names
+    classes = revised.all_objects.columns(["class"])["class"] if has_classes else None
     order = -values[rows] if gallery.highest_first else values[rows]
     shown = rows[_lowest(order, offset + PAGE)[offset:]]
     cells = [
@@ -36,6 +39,7 @@ def gallery_page(revised: Revised, key: str, offset: int) -> dict[str, object]:
             "id": revised.table.ids[row].item(),
             **{name: columns[name][row].item() for name in ("crop", "x", "y")},
             "caption": gallery.caption.format(values[row]),
+            "class": None if classes is None else classes[row],
             "style": style_key,
         }
         for row, style_key in zip(shown.tolist(), revised.style_keys(shown).tolist(), strict=True)

@@ -4,6 +4,7 @@ from slidemeter.assays.findings import Finding
 from slidemeter.assays.registry import assay_named
 from slidemeter.assays.statement import statement_of
 from slidemeter.drawing.charts import heat_of
+from slidemeter.learning.cells import LEAST_LABELS
 from slidemeter.results.notes import UNMARKED
 from slidemeter.results.record import Record, number_in
 from slidemeter.review.gallery import gallery_titles
@@ -24,6 +25,7 @@ def declaration(stored: StoredResult) -> dict[str, object]:
         "grades": list(kind.grades) if kind else [],
         "classes": stored.classes,
         "can_refit": stored.can_refit,
+        "least_to_refit": LEAST_LABELS,
         "paints": stored.paints,
         "own_values": {each.key: assay.quantity(each.key).label for each in assay.own_values},
         "galleries": gallery_titles(stored),

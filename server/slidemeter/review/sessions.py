@@ -125,7 +125,7 @@ class ReviewSessions:
             if is_edit and edits == earlier.edits:
                 return held, False
             revised = Revised(held.stored, edits, earlier)
-            summary = in_words(change, number, earlier)
+            summary = in_words(change, number, earlier, revised)
             revision = Revision(number, reviewer, time.time(), change.action, summary)
             record = _recorded(revised, revision, change)
             self.revisions.add(job, revision, plain(change), record)

@@ -9,14 +9,16 @@ from slidemeter.review.edits import enclosed
 from slidemeter.review.rescoring import Revised
 
 
-def in_words(change: changes.Change, revision: int, before: Revised) -> str:
+def in_words(change: changes.Change, revision: int, before: Revised, after: Revised) -> str:
     match change:
         case changes.Grade(ids, grade):
             return f"Gave {_objects(len(ids))} grade {grade}, from {_was(before, 'grade', ids)}"
         case changes.Reclass(ids, name):
             return f"Classed {_objects(len(ids))} as {name}, from {_was(before, 'class', ids)}"
         case changes.Refit():
-            return "Refitted the cell classifier"
+            old, new = (each.all_objects.columns(["class"])["class"] for each in (before, after))
+            changed = int(np.count_nonzero(old != new))
+            return f"Refitted the cell classifier, which gave {_objects(changed)} another class"
         case changes.Reject(ids):
             return f"Rejected {_objects(len(ids))}"
         case changes.Restore(ids):

@@ -57,6 +57,7 @@ function reaching(promise, signal) {
   });
 }
 
+// A name such as "sTILs" keeps its small letter.
 export function sentence(clause) {
-  return `${clause[0].toUpperCase()}${clause.slice(1)}.`;
+  return `${clause.replace(/^[a-z](?![A-Z])/, (letter) => letter.toUpperCase())}.`;
 }

@@ -53,6 +53,8 @@ export class Gallery {
       else this.goTo(next);
       this.strip.children[next]?.focus();
     }
+    // Cells that left the list have moved it along.
+    if (hadFocus) this.strip.children[this.place]?.scrollIntoView({ block: "nearest", inline: "nearest" });
     this.mark();
   }
 
@@ -92,7 +94,7 @@ export class Gallery {
     const isRejected = cell.style === "rejected";
     const onclick = (event) => this.goTo(this.listed.findIndex(({ id }) => id === cell.id), event);
     const properties = { type: "button", role: "option", "data-key": cell.id, onclick };
-    return h(isRejected ? "button.cell.rejected" : "button.cell", properties, picture, isRejected ? "Rejected" : cell.caption);
+    return h(isRejected ? "button.cell.rejected" : "button.cell", properties, picture, cell.class && h("span.class", {}, cell.class), isRejected ? "Rejected" : cell.caption);
   }
 
   mark() {

@@ -11,15 +11,16 @@ const SHORTCUTS = [
   ["Enter, Escape", "Close the outline, or drop it"],
   ["R, B", "Reject the selected cells, or bring them back"],
   ["Digits", "Give them that grade, or the first, second… class. In the gallery, this moves on"],
-  ["U", "Undo your last edit, or the last corner"],
-  ["O, T, A", "Show or hide the overlay, the tissue map in place of the heat map, or the artefacts"],
+  ["U, Ctrl+Z", "Undo your last edit, or the last corner"],
+  ["O, T, A", "Show or hide the overlay, the tissue map, or the artefacts"],
   ["V, G", "Go to the viewer, or to the gallery"],
 ];
 
 export function listenToKeys(review) {
   const press = (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, form") || review.body.closest("[inert]")) return;
-    const command = commands(review, event)[event.key.toLowerCase()];
+    const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z";
+    if (((event.ctrlKey || event.metaKey || event.altKey) && !isUndo) || event.target.closest("input, select, form") || review.body.closest("[inert]")) return;
+    const command = commands(review, event)[isUndo ? "u" : event.key.toLowerCase()];
     if (!command) return;
     event.preventDefault();
     if (!event.repeat) command();
@@ -51,7 +52,7 @@ function commands(review, event) {
     a: () => review.toggle("artefacts"),
     h: () => viewer.osd.viewport.goHome(),
     v: () => viewer.osd.canvas.focus(),
-    g: () => review.gallery?.enter(),
+    g: () => viewer.shows.gallery && review.gallery?.enter(),
     escape: () => (pointing.tool === "move" ? review.select([]) : pointing.use("move")),
     "?": showShortcuts,
   };

@@ -21,7 +21,7 @@ export function sidePanel(review) {
     session.role !== "scanner" && h("p.buttons.start", {}, signingButtons(review)),
     canEdit && h("p.buttons.start.small", {}, remarkButtons(review), state.assay.can_refit && refitButton(review)),
     deliveries(job, session, refresh),
-    state.areas.length > 0 && h("ul.plain", {}, state.areas.map((each) => areaLine(review, each))),
+    state.areas.length > 0 && h("ul.plain.areas", {}, state.areas.map((each) => areaLine(review, each))),
     panel.notes.length > 0 && section("Notes", notes(panel)),
     panel.regions.length > 0 && section(`${panel.regions_label}, by part`, table(panel.regions)),
     panel.details.length > 0 && section("All values", table(panel.details)),
@@ -32,9 +32,10 @@ export function sidePanel(review) {
 }
 
 function refitButton(review) {
-  const count = review.state.classed_count;
-  const title = "Fits the cell classifier to the classes that were given here, and applies it to the whole slide";
-  return button(`Refit to ${counted(count, "cell")}`, () => review.change({ action: "refit" }), { disabled: !count, title, "data-key": "refit" });
+  const { classed_count: count, assay } = review.state;
+  const disabled = count < assay.least_to_refit;
+  const title = disabled ? `First correct the class of ${assay.least_to_refit} cells, or better some tens` : "Fits the cell classifier to the classes that were corrected here, and applies it to the whole slide";
+  return button(disabled ? "Refit classes" : `Refit to ${counted(count, "cell")}`, () => review.refit(), { disabled, title, "data-key": "refit" });
 }
 
 function areaLine(review, area) {
@@ -45,12 +46,12 @@ function areaLine(review, area) {
     viewer.showArea(area);
     review.reshape({ kind: "redraw", crop, target: { area: revision }, points: cornersOf(area.area) });
   };
+  const erase = () => saving.save(`erasing area ${revision}`, { action: "erase", area: revision });
   return h(
     "li",
     {},
     `Area ${revision}, ${kind === "paint" ? `painted as ${area.class}` : `${kind}d`}${state.images.length > 1 ? ` in ${state.images[crop].name}` : ""} `,
-    own("Show", () => viewer.showArea(area)),
-    canEdit && [own("Edit", edit), own("Erase", () => saving.save(`erasing area ${revision}`, { action: "erase", area: revision }))],
+    h("span.group", {}, own("Show", () => viewer.showArea(area)), canEdit && [own("Edit", edit), own("Erase", erase)]),
   );
 }
 

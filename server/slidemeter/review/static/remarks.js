@@ -14,7 +14,7 @@ function askOwnValue(review) {
     value.required = !(key.value in panel.own_values);
   };
   const key = h("select", { onchange }, Object.entries(assay.own_values).map(([value, label]) => h("option", { value }, label)));
-  const value = h("input", { inputMode: "decimal", pattern: "\\s*\\d*[.,]?\\d+\\s*", autofocus: true });
+  const value = h("input", { inputMode: "decimal", pattern: "\\s*\\d*[.,]?\\d+\\s*", title: "A number, such as 12.5", autofocus: true });
   const reason = h("input", { required: true, maxLength: 500 });
   onchange();
   const words = "It takes the place of the model's value in every output, marked as yours, with the model's beside it. To withdraw it, empty the value.";

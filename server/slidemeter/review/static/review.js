@@ -166,7 +166,6 @@ export class Review {
 
   draw(sketch) {
     const { kind: action, points, crop, target } = sketch;
-    if (action === "paint") this.viewer.shows.classes = true;
     sketch.given ??= this.toolLabel?.given;
     this.saving.save(DRAWINGS[action], { action, points, crop, ...target, ...sketch.given }, sketch);
   }
@@ -174,6 +173,12 @@ export class Review {
   reshape(sketch) {
     this.viewer.inCrop(sketch.crop, () => this.pointing.reshape(sketch));
     this.viewer.osd.canvas.focus();
+  }
+
+  // It changes cells out of sight, so it says what it did.
+  async refit() {
+    await this.change({ action: "refit" });
+    if (this.state.is_changed) tell(`${this.state.history[0].summary}. Undo takes it back.`);
   }
 
   undo() {
@@ -186,6 +191,7 @@ export class Review {
     if (tool === "redraw" ? !this.canRedraw : !(tool in toolsOf(this.state))) return;
     if (this.viewer.sketch?.points.length > 2) return tell("Close the outline with Enter, or drop it with Escape.");
     if (tool === "select" && !this.viewer.objects) return tell("Zoom in until the cells are drawn, or exclude the area.");
+    if (tool === "paint") this.viewer.shows.classes = true;
     this.pointing.use(tool, tool === "redraw" ? { id: [...this.selection][0] } : {});
     this.viewer.osd.canvas.focus();
   }
@@ -196,6 +202,7 @@ export class Review {
 
   toggle(layer) {
     this.viewer.shows[layer] = !this.viewer.shows[layer];
+    if (this.gallery) this.gallery.element.hidden = !this.viewer.shows.gallery;
     this.viewer.paint();
     this.equip();
   }

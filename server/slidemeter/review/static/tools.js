@@ -27,7 +27,7 @@ export function toolBar(review) {
     crops.length > 1 && h("select", { "aria-label": "Image", "data-key": "crop", disabled: Boolean(viewer.sketch), onchange }, crops),
     h("span.group", {}, Object.entries(toolsOf(state)).map(tool)),
     button("Undo", () => review.undo(), { disabled: !canEdit || !(state.undoable || viewer.sketch), title: state.undoable ?? "" }),
-    button("Keys", showShortcuts, { className: "end" }),
+    h("span.group.end", {}, review.gallery && button("Gallery", () => review.toggle("gallery"), { "aria-pressed": viewer.shows.gallery }), button("Keys", showShortcuts)),
   ];
 }
 
@@ -43,7 +43,7 @@ export function actionBar(review) {
     ];
   }
   if (!canEdit) return h("span.quiet", {}, state.is_signed ? "The result is signed off, and cannot be edited until it is reopened." : "This result cannot be edited.");
-  if (!selection.size) return h("span.quiet", {}, state.assay.styles.length ? "Click a cell to correct it, or take a tool." : "Take a tool to correct the map.");
+  if (!selection.size) return h("span.quiet", {}, state.assay.styles.length ? "Click a cell to correct it, or take a tool." : state.assay.paints.length ? "Take a tool to correct the map." : "Take a tool to mark an area.");
   return [
     h("span", {}, `${selection.size.toLocaleString("en")} selected`),
     h(
@@ -66,9 +66,9 @@ function hint(pointing, sketch) {
 export function layerBar(review) {
   const { viewer, state } = review;
   const layer = (key, label) => button(label, () => review.toggle(key), { "aria-pressed": viewer.shows[key] });
-  const hasBoth = state.heat && Object.keys(state.class_colours).length > 0;
+  const hasMap = Object.keys(state.class_colours).length > 0;
   return [
     h("span.group", {}, button("−", () => viewer.zoom(0.5), { "aria-label": "Zoom out" }), button("+", () => viewer.zoom(2), { "aria-label": "Zoom in" }), button("Fit", () => viewer.osd.viewport.goHome())),
-    h("span.group", {}, layer("overlay", "Overlay"), hasBoth && layer("classes", "Tissue map"), layer("artefacts", "Artefacts")),
+    h("span.group", {}, layer("overlay", "Overlay"), hasMap && layer("classes", "Tissue map"), layer("artefacts", "Artefacts")),
   ];
 }

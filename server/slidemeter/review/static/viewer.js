@@ -5,11 +5,12 @@ import { fill, h, tell } from "./dom.js";
 import { COLOURS, REJECTED, paintArea, paintHeat, paintLabel, paintLayer, paintObjects, paintSelection, paintSketch, prepared, scaleBar } from "./painting.js";
 
 const CELL_VIEW_UM_PER_PX = 0.2;
+const CLOSE_UM_PER_PX = 0.7;
 const PANNING_KEYS = ["ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight", "+", "=", "-", "_"];
 
 export class Viewer {
   crop = 0;
-  shows = { overlay: true, classes: false, artefacts: true };
+  shows = { overlay: true, classes: true, artefacts: true, gallery: true };
   overlay = null;
   sketch = null;
   unsaved = [];
@@ -144,11 +145,14 @@ export class Viewer {
     context.scale(devicePixelRatio / px, devicePixelRatio / px);
     context.translate(-view.x, -view.y);
     const isDrawing = (this.element.dataset.tool ?? "move") !== "move";
-    const heat = shows.overlay && !isDrawing && !shows.classes && (!this.wantsObjects || overlay?.isCrowded) && state.heat;
-    const classes = shows.overlay && !heat && overlay?.classes;
+    const classes = shows.overlay && shows.classes && overlay?.classes;
+    const heat = shows.overlay && overlay && !isDrawing && !classes && (!this.wantsObjects || overlay.isCrowded) && state.heat;
     const artefacts = shows.artefacts && overlay?.artefacts;
     if (heat) paintHeat(context, heat, this.crop);
+    // Close up, the cells must show through the map.
+    context.globalAlpha = px * this.image.mpp < CLOSE_UM_PER_PX ? 0.5 : 1;
     paintLayer(context, classes);
+    context.globalAlpha = 1;
     paintLayer(context, artefacts);
     if (objects) paintObjects(context, px, objects, this.styles, this.image.shape_pixel_px);
     const isReplaced = this.areas.some(({ kind }) => kind === "include");
