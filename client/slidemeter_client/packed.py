@@ -3,6 +3,7 @@
 import gzip
 import zipfile
 import zlib
+from collections.abc import Generator, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -13,17 +14,24 @@ _PIECE_BYTES = 2**20
 
 def annotation_bytes(path: Path) -> bytes:
     """A file's content, unpacked if need be. Raises `OSError`, or `ValueError` with the cause."""
+    return b"".join(annotation_pieces(path))
+
+
+def annotation_pieces(path: Path) -> Generator[bytes, None, None]:
+    """The same, a piece at a time."""
     with path.open("rb") as file:
         start = file.peek(4)
         try:
             if start.startswith(b"\x1f\x8b"):
-                return _limited(gzip.open(file))  # type: ignore[arg-type]
+                yield from _limited(gzip.GzipFile(fileobj=file))  # type: ignore[arg-type]
+                return
             if start.startswith(b"PK\x03\x04"):
                 archive = zipfile.ZipFile(file)
-                return _limited(archive.open(_only_member(archive)))
+                yield from _limited(archive.open(_only_member(archive)))
+                return
         except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
             raise ValueError(f"it cannot be unpacked: {error}") from error
-        return _limited(file)
+        yield from _limited(file)
 
 
 def _only_member(archive: zipfile.ZipFile) -> str:
@@ -34,10 +42,9 @@ def _only_member(archive: zipfile.ZipFile) -> str:
     return found[0]
 
 
-def _limited(file: IO[bytes]) -> bytes:
-    pieces = []
+def _limited(file: IO[bytes]) -> Iterator[bytes]:
+    size = 0
     while piece := file.read(_PIECE_BYTES):
-        pieces.append(piece)
-        if len(pieces) * _PIECE_BYTES > MAX_FILE_BYTES:
+        if (size := size + _PIECE_BYTES) > MAX_FILE_BYTES:
             raise ValueError(f"it holds over {MAX_FILE_BYTES // 10**6} MB; export it in parts")
-    return b"".join(pieces)
+        yield piece

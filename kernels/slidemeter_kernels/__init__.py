@@ -13,6 +13,7 @@ from slidemeter_kernels._components import (
     pieces,
 )
 from slidemeter_kernels._flatten import over_white
+from slidemeter_kernels._geojson import RingLifter
 from slidemeter_kernels._measure import measure, measure_labels, measure_shapes
 from slidemeter_kernels._outlines import Outlines, trace_outlines
 from slidemeter_kernels._points import (
@@ -26,6 +27,7 @@ from slidemeter_kernels._polygons import fill_polygons
 from slidemeter_kernels._pool import pool_cells
 from slidemeter_kernels._recolour import colour_table, recolour, table_colours
 from slidemeter_kernels._resample import Taps, area_taps, cubic_taps, resample
+from slidemeter_kernels._rings import Rings
 from slidemeter_kernels._runs import label_runs, mask_runs, paint
 from slidemeter_kernels._separate import separate_instances, separate_tiles
 from slidemeter_kernels._shapes import Shapes
@@ -34,6 +36,8 @@ __all__ = [
     "CLEANUP_STEPS",
     "Outlines",
     "Peaks",
+    "RingLifter",
+    "Rings",
     "Shapes",
     "Taps",
     "area_taps",

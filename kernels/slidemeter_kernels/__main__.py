@@ -24,6 +24,9 @@ def call_every_kernel() -> None:
     for kind in (np.uint8, np.int32, np.uint32):
         kernels.paint(shapes, np.ones(1), image.astype(kind))
         kernels.measure_labels(image.astype(kind))
+    lifter = kernels.RingLifter(is_list=True)
+    list(lifter.features([b'[{"coordinates": [[[0, 0], [1, 0], [0, 1], [0, 0]]]}]']))
+    lifter.rings.traits(np.arange(1))
     kernels.find_peaks(image, image, 1, 1)
     kernels.tally(image, image, 2, 2)
     kernels.within_distance(image, 1)

@@ -28,6 +28,11 @@ def portable(function: Function) -> Function:
     return cast(Function, register_jitable(function))
 
 
+def uncounted(function: Function) -> Function:
+    """Mark a CPU function that allocates nothing, so that it need count no references."""
+    return cast(Function, register_jitable(_nrt=False)(function))
+
+
 def inlined(function: Function) -> Function:
     """Mark a function that is compiled into each caller, with that caller's constants."""
     return cast(Function, numba.njit(inline="always")(function))

@@ -117,7 +117,7 @@ def test_an_ignored_area_does_not_keep_names_from_serving(tmp_path):
 def test_nuclei_that_are_only_named_are_not_pooled(tmp_path):
     names = "Tumor", "Lymphocyte", "Tumor"
     drawn = [rectangle(9 * i, 0, 9 * i + 5, 5, name=name) for i, name in enumerate(names)]
-    assert len(read_nuclei(write_features(tmp_path / "a", *drawn)).areas) == 2
+    assert len(read_nuclei(write_features(tmp_path / "a", *drawn)).drawings) == 2
 
 
 def test_imagescope_regions_that_are_described_one_by_one(tmp_path):

@@ -58,7 +58,7 @@ def test_regions_are_placed_from_qupaths_origin(tmp_path):
 
 def test_a_frame_around_nuclei_is_not_one(tmp_path):
     features = rectangle(0, 0, 90, 90), rectangle(5, 5, 9, 9), rectangle(25, 5, 29, 9)
-    assert len(read_nuclei(write_features(tmp_path / "a.json", *features)).areas) == 2
+    assert len(read_nuclei(write_features(tmp_path / "a.json", *features)).drawings) == 2
 
 
 def test_many_outlines_keep_their_order_and_each_is_checked(tmp_path):
@@ -66,7 +66,7 @@ def test_many_outlines_keep_their_order_and_each_is_checked(tmp_path):
     features[1500]["geometry"]["coordinates"] = [[[0, 9], [8, 17], [8, 9], [0, 17], [0, 9]]]
     expected = [10 * (1 + i % 7) for i in range(2100)]
     nuclei = read_nuclei(write_features(tmp_path / "a.json", *features))
-    assert [area.area for area in nuclei.areas] == [*expected[:1500], 32, *expected[1501:]]
+    assert [area.area for area in nuclei.drawings[:]] == [*expected[:1500], 32, *expected[1501:]]
     features[1100] = rectangle(0, 0, 1e9, 1)
     with pytest.raises(InputError, match="feature 1101"):
         read_nuclei(write_features(tmp_path / "a.json", *features))

@@ -173,6 +173,7 @@ def test_seams_do_not_show_in_classes(
 
     monkeypatch.setattr(Device, "maps", stacked)
     monkeypatch.setattr(Device, "batch_tiles", batch_tiles)
+    monkeypatch.setattr(Device, "needs_one_shape", batch_tiles > 1)
     assert len(whole) == 100
     pd.testing.assert_frame_equal(objects(32), whole, check_exact=True)
 

@@ -8,6 +8,9 @@ from functools import lru_cache
 from pathlib import PureWindowsPath
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from slidemeter.annotations.classes import is_ignored, is_named, is_tumour
 from slidemeter.errors import InputError
 from slidemeter.tables import printable
@@ -54,6 +57,10 @@ class Feature:
     def is_frame(self) -> bool:
         """Whether it has QuPath's class Region*, which is drawn around other annotations."""
         return is_named(self.classification, "Region*")
+
+
+def areas_of(features: Sequence[Feature]) -> NDArray[np.object_]:
+    return np.fromiter((feature.area for feature in features), object, len(features))
 
 
 def classed_by_name(features: list[Feature], wanted: Sequence[str]) -> list[Feature]:

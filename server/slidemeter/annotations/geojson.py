@@ -4,7 +4,8 @@ import ast
 import gc
 import json
 import re
-from collections.abc import Iterator
+import secrets
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -25,6 +26,7 @@ from slidemeter.annotations.geometry import (
 )
 from slidemeter.errors import InputError
 from slidemeter_client.packed import annotation_bytes
+from slidemeter_kernels import RingLifter
 
 _WITHOUT_AREA = ("Point", "MultiPoint", "LineString", "MultiLineString")
 # QuPath's key, then what it becomes in tables, and what other programs write.
@@ -32,6 +34,8 @@ _CLASS_KEYS = ("classification", "classification.name", "classification_name", "
 _NO_CLASS = ("nan", "none", "null", "<na>")
 _POLYGONS_AT_ONCE = 1024
 _BUILT = object()  # a key that no file can hold
+_LIFTED = f"ring {secrets.token_hex(8)}"  # and one that none does
+_point_at = lru_cache(lambda x: shapely.Point(x, 0))
 
 
 @contextmanager
@@ -83,6 +87,27 @@ def json_features(content: bytes, apart: bool = False) -> tuple[list[Feature], b
     return features, is_exact
 
 
+@_without_collecting()
+def lifted_features(numbers: Mapping[bytes, int]) -> list[Feature]:
+    """From what a `RingLifter` has left of features, each with its number. Parts are read apart.
+
+    Where a feature's area is its nth lifted ring, it is given as the point (n, 0).
+    """
+
+    def marked(text: bytes) -> bytes:
+        first, *rest = text.split(RingLifter.RING)
+        marks = (b'{"%s":%d}%s' % (_LIFTED.encode(), n, part) for n, part in enumerate(rest))
+        return b"".join([first, *marks])
+
+    compactor = _Compactor()
+    stored = json.loads(b"[%s]" % b",".join(map(marked, numbers)), object_hook=compactor)
+    compactor.build()
+    with faults_of("a feature"):
+        if any("vector" in each for each in stored):
+            raise InputError("it may be EXACT's")
+        return [_feature(*each, apart=True) for each in zip(numbers.values(), stored, strict=True)]
+
+
 class _Compactor:
     """Builds polygons as they are parsed: as lists, they take ten times the file's size.
 
@@ -92,8 +117,12 @@ class _Compactor:
     def __init__(self) -> None:
         self._waiting: list[dict[Any, Any]] = []
 
-    def __call__(self, stored: dict[str, Any]) -> dict[str, Any]:
-        if stored.get("type") == "Polygon":
+    def __call__(self, stored: dict[Any, Any]) -> dict[Any, Any]:
+        if stored.get("type") != "Polygon":
+            return stored
+        if isinstance(mark := stored.get("coordinates"), dict) and _LIFTED in mark:
+            stored[_BUILT] = _point_at(mark[_LIFTED])
+        else:
             with suppress(ValueError, TypeError, KeyError, OverflowError):  # named later
                 rings = [np.asarray(ring, float) for ring in stored["coordinates"]]
                 stored["coordinates"] = rings

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import shapely
 
 from slidemeter.annotations.outlines import rasterised, read_nuclei
 from slidemeter.annotations.regions import holds, placed, united
@@ -30,11 +29,12 @@ from slidemeter.tables import printable
 
 COARSEST_MPP = 1.0
 WIDEST_NUCLEUS_UM = 500.0
+_OUTLINES_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
 class _Drawing:
-    objects: Outlined
+    parts: list[Outlined]
     format: str
     reader: str
     size_px: tuple[int, int]
@@ -82,15 +82,16 @@ class Measurer:
         read = self._read_mask if sniff(path) else self._read_outlines
         with Fingerprint([path]) as fingerprint, builder.clock.stage("objects"):
             drawing, sha256 = read(path, slide), fingerprint.sha256()
-        objects, scale, (width, height) = drawing.objects, drawing.scale, drawing.size_px
+        parts, scale, (width, height) = drawing.parts, drawing.scale, drawing.size_px
         origin = slide.bounds_origin if slide else (0, 0)
         area_px, marking = width * height, None
         if self._marking:
             marking = placed(self._marking, origin, width, height)
             marked = united(marking.regions)
-            objects = objects.where(holds(marked, objects.columns["x"], objects.columns["y"]))
+            parts = [p.where(holds(marked, p.columns["x"], p.columns["y"])) for p in parts]
             area_px = marked.area
-        writer.add(*objects, builder.crop)
+        for part in parts:
+            writer.add(*part, builder.crop)
         record = ImageRecord(
             name=printable(path.name),
             sha256=sha256,
@@ -140,32 +141,31 @@ class Measurer:
         fits = _of_nuclear_size(mask.shapes.areas(), np.maximum(bottom - top, right - left), scale)
         size = mask.width, mask.height
         grid = ShapeGrid(*size, (1.0, 1.0), scale.x * scale.y)
-        objects, oversized = measured(mask.shapes.where(fits), grid), int((~fits).sum())
-        return _Drawing(objects, mask.format, mask.reader, size, scale, grid, mask.notes, oversized)
+        parts, oversized = [measured(mask.shapes.where(fits), grid)], int((~fits).sum())
+        return _Drawing(parts, mask.format, mask.reader, size, scale, grid, mask.notes, oversized)
 
     def _read_outlines(self, path: Path, slide: Slide | None) -> _Drawing:
         drawn = read_nuclei(path, self._classes, self._image.name if self._image else None)
         scale = resolve_scale(slide.stated_scale if slide else None, self.settings.mpp)
         scale.require(FINEST_MPP, COARSEST_MPP, self.settings.assay)
         origin = slide.bounds_origin if slide and drawn.is_from_qupath else (0, 0)
-        areas = (
-            shapely.transform(drawn.areas, lambda xy: xy + origin) if any(origin) else drawn.areas
-        )
-        left, top, right, bottom = shapely.bounds(areas).T
-        fits = _of_nuclear_size(shapely.area(areas), np.maximum(bottom - top, right - left), scale)
+        left, top, right, bottom = (drawn.traits[:, :4] + (*origin, *origin)).T
+        fits = _of_nuclear_size(drawn.traits[:, 4], np.maximum(bottom - top, right - left), scale)
         if slide and ((left >= slide.width) | (top >= slide.height)).any():
             raise InputError("an outline lies outside --image; it was drawn on another")
         # Without the image, its far edges are unknown and cut nothing.
         size = (slide.width, slide.height) if slide else self._extent(right.max(), bottom.max())
         grid = standard_grid(*size, scale)
-        shapes, kept = rasterised(areas[fits], grid.pixel_px)
-        objects = measured(shapes, grid)
-        objects.columns["on_edge"] |= drawn.marked_on_edge[fits][kept]
+        parts, fitting = [], np.flatnonzero(fits)
+        for rows in np.split(fitting, range(_OUTLINES_AT_ONCE, len(fitting), _OUTLINES_AT_ONCE)):
+            shapes, kept = rasterised(drawn.drawings.where(rows), grid.pixel_px, origin)
+            parts.append(measured(shapes, grid))
+            parts[-1].columns["on_edge"] |= drawn.marked_on_edge[rows[kept]]
         notes = list(drawn.notes)
-        if lost := int(fits.sum()) - len(kept):
+        if lost := int(fits.sum()) - sum(len(part.shapes) for part in parts):
             notes.append(f"{lost} outline(s) too small to hold a 0.25 µm pixel are left out.")
         return _Drawing(
-            objects, drawn.format, "Shapely", size, scale, grid, notes, int((~fits).sum())
+            parts, drawn.format, "Shapely", size, scale, grid, notes, int((~fits).sum())
         )
 
     def _extent(self, right: float, bottom: float) -> tuple[int, int]:
