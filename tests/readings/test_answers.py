@@ -133,7 +133,7 @@ def test_the_grid_goes_from_the_centre_out_and_takes_whole_fields(lab, slide, tm
 
 
 def test_macrophages_go_to_score_with_their_readers(lab, lavage, cytospin, tmp_path, capsys):
-    (_, points, grades), study = cytospin, lab.create("macrophages", "--jobs", lavage.id)
+    (slide, points, grades), study = cytospin, lab.create("macrophages", "--jobs", lavage.id)
     ann, bo = study.reader("ann"), study.reader("bo")
     for i in range(300):
         if i == 299:
@@ -158,7 +158,15 @@ def test_macrophages_go_to_score_with_their_readers(lab, lavage, cytospin, tmp_p
     assert bo.attempt(0, "answer", has_no_more=True).status == 409
     page = lab.admin.call("GET", f"/api/studies/{study.id}/rounds/1/agreement/ths")
     assert b"slidemeter against the readers" in page.body
-    assert pd.read_csv(out / "points-round-1.csv").groupby("reader").size().tolist() == [300, 2]
+
+    assert (out / "points-round-1/balf.csv").read_text() == (out / "points-round-1.csv").read_text()
+    options = "--assay", "hemosiderin", "--reader", out / "points-round-1.csv"
+    assert run("score", slide, *options, "--out", tmp_path / "scored") == 0
+    readers = pd.read_csv(tmp_path / "scored/readers.csv")
+    assert (readers.reader.tolist(), readers.ths.tolist()) == (
+        ["ann", "bo"],
+        pytest.approx([own, 250]),
+    )
 
 
 def test_what_was_acknowledged_survives_a_kill_and_a_restore(crop, tmp_path, capsys):

@@ -173,3 +173,28 @@ def test_a_wrong_plan_is_named_and_leaves_nothing(lab, lavage, crop, tmp_path, c
         assert words in capsys.readouterr().err, arguments
     assert run("readings", "list", "--data", tmp_path / "none") == 2
     assert names_in(lab.server.data / "readings") == before
+
+
+def test_a_jobs_regions_and_crops_are_read_with_its_scores(lab, crop, tmp_path):
+    halves = rectangle(0, 0, 200, 448, name="left"), rectangle(230, 0, 448, 448, name="right")
+    marked = lab.admin.scored(
+        crop("marked.tif", 2), regions=write_features(tmp_path / "r.json", *halves)
+    )
+    case = lab.admin.scored(crop("a.tif"), crop("b.tif", 1), case_name="dog")
+    jobs, results = ("--jobs", f"{marked.id},{case.id}"), [marked.result, case.result]
+
+    apart = cases_of(lab.create("nuclei-100", *jobs), tmp_path / "apart")
+    assert apart.case.tolist() == ["marked left", "marked right", "dog a", "dog b"]
+    parts = [part["scores"]["area_sd_um2"] for each in results for part in each["regions"]]
+    assert apart.model_score.tolist() == pytest.approx(parts)
+    panels = cases_of(lab.create("nuclei-12", *jobs), tmp_path / "panels").drop_duplicates("case")
+    assert panels.model_score.tolist() == pytest.approx(
+        [r["scores"]["area_sd_um2"] for r in results]
+    )
+
+    study = lab.create("nuclei-12", "--jobs", "dog", "--rounds", "assisted")
+    (folder := lab.server.data / "jobs" / case.id).rename(folder.with_name("gone"))
+    seen = study.reader("ann").get("cases/0/overlay?left=0&top=0&right=901&bottom=448&px=1").json
+    assert [part["shift"] for part in seen["parts"]] == [[0, 0], [453, 0]]
+    assert tile_of(study.reader("ann"), 0).shape == (448, 512, 3)
+    folder.with_name("gone").rename(folder)

@@ -1,6 +1,7 @@
 """A closed study's agreement report, as `study agreement` makes it from the export."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,8 +23,8 @@ def agreement_page(study: Study, rows: Sequence[Row], outcome: Outcome, number: 
     rows = [row for row in rows if row.get(key) is not None or row["evaluable"] == "no"]
     scored = [(r["round"], r["reader"], r["case"]) for r in rows if r.get(key) is not None]
     own = {(reader, case) for each, reader, case in scored if each == number}
-    cases = [case for _, case in own]
-    if not (paired := {case for case in cases if cases.count(case) > 1}):
+    counts = Counter(case for _, case in own)
+    if not (paired := {case for case, count in counts.items() if count > 1}):
         raise InputError(f"in round {number}, no case has a value for this from two readers")
     rounds = [number]
     if any(each == number + 1 and (reader, case) in own for each, reader, case in scored):

@@ -145,8 +145,6 @@ def _case(
     score, stratum = (first.model_score, first.stratum) if len(regions) == 1 else (None, "")
     if len(regions) > 1 and is_as_scored and source.record:
         score = number_in(source.record.scores, key)
-    if task.outcomes[0].choices:  # the model gives no category
-        score = None
     whose = source.name, first.group or source.name, source.job, source.accession
     return Case(_name(regions), *whose, _laid_out(regions, images, task.margin_um), score, stratum)
 

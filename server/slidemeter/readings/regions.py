@@ -1,5 +1,6 @@
 """Which regions of the slides are read: those of files, or else those that were scored."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -123,7 +124,8 @@ def _marked(source: Source, marking: Marking) -> list[Chosen]:
     except InputError as error:
         raise UsageError(f"{source.name}: {error}") from error
     names = [printable(f"{source.name} {region.name}") for region in regions]
-    names = [f"{n} ({i + 1})" if names.count(n) > 1 else n for i, n in enumerate(names)]
+    counts = Counter(names)
+    names = [f"{n} ({i + 1})" if counts[n] > 1 else n for i, n in enumerate(names)]
     return [Chosen(source, 0, each.area, name) for each, name in zip(regions, names, strict=True)]
 
 

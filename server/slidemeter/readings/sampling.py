@@ -34,15 +34,14 @@ def sampled(
     Fields of tissue that the model gave no score are a band too, or it would never be held to them.
     """
     fields = shuffled((each for source in sources for each in _fields(source, key)), seed)
-    scores = [each.model_score for each in fields if each.model_score is not None]
-    if not scores:
+    scores = np.array([score for score, _ in fields], float)
+    if np.isnan(scores).all():
         raise UsageError("the results have no whole field with a score, so none can be sampled")
-    thirds = np.quantile(scores, [1 / 3, 2 / 3], method="hazen")
+    thirds = np.nanquantile(scores, [1 / 3, 2 / 3], method="hazen")
     edges = edges or sorted({float(f"{each:.4g}") for each in thirds})
     names, left = bin_names(edges), dict[str, dict[Source, list[Chosen]]]()
-    bands = bin_of(np.array([each.model_score for each in fields], float), edges)
-    for each, band in zip(fields, bands, strict=True):
-        stratum = UNSCORED if each.model_score is None else names[int(band)]
+    for (score, each), band in zip(fields, bin_of(scores, edges), strict=True):
+        stratum = UNSCORED if score is None else names[int(band)]
         of_slide = left.setdefault(stratum, {}).setdefault(each.source, [])
         of_slide.append(each._replace(stratum=stratum))
 
@@ -66,12 +65,13 @@ def sampled(
     return sorted(chosen, key=lambda each: (sources.index(each.source), each.area.bounds[1::-1]))
 
 
-def _fields(source: Source, key: str) -> Iterator[Chosen]:
+def _fields(source: Source, key: str) -> Iterator[tuple[float | None, Chosen]]:
+    """Each whole field, with its score `key` or, if fields have none such, the heat map's."""
     if not (record := source.record):
         raise UsageError(f"sampling goes by the model's scores: give --results for {source.name}")
-    heat = assay_named(record.assay).heat_map
-    for field in record.fields if heat else ():
-        assert heat
+    if not (heat := assay_named(record.assay).heat_map):
+        return
+    for field in record.fields:
         crop, window = int(number_in(field, "crop") or 0), Window.of_field(field)
         image = record.images[crop]
         area_um2 = window.width * image.mpp_x * window.height * image.mpp_y
@@ -79,5 +79,6 @@ def _fields(source: Source, key: str) -> Iterator[Chosen]:
             left, top, right, bottom = map(round, window)
             of_crop = f" crop{crop}" if record.is_case else ""
             name = f"{source.name}{of_crop} x{left} y{top}"
+            area = shapely.box(left, top, right, bottom)
             score = number_in(field, key if key in field else heat.key)
-            yield Chosen(source, crop, shapely.box(left, top, right, bottom), name, score)
+            yield score, Chosen(source, crop, area, name, number_in(field, key))

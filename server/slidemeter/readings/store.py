@@ -144,8 +144,10 @@ class Studies:
 
     def check_open(self, turn: Turn) -> None:
         """Refuse any round but the one in hand: an earlier one must not be seen again."""
-        if self._round_now(turn.study, turn.reader)[:2] != (turn.round, "open"):
-            raise RefusalError("FAILED_PRECONDITION", "that round is not open")
+        number, state, _ = self._round_now(turn.study, turn.reader)
+        if (number, state) != (turn.round, "open"):
+            message = "the study is closed" if state == "closed" else "that round is not open"
+            raise RefusalError("FAILED_PRECONDITION", message)
 
     def reading(self, turn: Turn, case: int) -> Reading:
         query = f"SELECT time, entry FROM entries WHERE {_OF_ROUND} AND case_index = ? ORDER BY id"

@@ -30,12 +30,13 @@ export class Frame extends Viewer {
       this.osd.world.getItemAt(0).addHandler("fully-loaded-change", ({ fullyLoaded }) => (this.element.dataset.drawn = fullyLoaded));
       this.showField(true);
     });
+    this.osd.addHandler("tile-load-failed", () => (this.hasFailed = true));
     this.osd.open({ width, height, tileSize, minLevel: 0, maxLevel, getTileUrl });
   }
 
   showField(isAtOnce = false) {
-    if (!this.shown.fields[this.fieldsDone]) return;
-    const [left, top, right, bottom] = this.shown.fields[this.fieldsDone];
+    if (!this.fieldDue) return;
+    const [left, top, right, bottom] = this.fieldDue;
     const [width, height, { viewport }] = [right - left, bottom - top, this.osd];
     viewport.fitBoundsWithConstraints(viewport.imageToViewportRectangle(left - width / 5, top - height / 5, 1.4 * width, 1.4 * height), isAtOnce);
   }
@@ -54,6 +55,14 @@ export class Frame extends Viewer {
 
   get fieldsDone() {
     return this.pending.findLast(({ action }) => action === "fields")?.done ?? this.shown.fields_done;
+  }
+
+  // The field to finish next, unless the finished ones hold every outline, and enough.
+  get fieldDue() {
+    const { marks, fieldsDone, shown } = this;
+    const isFinished = ([x, y]) => shown.fields.slice(0, fieldsDone).some(([left, top, right, bottom]) => left <= x && x <= right && top <= y && y <= bottom);
+    const isEnough = () => marks.length >= this.study.task.marks.count && marks.every(({ points }) => points.some(isFinished));
+    return fieldsDone < shown.fields.length && !isEnough() ? shown.fields[fieldsDone] : null;
   }
 
   // The reader's marks, which alone can be picked.
@@ -89,11 +98,12 @@ export class Frame extends Viewer {
     const parts = this.shows.overlay ? this.parts : [];
     for (const part of parts) paintModel(context, px, part);
     paintArea(context, px, new Path2D(this.shown.region_path), "include");
-    paintGrid(context, px, this.shown.fields, this.fieldsDone);
+    paintGrid(context, px, this.shown.fields, this.fieldsDone, this.fieldDue);
     for (const mark of this.marks) paintMark(context, px, mark, colourOf(this.study.task, mark.label), POINT_UM / this.image.mpp);
     if (this.selection.size) paintSelection(context, px, this.objects, this.selection);
     for (const each of this.unsaved) paintSketch(context, px, { ...each, kind: "unsaved", isClosed: true });
     if (this.sketch) paintSketch(context, px, this.sketch);
+    this.element.dataset.whole = view.width + 2 * px >= this.image.width_px && view.height + 2 * px >= this.image.height_px;
     this.explain(parts[0]);
   }
 
@@ -123,19 +133,22 @@ function paintModel(context, px, { shift, box, classes, objects, styles, shape_p
   context.beginPath();
   context.rect(...box);
   context.clip();
+  // The reader must still see the cells through the map.
+  context.globalAlpha = 0.6;
   paintLayer(context, classes);
+  context.globalAlpha = 1;
   if (objects) paintObjects(context, px, objects, new Map(styles.map((style) => [style.key, style])), shapePixel);
   context.restore();
 }
 
 // Finished fields are veiled, and the one in hand has a wide border.
-function paintGrid(context, px, fields, done) {
+function paintGrid(context, px, fields, done, due) {
   const rectangle = ([left, top, right, bottom]) => [left, top, right - left, bottom - top];
   Object.assign(context, { strokeStyle: "#000", fillStyle: "#ffffff55", lineWidth: px });
   for (const field of fields.slice(0, done)) context.fillRect(...rectangle(field));
   for (const field of fields) context.strokeRect(...rectangle(field));
   Object.assign(context, { strokeStyle: COLOURS.select, lineWidth: 3 * px });
-  if (fields[done]) context.strokeRect(...rectangle(fields[done]));
+  if (due) context.strokeRect(...rectangle(due));
 }
 
 // A point is a filled dot with its grade, so that it cannot be taken for one of the model's rings.

@@ -21,20 +21,6 @@ export class Marking {
     return this.frame.marks.find(({ id }) => this.frame.selection.has(id));
   }
 
-  // The field that is to be finished next, unless the finished ones have enough.
-  get fieldDue() {
-    const { marks, fieldsDone, shown } = this.frame;
-    const isEnough = fieldsDone > 0 && marks.length >= this.wanted.count && !this.isFieldBegun;
-    return fieldsDone < shown.fields.length && !isEnough ? fieldsDone + 1 : null;
-  }
-
-  // Whether an outline lies clear of the finished fields. The server has the last word on that.
-  get isFieldBegun() {
-    const finished = this.frame.shown.fields.slice(0, this.frame.fieldsDone);
-    const isIn = ([x, y]) => finished.some(([left, top, right, bottom]) => left <= x && x <= right && top <= y && y <= bottom);
-    return this.frame.marks.some(({ points }) => !points.some(isIn));
-  }
-
   countOf(label) {
     return this.frame.marks.filter((mark) => mark.label === label).length;
   }
@@ -92,6 +78,10 @@ export class Marking {
     this.frame.showField();
   }
 
+  nameOf(label) {
+    return this.wanted.shape === "point" ? `Grade ${label}` : label;
+  }
+
   // Grades go by their own digits, and other labels by their places.
   digitOf(label) {
     return this.wanted.shape === "point" ? label : `${this.wanted.labels.indexOf(label) + 1}`;
@@ -117,9 +107,8 @@ export class Marking {
     const { frame, pointing, selected, wanted } = this;
     const tool = (key, name, digit) => button(name, () => pointing.use(key), { "aria-pressed": pointing.tool === key, title: `Key ${digit}` });
     const label = (each) => {
-      const name = wanted.shape === "point" ? `Grade ${each}` : each;
       const properties = { "aria-pressed": each === (selected?.label ?? this.label), title: `Key ${this.digitOf(each)}` };
-      return button(name, () => this.give(each), { ...properties, style: { borderBottom: `3px solid ${colourOf(frame.study.task, each)}` } });
+      return button(this.nameOf(each), () => this.give(each), { ...properties, style: { borderBottom: `3px solid ${colourOf(frame.study.task, each)}` } });
     };
     return [
       h("span.group", {}, tool("move", "Move", "M"), tool("add", wanted.shape === "point" ? "Mark" : "Outline", "N")),
@@ -139,8 +128,8 @@ export class Marking {
     const [count, done, { fields }] = [frame.marks.length, frame.fieldsDone, frame.shown];
     const hint = wanted.shape === "point" ? "Choose a grade by its digit, and click the cells. Click a mark to change it." : "Drag round a nucleus, or click its corners and press Enter. With Move, click an outline to change it.";
     return [
-      h("p.count", { role: "status" }, `${count} of ${wanted.count} ${wanted.noun}`, count >= wanted.count && !this.fieldDue && h("span.badge.good", {}, "Enough")),
-      wanted.labels.length > 0 && h("p.quiet", {}, wanted.labels.map((each) => `${wanted.shape === "point" ? "grade " : ""}${each}: ${this.countOf(each)}`).join(" · ")),
+      h("p.count", { role: "status" }, `${count} of ${wanted.count} ${wanted.noun}`, count >= wanted.count && !frame.fieldDue && h("span.badge.good", {}, "Enough")),
+      wanted.labels.length > 0 && h("p.bar.quiet", {}, wanted.labels.map((each) => h("span", {}, `${this.nameOf(each)}: ${this.countOf(each)}`))),
       fields.length > 0 && h("p.bar.small", {}, `${done} of ${fields.length} fields finished`, done > 0 && button("Field back", () => this.finishFields(done - 1))),
       h("p.quiet", {}, hint),
     ];

@@ -67,6 +67,9 @@ export async function showNewStudy(main, signal) {
     const listed = (input) => input.value.split(",").map((each) => each.trim()).filter(Boolean);
     const given = (input) => (input.value && !input.matches(":disabled") ? +input.value : undefined);
     if (!sampling.hidden && !sample.value && !perSlide.value) throw new Error("Say how many regions to draw, in all or per slide.");
+    if (!ticked(slides).length) throw new Error("Choose the slides.");
+    if (!ticked(people).length) throw new Error("Choose the readers.");
+    if (!sampling.hidden && listed(strata).some(isNaN)) throw new Error("The strata must be numbers, such as 10, 40.");
     const plan = {
       name: name.value.trim(),
       readers: ticked(people),

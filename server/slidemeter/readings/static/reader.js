@@ -12,7 +12,7 @@ export async function showOwnStudies(main, signal) {
     study.task.title,
     `${study.round} of ${study.rounds}`,
     `${study.answered.filter(Boolean).length} of ${study.answered.length}`,
-    stateBadge(study),
+    [stateBadge(study), study.state === "open" && study.answered.every(Boolean) && h("span.badge.warning", {}, "Not handed in")],
   ]);
   fill(main, h("div.studies", {}, h("h1", {}, "Your readings"), table(["Study", "Task", "Round", "Answered", "State"], rows, "You are not a reader in any study yet.")));
   main.querySelector("a")?.focus();

@@ -1,7 +1,7 @@
 // A reader at work on a round: one case after another, with the next already drawn behind it.
 
 import { get, post } from "../api.js";
-import { ask, button, counted, fill, h } from "../dom.js";
+import { ask, button, counted, fill, h, section } from "../dom.js";
 import { Saving } from "../saving.js";
 import { AnswerForm } from "./form.js";
 import { Frame } from "./frame.js";
@@ -19,8 +19,8 @@ export class Sitting {
     this.saving = new Saving(this.round, (change) => this.send(change), () => this.draw());
     [this.heading, this.tools, this.stage, this.layers] = [h("div.bar.heading"), h("div.bar.tools"), h("div.stage"), h("div.layers")];
     [this.unsaved, this.tally, this.questions, this.fault, this.buttons] = [h("div"), h("div"), h("div"), h("p.fault", { role: "alert" }), h("p.buttons")];
-    const aside = h("aside", { tabIndex: -1 }, h("h2", {}, study.task.title), h("p", {}, study.task.instructions), this.tally, this.questions, this.fault, this.buttons, this.unsaved);
-    fill(main, h("div.job.sitting", {}, this.heading, h("div.review", {}, this.tools, fill(this.stage, this.layers), aside)));
+    const aside = h("aside", { tabIndex: -1 }, this.unsaved, h("h2", {}, study.task.title), h("p", {}, study.task.instructions), this.tally, this.questions, this.fault, this.buttons, keyList(study));
+    fill(main, h("div.job.sitting", {}, this.heading, h("div.review", {}, study.task.marks && this.tools, fill(this.stage, this.layers), aside)));
     addEventListener("keydown", (event) => this.press(event), { signal, capture: true });
     addEventListener("beforeunload", (event) => (this.answering.size || this.frame?.pending.length) && event.preventDefault(), { signal });
     document.addEventListener("visibilitychange", () => this.wind(), { signal });
@@ -52,7 +52,7 @@ export class Sitting {
     const next = position === null ? null : this.dueAfter(position);
     Object.assign(this, { position, seconds: 0, since: null, form: position === null ? null : new AnswerForm(this.study.task) });
     for (const [each, held] of this.cases) {
-      if (each === position || each === next) continue;
+      if ((each === position || each === next) && !held.frame?.hasFailed) continue;
       held.leaving.abort();
       held.frame?.element.remove();
       this.cases.delete(each);
@@ -140,7 +140,7 @@ export class Sitting {
       const answer = this.form.answer();
       if (marking?.frame.sketch) throw new Error("Finish the outline, or drop it with Escape.");
       fill(this.fault);
-      if (marking?.fieldDue && answer.evaluable) return marking.finishFields(marking.fieldDue);
+      if (this.frame.fieldDue && answer.evaluable) return marking.finishFields(this.frame.fieldsDone + 1);
       const change = this.timed(answer);
       this.answering.add(position);
       if (marking) {
@@ -179,6 +179,7 @@ export class Sitting {
     const { target, key } = event;
     const { frame, form, marking } = this;
     if (event.ctrlKey || event.metaKey || event.altKey || !form || document.querySelector("dialog, .sign-in")) return;
+    if (key.startsWith("Arrow") && target === frame?.osd.canvas) this.stage.dataset.keyed = true;
     const commands = {
       ...(target !== form.comment && {
         h: () => frame?.osd.viewport.goHome(),
@@ -187,7 +188,7 @@ export class Sitting {
         ...(marking ? !target.matches("fieldset *") && marking.commands : { n: () => form.toggleEvaluable() }),
       }),
       // A tool's button keeps the focus after a click, and Enter is not meant for it.
-      ...(!target.closest("a, aside button") && { enter: () => (frame?.sketch ? marking.pointing.finish() : this.answer()) }),
+      ...(!target.closest("a, summary, aside button, header button") && { enter: () => (frame?.sketch ? marking.pointing.finish() : this.answer()) }),
     };
     const command = commands[key.toLowerCase()];
     const isChoice = !command && /^\d$/.test(key) && target !== form.comment && (!marking || target.matches("fieldset *")) && form.typed(+key, target);
@@ -231,10 +232,29 @@ export class Sitting {
 
   forwards() {
     const primary = (label, act) => button(label, act, { className: "primary", "data-key": "primary", title: "Key Enter" });
-    const { position, marking } = this;
+    const { position, frame } = this;
     const due = this.dueAfter(position ?? -1);
     if (position === null) return due === null ? primary("Hand in", () => this.handIn()) : primary("Go on", () => this.go(due));
     const next = position + 1 < this.study.answered.length ? position + 1 : due;
-    return [button("Skip", () => this.go(next)), primary(marking?.fieldDue ? `Field ${marking.fieldDue} is finished` : "Save and go on", () => this.answer())];
+    return [button("Skip", () => this.go(next)), primary(frame?.fieldDue ? `Finish field ${frame.fieldsDone + 1}` : "Save and go on", () => this.answer())];
   }
+}
+
+function keyList({ task: { marks }, is_assisted: isAssisted }) {
+  const keys = [
+    ["Enter", marks?.shape === "outline" ? "Close the outline, or else go on" : "Save and go on"],
+    ...(marks
+      ? [
+          marks.labels.length > 0 && ["Digits", "Choose the label, or change the selected mark's"],
+          ["M, N", "Move, or mark"],
+          ["U, Delete", "Remove the last mark, or the selected one"],
+          marks.shape === "outline" && ["D, Escape", "Reshape the selected outline, or drop the one in hand"],
+          marks.grid && ["F", "Show the field"],
+          ["Space", "Put a mark or a corner at the centre"],
+        ]
+      : [["Tab", "The next question"], ["Digits", "A number or a choice; 0 clears a choice"], ["N", "Not evaluable"]]),
+    ["V, H", "Go to the viewer, where arrows pan; show the whole case"],
+    isAssisted && ["O", "Show or hide the overlay"],
+  ];
+  return section("Keys", h("table", {}, keys.filter(Boolean).map(([key, effect]) => h("tr", {}, h("th.tight", {}, key), h("td", {}, effect)))));
 }

@@ -123,7 +123,7 @@ class Access:
 
     async def _show(self, request: web.Request) -> web.Response:
         token = request[TOKEN]
-        assays = {name: assay.title for name, assay in ASSAYS.items()}
+        assays = {name: ASSAYS[name].title for name in self._scoring.assays}
         cutoffs = {assay: list(files) for assay, files in self._scoring.cutoffs.items()}
         offered = {} if token.role == READER else {"assays": assays, "cutoffs": cutoffs}
         return web.json_response({"name": token.name, "role": token.role, **offered})

@@ -8,6 +8,7 @@ import zipfile
 from collections import Counter
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from aiohttp import web
 
@@ -24,7 +25,7 @@ from slidemeter.readings.tasks import offered_tasks, task_named
 from slidemeter.service.backend import Backend
 from slidemeter.service.web.files import report_response
 from slidemeter.service.web.requests import TOKEN, json_of, typed_body, whole_number, with_role
-from slidemeter.typed_input import Section
+from slidemeter.typed_input import Section, convert
 from slidemeter_client.folders import is_plain_name
 
 _log = logging.getLogger("slidemeter")
@@ -33,7 +34,7 @@ _log = logging.getLogger("slidemeter")
 class _Asked(Section, frozen=True):
     """`regions` has the content of each file, in base64, by its name."""
 
-    plan: Plan
+    plan: dict[str, Any]
     task: str
     jobs: tuple[str, ...]
     regions: dict[str, bytes] = {}  # noqa: RUF012
@@ -110,7 +111,7 @@ class StudyAdmin:
 
     async def _create(self, request: web.Request) -> web.Response:
         def made() -> object:
-            task = task_named(asked.task)
+            plan, task = convert(asked.plan, Plan, "the study"), task_named(asked.task)
             sources = from_jobs(self._store, asked.jobs, task.assay)
             with tempfile.TemporaryDirectory() as folder:
                 for name, content in asked.regions.items():
@@ -119,7 +120,7 @@ class StudyAdmin:
                     Path(folder, name).write_bytes(content)
                 files = [Path(folder, name) for name in asked.regions]
                 try:
-                    study = create(self._studies, self._tokens, asked.plan, task, sources, files)
+                    study = create(self._studies, self._tokens, plan, task, sources, files)
                 except UsageError as error:
                     raise UsageError(str(error).replace(f"--roi {folder}/", "")) from error
             _log.info("study %s was made with token %r", study.id, token.name)
