@@ -8,6 +8,7 @@ import cohorts
 import scoring
 import serving
 import sizes
+import starting
 import studies
 from harness import ROOT, WORK, timed
 from peers import against_peers
@@ -23,6 +24,8 @@ PARTS = {
     "readers": scoring.readers,
     "colour": scoring.colour,
     "command": sizes.command_line,
+    "first-field": starting.first_field,
+    "outlines": starting.measuring_outlines,
     "whole": sizes.whole_slide,
     "outputs": sizes.outputs,
     "concurrency": sizes.concurrency,

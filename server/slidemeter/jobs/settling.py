@@ -8,7 +8,8 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from slidemeter.inference.devices.choice import needs_gpu
+from slidemeter.errors import DeviceError
+from slidemeter.inference.devices.choice import gpu_count, needs_gpu
 from slidemeter.jobs.messages import TryOutcome
 from slidemeter.jobs.request import ScoringConfig
 from slidemeter.jobs.worker_process import WorkerProcess
@@ -28,6 +29,10 @@ async def settled(scoring: ScoringConfig, gpus: Sequence[str]) -> ScoringConfig:
     must = needs_gpu(scoring.device, scoring.precision)
     if not gpus or scoring.triton or (must and scoring.precision != "auto"):
         return scoring
+    try:
+        gpu_count()
+    except DeviceError as error:  # its libraries are not installed, which no wait will mend
+        return _on_cpu(scoring, str(error))
     for attempt in range(TRIES):
         await asyncio.sleep(PAUSE_S if attempt else 0)
         outcome = await _tested(scoring, gpus)
@@ -37,8 +42,12 @@ async def settled(scoring: ScoringConfig, gpus: Sequence[str]) -> ScoringConfig:
         _log.warning("the GPUs failed test %d of %d: %s", attempt + 1, TRIES, outcome.reason)
     if must:  # its jobs are then held, with the cause
         return replace(scoring, precision="fp32")
-    _log.warning("scoring on the CPU until the server is restarted")
-    return replace(scoring, device="cpu", gpu_declined=outcome.reason)
+    return _on_cpu(scoring, outcome.reason)
+
+
+def _on_cpu(scoring: ScoringConfig, cause: str | None) -> ScoringConfig:
+    _log.warning("scoring on the CPU until the server is restarted: %s", cause)
+    return replace(scoring, device="cpu", gpu_declined=cause)
 
 
 async def _tested(scoring: ScoringConfig, gpus: Sequence[str]) -> TryOutcome:
