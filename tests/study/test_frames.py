@@ -65,6 +65,12 @@ def test_columns_may_be_numbered(wide):
     assert found["bias"] == pytest.approx((wide["bo"] - wide["ann"]).mean())
 
 
+def test_no_table_hides_another_of_its_kind(wide):
+    readings = study.read_readings(wide, "slide", ["ann", "bo"])
+    report = study.Report(study.assess_accuracy(readings, "ann", cutoff=50, bins=[30, 60]))
+    assert sum(title.startswith("Confusion") for title in report.tables) == 2
+
+
 def test_a_frame_is_checked_as_a_file_is(wide):
     wide.iloc[3, 1] = 999
     with pytest.raises(InputError, match=r"DataFrame.*line 3: bo is 999"):

@@ -33,5 +33,6 @@ def sections(figures: Figures) -> Iterator[Section]:
             rows.append([name, str(own["cases"]), *shares, interval(calls["kappa"]["cohen"], 3)])
             for truth, counts in zip(calls["names"], calls["confusion"], strict=True):
                 matrix.append([name, truth, *map(str, counts)])
-        yield f"Calls of {', '.join(first['names'])}", rows
-        yield f"Confusion matrix: {reference} in rows, the score in columns", matrix
+        names = ", ".join(first["names"])
+        yield f"Calls of {names}", rows
+        yield f"Confusion matrix of {names}: {reference} in rows, the score in columns", matrix
