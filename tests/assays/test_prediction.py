@@ -12,6 +12,7 @@ import slidemeter
 from slidemeter.assays.json_schema import result_schema
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.review.stored import StoredResult
+from slidemeter_client.cli import main as client_main
 from support.encoders import logits_by_colour, tile_of, tissue, write_predictor
 from support.inputs import rectangle, run, write_features, write_tiff
 from support.laboratory import Lis, in_background, notes, observations, validated
@@ -133,7 +134,10 @@ def test_the_server_review_and_hl7(section, model, tmp_path):
         job.change("reject", ids=[PLACES.index(DARK[1]) + 1])
         signed = job.change("sign_off")
         until(lambda: len(lis.messages) == 2)
+        assert client_main(list(map(str, ("fetch", job.id, *server.flags, "--out", tmp_path)))) == 0
 
+    assert (tmp_path / "a/report.pdf").read_bytes().startswith(b"%PDF")
+    assert "most attended tiles" in (tmp_path / "a/report.html").read_text()
     probability = signed["scores"]["probability"]
     assert probability == of_places(rgb, [each for each in PLACES[6:] if each not in DARK])
     found = observations(message := validated(lis.messages[1]))

@@ -148,12 +148,12 @@ def each_slide(
             tell(f"{row.slide}: {error}")
             continue
         unchanged = " (unchanged, and skipped)" if was_there else ""
-        tell(" ".join([f"{name}: {origin.tile_count:,} tiles{unchanged}.", *origin.notes]))
+        tell(" ".join([f"{name}: {origin.tile_count:,} tile(s){unchanged}.", *origin.notes]))
         yield row, path, origin
 
 
 def summed_up(made: Sequence[tuple["SlideRow", Path, "Origin"]], wanted: int, out: Path) -> int:
     """Returns the exit status."""
     tiles = sum(origin.tile_count for *_, origin in made)
-    print(printable(f"{tiles:,} tiles of {len(made):,} of {wanted:,} slides: {out}"))
+    print(printable(f"{tiles:,} tile(s) of {len(made):,} of {wanted:,} slide(s): {out}"))
     return int(len(made) < wanted)

@@ -56,7 +56,7 @@ def learn_slides(
     with tqdm(desc="Fitting", total=len(TITLES) * folds + 1, leave=False, disable=None) as bar:
         validation = cross_validated(slides, bags, folds, seed, bar.update)
         network = fitted("attention", bags, slides.is_positive, np.arange(len(files)), seed)
-    limits, table = _limits(slides, validation), _table(validation)
+    limits, table = _limits(slides, origins, validation), _table(validation)
     with new_folder(out) as folder:
         write_model(
             folder,
@@ -120,13 +120,16 @@ def _table(validation: Validation) -> list[list[str]]:
     return [["Method", "AUC", "95% interval"], *rows]
 
 
-def _limits(slides: LabelledSlides, validation: Validation) -> str:
+def _limits(slides: LabelledSlides, origins: Sequence[Origin], validation: Validation) -> str:
     area, counts = validation.aucs[ATTENTION], _counts(slides)
     interval = "" if math.isnan(area["lower"]) else f" (95% interval {_interval(area)})"
     is_chance = area["value"] <= 0.5 or area["lower"] <= 0.5
+    marked = sum(origin.roi_sha256 is not None for origin in origins)
+    within = f" Of {marked:,}, it saw only the marked regions." if marked else ""
     return (
         f"The model for '{slides.classes[1]}' has learnt from {counts['slides']:,} slides of "
-        f"{counts['patients']:,} patients, of which {counts['positive_slides']:,} were positive. "
+        f"{counts['patients']:,} patients, with {counts['positive_slides']:,} positive slides."
+        f"{within} "
         f"Cross-validated by patient, its AUC is {area['value']:.2f}{interval}"
         f"{', which is no better than chance' if is_chance else ''}. It has not been tested on "
         "another cohort, and its probability is not calibrated for one."
@@ -154,7 +157,6 @@ def _card(
     origins: Sequence[Origin],
 ) -> str:
     counts, (headings, *rows) = sorted(origin.tile_count for origin in origins), table
-    marked = sum(origin.roi_sha256 is not None for origin in origins)
     lines = [f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows)]
     return f"""\
 # {printable(name)}
@@ -171,7 +173,6 @@ Gives a slide's probability of '{model.classes[1]}', and a map of the model's at
 | Stain | {model.stain} |
 | Tiles | {model.tile_px} px at {model.mpp:g} µm/px, at least {model.tissue_share:.0%} tissue |
 | Tiles a slide | {counts[0]:,} to {counts[-1]:,}, with a median of {counts[len(counts) // 2]:,} |
-| Slides with marked regions | {marked:,} |
 | Artefacts | {"left out" if origins[0].tiling.quality else "not looked for"} |
 | Rows of the sheet that were left out | {facts["left_out"]:,} |
 | Encoder | {printable(encoder.name)}, SHA-256 {encoder.sha256} |
