@@ -26,7 +26,7 @@ PLACES = [(row, column) for row in range(4) for column in range(6)]
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     return write_predictor(
-        tmp_path_factory.mktemp("models") / "dark", constants={"fewest_tiles": 20}
+        tmp_path_factory.mktemp("models") / "dark", constants={"fewest_tiles": 20, "most_tiles": 23}
     )
 
 
@@ -53,19 +53,24 @@ def test_the_model_chooses_the_assay_and_needs_no_pytorch(section, model, tmp_pa
     assert "Probability of <dark>, not validated" in printed
     result = slidemeter.load_result(tmp_path / "a")
     jsonschema.validate(result.document, result_schema())
-    assert result.scores["probability"] == of_places(section[1], PLACES)
+    assert result.scores["label_probability"] == of_places(section[1], PLACES)
 
     tiles = pd.read_csv(tmp_path / "a/objects.csv")
     assert list(zip(tiles.y // 64, tiles.x // 64, strict=True)) == PLACES
     assert list(tiles.attention) == pytest.approx(24 * softmax(tiles.attention_logit), abs=1e-3)
     assert len(json.loads((tmp_path / "a/objects.geojson").read_text())["features"]) == 24
     report = (tmp_path / "a/report.html").read_text()
-    for words in ("most attended tiles", "for &lt;dark&gt;", "2 to 8 times", "It goes by colour."):
+    for words in (
+        "most attended tiles",
+        "times · &lt;dark&gt;",
+        "2 to 8 times",
+        "It goes by colour.",
+    ):
         assert words in report
 
     overlay = ASSAYS["prediction"].class_overlay(StoredResult(tmp_path / "a", {}).subject, 0)
-    assert overlay.cell_um == 32
-    assert list(overlay.cells.flat) == list(1 + np.digitize(tiles.attention, (0.5, 2, 8)))
+    rows, columns = (tiles[["y", "x"]].to_numpy().T * 0.5 // overlay.cell_um).astype(int)
+    assert list(overlay.cells[rows, columns]) == list(1 + np.digitize(tiles.attention, (0.5, 2, 8)))
 
 
 def test_regions_and_crops_are_pooled_and_scored_alone(section, model, drawn, tmp_path):
@@ -75,24 +80,25 @@ def test_regions_and_crops_are_pooled_and_scored_alone(section, model, drawn, tm
     )
     result = slidemeter.score(path, "prediction", model=model, roi=roi)
     first, second = [(0, 0), (0, 1), (1, 0), (1, 1)], [(3, 0), (3, 1), (3, 2)]
-    assert result.scores["probability"] == of_places(rgb, first + second)
-    by_part = [part.scores["probability"] for part in result.record.regions]
+    assert result.scores["label_probability"] == of_places(rgb, first + second)
+    by_part = [part.scores["label_probability"] for part in result.record.regions]
     assert by_part == [of_places(rgb, first), of_places(rgb, second)]
-    assert "few_tiles" in [note.code for note in result.record.notes]
+    assert "unusual_tile_count" in [note.code for note in result.record.notes]
 
     pale = tissue(drawn, 4, 6, index=25)
     crops = [write_tiff(tmp_path / "b.tif", pale, 0.5), path]
     result = slidemeter.score(crops, "prediction", model=model, case="both")
     tiles = [tile_of(each, *place) for each in (pale, rgb) for place in PLACES]
-    assert result.scores["probability"] == pooled(tiles)
-    assert result.record.regions[0].scores["probability"] == of_places(pale, PLACES)
+    assert result.scores["label_probability"] == pooled(tiles)
+    assert "20 to 23 tiles, and may not hold for these 48" in str(result.record.notes)
+    assert result.record.regions[0].scores["label_probability"] == of_places(pale, PLACES)
 
 
 def test_no_tile_gives_no_probability(section, model, cytospin, tmp_path):
     small = write_tiff(tmp_path / "small.tif", section[1][:50], 0.5)
     result = slidemeter.score(small, "prediction", model=model, out=tmp_path)
     assert result.record.reason == "no whole tile of tissue was found"
-    assert result.scores["probability"] is None
+    assert result.scores["label_probability"] is None
     assert (
         "wrong stain" in slidemeter.score(cytospin[0], "prediction", 0.5, model=model).record.reason
     )
@@ -100,7 +106,7 @@ def test_no_tile_gives_no_probability(section, model, cytospin, tmp_path):
 
 def test_a_cut_off_gives_a_call(section, model, tmp_path):
     (file := tmp_path / "own.toml").write_text(
-        'source = "a"\nspecies = "b"\ntumour = "c"\nscore = "probability"\n'
+        'source = "a"\nspecies = "b"\ntumour = "c"\nscore = "label_probability"\n'
         '[model]\nmethod = "d"\nthresholds = [{ value = 0.3 }]'
     )
     result = slidemeter.score(section[0], "prediction", model=model, cutoffs=file)
@@ -123,14 +129,14 @@ def test_the_server_review_and_hl7(section, model, tmp_path):
         Server(tmp_path, destinations=[lis.destination], models=[str(model)]) as server,
     ):
         job = Api(server).scored(path, assay="prediction", accession="S27-1")
-        assert job.result["scores"]["probability"] == of_places(rgb, PLACES)
+        assert job.result["scores"]["label_probability"] == of_places(rgb, PLACES)
         highest = [cell["id"] for cell in job.get("/gallery/attended")["cells"][:2]]
         assert sorted(PLACES[id - 1] for id in highest) == DARK
         assert job.get("/overlay?left=0&top=0&right=384&bottom=256")["classes"]
 
         job.change("exclude", points=corners(0, 0, 384, 64))
         job.change("add", points=[[100, 100]])
-        assert job.result["scores"]["probability"] == of_places(rgb, PLACES[6:])
+        assert job.result["scores"]["label_probability"] == of_places(rgb, PLACES[6:])
         job.change("reject", ids=[PLACES.index(DARK[1]) + 1])
         signed = job.change("sign_off")
         until(lambda: len(lis.messages) == 2)
@@ -138,9 +144,9 @@ def test_the_server_review_and_hl7(section, model, tmp_path):
 
     assert (tmp_path / "a/report.pdf").read_bytes().startswith(b"%PDF")
     assert "most attended tiles" in (tmp_path / "a/report.html").read_text()
-    probability = signed["scores"]["probability"]
+    probability = signed["scores"]["label_probability"]
     assert probability == of_places(rgb, [each for each in PLACES[6:] if each not in DARK])
     found = observations(message := validated(lis.messages[1]))
-    assert found["prediction.all_tissue.probability"] == (f"{probability:.3f}", "1", "F")
+    assert found["prediction.all_tissue.label_probability"] == (f"{probability:.3f}", "1", "F")
     assert "Probability of <dark>" in str(message)
     assert "It goes by colour." in notes(message)

@@ -73,13 +73,13 @@ def test_from_a_sheet_to_a_new_slides_probability(cohort, drawn, tmp_path, capsy
     # The folder's network gives from pixels what PyTorch gives from features.
     scored = slidemeter.score(cohort / "2.tif", "prediction", model=model, quality=False)
     wanted = fit(files, held_out.label, range(24))[2]
-    assert scored.scores["probability"] == pytest.approx(wanted, abs=1e-4)
+    assert scored.scores["label_probability"] == pytest.approx(wanted, abs=1e-4)
 
     dark, pale = (
         slidemeter.score(write_tiff(tmp_path / "a.tif", rgb, 0.5), "prediction", model=model)
         for rgb in (tissue(drawn, 3, 4, [(2, 3)], 70), tissue(drawn, 3, 4, [], 70))
     )
-    assert dark.scores["probability"] > 0.5 > pale.scores["probability"]
+    assert dark.scores["label_probability"] > 0.5 > pale.scores["label_probability"]
     assert dark.objects.attention.argmax() == 11
     assert dark.document["predicted_class"] == "grade high"
 
@@ -144,7 +144,9 @@ def test_tumour_is_found_in_held_out_patients(data, tmp_path, monkeypatch):
     names = [name.removesuffix(".tif") for name in (*learning.slide, *held_out.slide)]
     results = {name: slidemeter.load_result(f"scored/{name}") for name in names[len(learning) :]}
     has_tumour, patients = (held_out.tumour == "yes").to_numpy(), pd.factorize(held_out.patient)[0]
-    area = auc(np.array([r.scores["probability"] for r in results.values()]), has_tumour, patients)
+    area = auc(
+        np.array([r.scores["label_probability"] for r in results.values()]), has_tumour, patients
+    )
     print(f"{len(held_out)} slides of {patients.max() + 1} held-out patients: attention {area}")
 
     shares = []

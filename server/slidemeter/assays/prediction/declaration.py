@@ -19,7 +19,7 @@ from slidemeter.assays.class_maps import region_cells
 from slidemeter.assays.findings import NOT_VALIDATED, Quantity
 from slidemeter.assays.prediction.scoring import PredictionDetails, are_tiles, assess
 from slidemeter.assays.subject import Subject
-from slidemeter.drawing.views import ColouredMap, View, Window
+from slidemeter.drawing.views import MOST_OVERLAY_PX, ColouredMap, View, Window
 from slidemeter.inference.manifest import PREDICTOR
 from slidemeter.learning.attention import from_levels
 from slidemeter.preparation.coarse_map import ClassMap
@@ -36,12 +36,13 @@ _ATTENTION_LEGEND = (
     ("2 to 8 times", (255, 140, 0, 130)),
     ("over 8 times", (220, 0, 0, 150)),
 )
+_MOST_ZOOM = 16
 _MEASUREMENTS = ("attention", "attention_logit", "evidence", "side_um")
 
 
 def _labels(record: Record) -> dict[str, str]:
     name = PredictionDetails.of(record).predicted_class
-    return {"probability": f"Probability of {name}"} if name else {}
+    return {"label_probability": f"Probability of {name}"} if name else {}
 
 
 def _style_of(objects: Objects, subject: Subject) -> NDArray[Any]:
@@ -53,7 +54,11 @@ def _attention_map(subject: Subject, crop: int, classes: ClassMap) -> ColouredMa
     is_scored = (classes.cells > 0) & region_cells(subject.regions, subject.images[crop], classes)
     cells = np.zeros_like(classes.cells)
     cells[is_scored] = 1 + np.digitize(from_levels(classes.certainty[is_scored]), _ATTENTION_STEPS)
-    return ColouredMap(cells, classes.cell_um, _ATTENTION_LEGEND)
+    # A browser would blur a map of so few cells across the tiles' borders.
+    zoom = min(max(MOST_OVERLAY_PX // max(cells.shape), 1), _MOST_ZOOM)
+    return ColouredMap(
+        cells.repeat(zoom, 0).repeat(zoom, 1), classes.cell_um / zoom, _ATTENTION_LEGEND
+    )
 
 
 def _most_attended(record: Record, objects: StoredObjects, subject: Subject) -> ReportPart:
@@ -63,7 +68,7 @@ def _most_attended(record: Record, objects: StoredObjects, subject: Subject) -> 
         crop, side_um = int(tiles["crop"][row]), float(tiles["side_um"][row])
         image = subject.images[crop]
         window = Window.around(image, tiles["x"][row], tiles["y"][row], (side_um, side_um))
-        caption = f"{tiles['attention'][row]:.1f} times · for {tiles['class'][row]}"
+        caption = f"{tiles['attention'][row]:.2f} times · {tiles['class'][row]}"
         views.append(View(crop, image, window, side_um / TILE_PICTURE_PX, caption))
     return ReportPart({"attended": views}, views)
 
@@ -101,7 +106,7 @@ ASSAY = Assay(
     assess=assess,
     count_label="Tiles",
     quantities=(
-        Quantity("probability", "Probability", 3, NOT_VALIDATED, most=1),
+        Quantity("label_probability", "Probability of the label", 3, NOT_VALIDATED, most=1),
         Quantity("attended_percent", "Tiles that hold the attention (%)", 1),
     ),
     own_labels=_labels,
@@ -111,7 +116,7 @@ ASSAY = Assay(
         "case": "the slides of one case, pooled",
     },
     details=PredictionDetails,
-    cutoff_rules=CutoffRules(("probability",), 1),
+    cutoff_rules=CutoffRules(("label_probability",), 1),
     colour_classes=_attention_map,
     report=_most_attended,
 )

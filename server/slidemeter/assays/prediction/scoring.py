@@ -13,6 +13,8 @@ from slidemeter.results.notes import Note
 from slidemeter.results.objects import Columns, Objects
 from slidemeter.results.record import Score
 
+# A bag may be so many times smaller or larger than any that the model has learnt from.
+USUAL_WITHIN = 2
 _NOTHING = "no whole tile of tissue was found"
 
 
@@ -51,17 +53,19 @@ def assess(objects: Objects, subject: Subject) -> Assessment:
 def _scores(tiles: Columns, rows: Any) -> dict[str, Score]:
     logits, evidence = tiles["attention_logit"][rows], tiles["evidence"][rows]
     if not len(logits):
-        return {"count": 0, "probability": None, "attended_percent": None}
+        return {"count": 0, "label_probability": None, "attended_percent": None}
     # Kish's effective sample size, as a share of the tiles.
     attended = 1 / float(np.mean(relative_attention(logits) ** 2))
     return {
         "count": len(logits),
-        "probability": probability_of(logits, evidence),
+        "label_probability": probability_of(logits, evidence),
         "attended_percent": 100 * attended,
     }
 
 
 def _notes(count: int, subject: Subject) -> Iterator[Note]:
-    if count < (fewest := subject.constants.get("fewest_tiles", 0)):
-        text = f"The model has learnt from slides of {fewest:,.0f} tiles or more"
-        yield Note("few_tiles", f"{text}, and this probability rests on {count:,}.")
+    """The more tiles there are, the likelier is one that speaks for the label by chance."""
+    fewest, most = (subject.constants.get(key, count) for key in ("fewest_tiles", "most_tiles"))
+    if not fewest / USUAL_WITHIN <= count <= most * USUAL_WITHIN:
+        text = f"The model has learnt from slides of {fewest:,.0f} to {most:,.0f} tiles"
+        yield Note("unusual_tile_count", f"{text}, and may not hold for these {count:,}.")

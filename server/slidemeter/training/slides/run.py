@@ -57,6 +57,7 @@ def learn_slides(
         validation = cross_validated(slides, bags, folds, seed, bar.update)
         network = fitted("attention", bags, slides.is_positive, np.arange(len(files)), seed)
     limits, table = _limits(slides, origins, validation), _table(validation)
+    counts = [origin.tile_count for origin in origins]
     with new_folder(out) as folder:
         write_model(
             folder,
@@ -70,7 +71,7 @@ def learn_slides(
             tile_px=tiling.tile_px,
             tissue_share=tiling.tissue_share,
             classes=slides.classes,
-            constants={"fewest_tiles": min(origin.tile_count for origin in origins)},
+            constants={"fewest_tiles": min(counts), "most_tiles": max(counts)},
         )
         facts = {"format": FORMAT, **_counts(slides), "left_out": left_out, "folds": folds}
         facts |= {"seed": seed}
