@@ -5,6 +5,7 @@ import sys
 from functools import partial
 
 import cohorts
+import embedding
 import scoring
 import serving
 import sizes
@@ -35,6 +36,7 @@ PARTS = {
     "other-ways": serving.other_assays,
     "review": serving.review,
     "cohorts": cohorts.two_commands,
+    "embedding": embedding.embedding,
     "study": studies.speed,
     "coverage": studies.coverage,
 }
