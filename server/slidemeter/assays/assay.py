@@ -111,6 +111,8 @@ class CutoffRules(NamedTuple):
 
     scores: tuple[str, ...]
     least_count: int
+    # Those on which a study may derive them.
+    scopes: tuple[str, ...] = ("regions", "case", "outlines")
 
 
 class Enterable(NamedTuple):

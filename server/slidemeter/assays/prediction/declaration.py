@@ -116,7 +116,7 @@ ASSAY = Assay(
         "case": "the slides of one case, pooled",
     },
     details=PredictionDetails,
-    cutoff_rules=CutoffRules(("label_probability",), 1),
+    cutoff_rules=CutoffRules(("label_probability",), 1, ("all_tissue", "regions", "case")),
     colour_classes=_attention_map,
     report=_most_attended,
 )
