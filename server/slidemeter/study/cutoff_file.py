@@ -26,8 +26,6 @@ from slidemeter.study.statistics.prognosis import assess_prognosis
 from slidemeter.study.values import Figures, listed
 from slidemeter.tables import printable
 
-_SCOPES = ("regions", "case", "outlines")
-
 
 def write_cutoffs(
     path: str | os.PathLike[str], cohort: Cohort, prognosis: Figures, species: str, tumour: str
@@ -44,11 +42,12 @@ def write_cutoffs(
     results = _results_of(cohort, marker["name"])
     assay, scope, models = results.method
     rules = assay_named(assay).cutoff_rules
-    keys = rules.scores if rules else ()
-    if marker["name"] not in keys or scope not in _SCOPES or marker["protective"]:
+    takes_cutoffs = rules and marker["name"] in rules.scores and scope in rules.scopes
+    if not takes_cutoffs or marker["protective"]:
+        scopes = f", on the scope {' or '.join(rules.scopes)}" if rules else ""
         raise UsageError(
-            "a cut-off file needs a score that takes cut-offs, with higher values worse, on marked "
-            f"regions, a case or outlines; this is {marker['name']} of {assay} on {scope}"
+            f"a cut-off file needs a score that takes cut-offs, with higher values worse{scopes}; "
+            f"this is {marker['name']} of {assay} on {scope}"
         )
     outliner = f"model {models[0][:12]}" if models else "given outlines"
     own = OutlinerCutoffs(f"Slidemeter on {outliner}, scope {scope}", _thresholds(marker))
