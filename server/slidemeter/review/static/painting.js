@@ -64,7 +64,13 @@ export function paintObjects(context, px, objects, styles, shapePixel) {
       context.lineTo(x + lean, y + 0.7 * radius);
     }
     context.stroke();
-    if (mark && radius > 9 * px) context.fillText(mark, x + 0.8 * radius, y - 0.8 * radius);
+    if (!mark || radius <= 9 * px) return;
+    const at = [x + 0.75 * radius, y - 0.75 * radius];
+    context.save();
+    Object.assign(context, { strokeStyle: "#fff", fillStyle: "#10202e", lineWidth: 3 * px, lineJoin: "round" });
+    context.strokeText(mark, ...at);
+    context.fillText(mark, ...at);
+    context.restore();
   });
 }
 
