@@ -11,6 +11,7 @@ from harness import report, timed
 
 VIEW_PX = (1500, 900)
 VIEWS = 30
+AREAS = 100
 
 
 class Page:
@@ -66,7 +67,16 @@ def review(address, token, job):
         "excluding an area": {"action": "exclude", "points": small},
         "including half the slide": {"action": "include", "points": large},
         "rejecting 5,000 more": {"action": "reject", "ids": list(range(2, 5002))},
+        "classing 50": {"action": "reclass", "ids": list(range(6000, 6050)), "class": "other"},
+        "a refit to those": {"action": "refit"},
     }
     for base, (what, change) in enumerate(changes.items()):
         seconds = page.seconds("revisions", change | {"base": base})
-        report(f"Scores after {what}", f"{seconds:.2f} s", "< 1 s")
+        target = "< 3 s" if change["action"] == "refit" else "< 1 s"
+        report(f"Scores after {what}", f"{seconds:.2f} s", target)
+
+    for _ in range(AREAS):
+        centre = np.array([chance.uniform(0.2, 0.8), chance.uniform(0.2, 0.8)])
+        points = ((centre + 0.005 * ring) * (width, height)).tolist()
+        seconds = page.seconds("revisions", {"action": "exclude", "points": points, "base": 0})
+    report(f"Scores after the last of {AREAS} more exclusions", f"{seconds:.2f} s", "< 1 s")

@@ -88,7 +88,7 @@ def test_added_macrophages_count_and_export_as_labels(api, cytospin, tmp_path):
     grades = [(was + 1) % 5, *cells.grade[2:], 4]
     assert result["scores"]["ths"] == pytest.approx(100 * np.mean(grades))
     last = job.get("/review")["history"][0]
-    assert last["summary"] == f"Gave 1 object grade {grades[0]}, from {was}"
+    assert last["summary"] == f"Gave 1 cell grade {grades[0]}, from {was}"
     assert last["score"]["number"] == result["scores"]["ths"] != last["was"]["number"]
 
     folder = exported(job, "cells", tmp_path)
@@ -224,7 +224,7 @@ def test_a_refit_carries_some_classes_over_to_the_whole_slide(tmp_path):
         assert result["class_counts"]["tumour"] == 80
         result = job.change("refit")
         assert [result["class_counts"][name] for name in ("tumour", "lymphocyte")] == [120, 60]
-        assert "gave 40 objects another class" in job.get("/review")["history"][0]["summary"]
+        assert "gave 40 cells another class" in job.get("/review")["history"][0]["summary"]
         assert job.get("/gallery/largest")["cells"][0]["class"] == "tumour"
         assert "refitted to 20 cells" in " ".join(result["notes"])
         assert job.attempt("refit").json["is_changed"] is False

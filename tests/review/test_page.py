@@ -367,3 +367,39 @@ def test_a_cell_is_added_and_the_corrections_are_exported(browser, page, api, cy
     press(page, "Export corrected cells")
     assert "index.csv" in zipfile.ZipFile(downloaded(browser)).namelist()
     expect(page.locator(".unsaved")).to_have_count(0)
+
+
+def test_classes_are_corrected_and_refitted(page, api, crop):
+    job = api.scored(crop(side=900))
+    open_job(page, job)
+    expect(page.get_by_role("button", name="Refit classes")).to_be_disabled()
+    page.get_by_role("option").first.click()
+    for _ in range(12):
+        page.keyboard.press("4")
+    expect(page.get_by_role("option").nth(11)).to_contain_text("other")
+    expect(page.locator(".cell:focus")).to_be_in_viewport(ratio=0.9)
+    before = job.result["class_counts"]
+    page.get_by_role("button", name="Refit to").click()
+    expect(page.locator("#message")).to_contain_text(re.compile(r"gave [1-9]\d* cells? another"))
+    assert job.result["class_counts"] != before
+    page.keyboard.press("Control+z")
+    expect(page.locator("#message")).to_contain_text("Undone: Refitted")
+    assert job.result["class_counts"] == before
+
+
+def test_the_tissue_map_is_shown_and_painted(page, api, data):
+    job = api.scored(data / "stils/bcss/images/view01.jpg", assay="stils", mpp=1.3)
+    size = [job.result["slide"][f"{side}_px"] for side in ("width", "height")]
+    open_job(page, job)
+    expect(page.locator(".legend")).to_contain_text("stroma that was counted")
+    press(page, "Tissue map")
+    expect(page.locator(".legend")).not_to_contain_text("stroma")
+    press(page, "Paint")
+    press(page, "other")
+    drag(page, corners(100, 100, 300, 400), size)
+    expect(page.get_by_text("Area 1, painted as other")).to_be_visible()
+    expect(page.locator(".legend")).to_contain_text("stroma that was counted")
+    assert job.get("/review")["areas"][0]["box"] == pytest.approx([100, 100, 300, 400], abs=10)
+    height = page.locator(".viewer").bounding_box()["height"]
+    press(page, "Gallery")
+    assert page.locator(".viewer").bounding_box()["height"] > height + 100

@@ -71,6 +71,8 @@ class ObjectKind:
     shown_up_to_mpp: float = 1.0
     galleries: tuple[Gallery, ...] = ()
 
+    # What the page calls one. Only a cell can be added by a reviewer, or exported as a label.
+    noun: str = "cell"
     # The values that a reviewer may put in the column `grade`.
     grades: Sequence[int] = ()
     # Those that they may put in the column `class`. An added object has the first by default.

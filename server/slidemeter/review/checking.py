@@ -74,8 +74,8 @@ def _on_objects(change: changes.OnObjects, now: Revised) -> Change | None:
 
 def _addition(change: changes.Add, now: Revised) -> Change:
     stored, kind = now.stored, now.stored.assay.objects
-    if not kind:
-        raise UsageError(f"the assay {stored.assay.name} has no objects")
+    if not (kind and stored.has_cells):
+        raise UsageError(f"the assay {stored.assay.name} has no cells")
     points, name = _points(change.points, change.crop, now), change.class_name
     image, count = stored.images[change.crop], 1 if kind.is_outlined else len(points)
     _require_room(count, now)

@@ -59,7 +59,8 @@ class _Field(NamedTuple):
 def labelled_kinds(revised: Revised) -> list[str]:
     """What has been corrected. Each teaches another model, and so has a folder of its own."""
     edits = revised.edits
-    has_cells = edits.rejected or edits.grades or edits.classes or edits.objects
+    is_corrected = edits.rejected or edits.grades or edits.classes or edits.objects
+    has_cells = revised.stored.has_cells and is_corrected
     has_paint = any(each.kind == PAINT for each in edits.areas.values())
     return [kind for kind, is_there in ((CELLS, has_cells), (TISSUE, has_paint)) if is_there]
 

@@ -22,6 +22,8 @@ def declaration(stored: StoredResult) -> dict[str, object]:
         "styles": [style._asdict() for style in kind.legend] if kind else [],
         "objects_up_to_mpp": kind.shown_up_to_mpp if kind else None,
         "is_outlined": bool(kind and kind.is_outlined),
+        "noun": stored.noun,
+        "has_cells": stored.has_cells,
         "grades": list(kind.grades) if kind else [],
         "classes": stored.classes,
         "can_refit": stored.can_refit,

@@ -36,6 +36,8 @@ class StoredResult:
         for option in self.assay.options:
             if option.classes_objects and (classifier := self.subject.options.get(option.name)):
                 self.classes = tuple(dict.fromkeys([*self.classes[:1], *classifier.classes]))
+        self.noun = kind.noun if kind else "object"
+        self.has_cells = self.noun == "cell"
         self.paints = [name for name in self.assay.paints if maps and name in maps[0][2].classes]
         self.can_refit = bool(self.classes) and "embedding" in self.names
 

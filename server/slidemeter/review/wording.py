@@ -10,22 +10,25 @@ from slidemeter.review.rescoring import Revised
 
 
 def in_words(change: changes.Change, revision: int, before: Revised, after: Revised) -> str:
+    def counted(count: int) -> str:
+        return f"{count:,} {before.stored.noun}{'' if count == 1 else 's'}"
+
     match change:
         case changes.Grade(ids, grade):
-            return f"Gave {_objects(len(ids))} grade {grade}, from {_was(before, 'grade', ids)}"
+            return f"Gave {counted(len(ids))} grade {grade}, from {_was(before, 'grade', ids)}"
         case changes.Reclass(ids, name):
-            return f"Classed {_objects(len(ids))} as {name}, from {_was(before, 'class', ids)}"
+            return f"Classed {counted(len(ids))} as {name}, from {_was(before, 'class', ids)}"
         case changes.Refit():
             old, new = (each.all_objects.columns(["class"])["class"] for each in (before, after))
             changed = int(np.count_nonzero(old != new))
-            return f"Refitted the cell classifier, which gave {_objects(changed)} another class"
+            return f"Refitted the cell classifier, which gave {counted(changed)} another class"
         case changes.Reject(ids):
-            return f"Rejected {_objects(len(ids))}"
+            return f"Rejected {counted(len(ids))}"
         case changes.Restore(ids):
-            return f"Restored {_objects(len(ids))}"
+            return f"Restored {counted(len(ids))}"
         case changes.Add(points, _, grade, name):
             kind = before.stored.assay.objects
-            added = f"Added {_objects(1 if kind and kind.is_outlined else len(points))}"
+            added = f"Added {counted(1 if kind and kind.is_outlined else len(points))}"
             return added + (
                 f" as {name}" if name else "" if grade is None else f" of grade {grade}"
             )
@@ -37,7 +40,7 @@ def in_words(change: changes.Change, revision: int, before: Revised, after: Revi
             image = before.stored.images[crop]
             was = before.table.columns(["area_um2"])["area_um2"][before.table.rows_of([id])].item()
             now = enclosed(points, image).area * image.mpp**2
-            return f"Redrew 1 object, from {was:.0f} to {now:.0f} µm²"
+            return f"Redrew {counted(1)}, from {was:.0f} to {now:.0f} µm²"
         case changes.Redraw(_, _, area):
             return f"Redrew area {area}"
         case changes.Erase(area):
@@ -58,10 +61,6 @@ def in_words(change: changes.Change, revision: int, before: Revised, after: Revi
         case changes.NoScore(reason):
             return f"Signed off with no score: {reason}"
     return "Signed off"
-
-
-def _objects(count: int) -> str:
-    return "1 object" if count == 1 else f"{count:,} objects"
 
 
 def _was(before: Revised, column: str, ids: Sequence[int]) -> str:

@@ -150,7 +150,7 @@ export class Review {
   onSelected(what, change) {
     if (!this.selection.size || !this.canEdit) return;
     this.isActedOn = true;
-    this.saving.save(`${what}, for ${counted(this.selection.size, "cell")}`, { ...change, ids: [...this.selection] });
+    this.saving.save(`${what}, for ${counted(this.selection.size, this.state.assay.noun)}`, { ...change, ids: [...this.selection] });
   }
 
   // In the gallery, the next cell is selected at once, so that digits can follow each other.
@@ -190,7 +190,7 @@ export class Review {
     if (tool === this.pointing.tool || (tool !== "move" && !this.canEdit)) return;
     if (tool === "redraw" ? !this.canRedraw : !(tool in toolsOf(this.state))) return;
     if (this.viewer.sketch?.points.length > 2) return tell("Close the outline with Enter, or drop it with Escape.");
-    if (tool === "select" && !this.viewer.objects) return tell("Zoom in until the cells are drawn, or exclude the area.");
+    if (tool === "select" && !this.viewer.objects) return tell(`Zoom in until the ${this.state.assay.noun}s are drawn, or exclude the area.`);
     if (tool === "paint") this.viewer.shows.classes = true;
     this.pointing.use(tool, tool === "redraw" ? { id: [...this.selection][0] } : {});
     this.viewer.osd.canvas.focus();

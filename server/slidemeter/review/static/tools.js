@@ -10,7 +10,7 @@ export function toolsOf({ assay }) {
     ...(hasObjects && { select: "Select many" }),
     include: "Include",
     exclude: "Exclude",
-    ...(hasObjects && { add: "Add" }),
+    ...(assay.has_cells && { add: "Add" }),
     ...(assay.paints.length > 0 && { paint: "Paint" }),
   };
 }
@@ -43,7 +43,7 @@ export function actionBar(review) {
     ];
   }
   if (!canEdit) return h("span.quiet", {}, state.is_signed ? "The result is signed off, and cannot be edited until it is reopened." : "This result cannot be edited.");
-  if (!selection.size) return h("span.quiet", {}, state.assay.styles.length ? "Click a cell to correct it, or take a tool." : state.assay.paints.length ? "Take a tool to correct the map." : "Take a tool to mark an area.");
+  if (!selection.size) return h("span.quiet", {}, state.assay.styles.length ? `Click a ${state.assay.noun} to correct it, or take a tool.` : "Take a tool to correct the map.");
   return [
     h("span", {}, `${selection.size.toLocaleString("en")} selected`),
     h(
@@ -69,6 +69,6 @@ export function layerBar(review) {
   const hasMap = Object.keys(state.class_colours).length > 0;
   return [
     h("span.group", {}, button("−", () => viewer.zoom(0.5), { "aria-label": "Zoom out" }), button("+", () => viewer.zoom(2), { "aria-label": "Zoom in" }), button("Fit", () => viewer.osd.viewport.goHome())),
-    h("span.group", {}, layer("overlay", "Overlay"), hasMap && layer("classes", "Tissue map"), layer("artefacts", "Artefacts")),
+    h("span.group", {}, layer("overlay", "Overlay"), hasMap && layer("classes", state.assay.paints.length ? "Tissue map" : "Map"), layer("artefacts", "Artefacts")),
   ];
 }

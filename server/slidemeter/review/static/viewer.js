@@ -174,7 +174,7 @@ export class Viewer {
     fill(
       this.legend,
       heat && h("span", {}, `${heat.label}: ${heat.low}`, h("i.ramp", { style: { background: `linear-gradient(90deg, ${heat.ramp})` } }), heat.high),
-      this.shows.overlay && this.state.assay.styles.length > 0 && (!this.wantsObjects || this.overlay?.isCrowded) && h("span.quiet", {}, "Zoom in to see the cells"),
+      this.shows.overlay && this.state.assay.styles.length > 0 && (!this.wantsObjects || this.overlay?.isCrowded) && h("span.quiet", {}, `Zoom in to see the ${this.state.assay.noun}s`),
       this.objects && [...this.styles.values()].filter((style) => this.objects.style.includes(style.key)).map(({ colour, label }) => key(colour, label)),
       classes && keys(this.state.class_colours),
       artefacts && keys(Object.fromEntries(found.map(([name, rgb]) => [`left out: ${name.replace("_", " ")}`, rgb]))),
