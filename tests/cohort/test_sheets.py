@@ -200,6 +200,7 @@ def test_a_program_gets_the_table():
         (["C:\\in\\bare.tif", "in/c.tif"], ["bare.tif", "c.tif"]),
         (["a", "b.tif", "big"], [0, 1, 4]),
         (["Rex/b", "bare.tif/right", "Cy/right", "c/big"], [1, 3, 5, 4]),
+        (["in/c.tif / right", "in/bare.tif / right"], [5, 3]),
     ],
 )
 def test_results_join_on_slides_cases_and_regions(cases, rows, has_folders):
@@ -221,6 +222,9 @@ def test_a_study_of_regions(capsys):
     figures = json.loads(capsys.readouterr().out)
     assert "joined to single regions" in " ".join(figures["notes"])
     assert [(c["cases"], c["rmse"]) for c in figures["comparisons"]] == [(4, pytest.approx(1))]
+    readings[2:3].assign(wsi="another").to_csv("readings.csv", index=False)
+    assert run("study", "accuracy", "readings.csv", "--case", "wsi,roi", *options) == 1
+    assert "no result goes by a case's name" in capsys.readouterr().err
     readings[1:3].to_csv("readings.csv", index=False)
     assert run("study", "accuracy", "readings.csv", "--case", "roi", *options) == 1
     assert "right has 2 results, in bare, c" in capsys.readouterr().err

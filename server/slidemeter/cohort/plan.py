@@ -17,7 +17,7 @@ from slidemeter.errors import SlidemeterError, UsageError
 from slidemeter.exports import exports_of
 from slidemeter.inference.manifest import Model
 from slidemeter.inference.manifest_file import load_model
-from slidemeter.pipeline.settings import Settings, can_serve
+from slidemeter.pipeline.settings import Settings, assay_of_models, can_serve
 from slidemeter.sheets import raising
 from slidemeter.slides import find_slides, open_slide, resolve_scale
 from slidemeter_client.cohorts import Input, gather
@@ -89,6 +89,8 @@ def _by_assay(choices: Mapping[str, Any], names: Sequence[str]) -> dict[str, Set
     assays = {name: assay_named(name) for name in names}
 
     def takes_model(name: str, folder: Path) -> bool:
+        if owner := assay_of_models([folder]):
+            return owner == name
         return any(can_serve(load_model(folder), load_model(m), name) for m in assays[name].models)
 
     def narrowed(name: str) -> dict[str, Any]:

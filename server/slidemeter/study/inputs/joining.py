@@ -11,6 +11,10 @@ from slidemeter.assays.registry import ASSAYS
 from slidemeter.results.record import Score
 from slidemeter.study.inputs.table import label_key
 
+# A name from two columns is no path, so its first part is never passed over.
+BETWEEN_COLUMNS = " / "
+_BETWEEN_FOLDERS = re.compile(r"(?<! )[/\\]")
+
 
 class ScoringMethod(NamedTuple):
     """How a score came about. `models` are hashes, or None where only a summary is left."""
@@ -62,7 +66,8 @@ class Join(NamedTuple):
 
     @property
     def fit(self) -> tuple[int, int]:
-        return sum(len(own) == 1 for own in self.found), sum(map(bool, self.found))
+        """How many are found beyond doubt, and for how many cases there is any."""
+        return len({id(own[0]) for own in self.found if len(own) == 1}), sum(map(bool, self.found))
 
 
 def joined(cases: Sequence[str], results: Sequence[CaseResult]) -> Join:
@@ -86,7 +91,8 @@ def _names_of_part(part: CaseResult, whole: CaseResult) -> list[list[str]]:
     own = _names(part) if whole.method.scope == "case" else [[part.alias], [part.name]]
     owners = _names(whole, whole.folder, whole.case)
     names = list(filter(None, (name for rank in own for name in rank)))
-    return [*own, *([f"{o}/{name}" for o in rank if o for name in names] for rank in owners)]
+    endings = [between + name for name in names for between in ("/", BETWEEN_COLUMNS)]
+    return [*own, *([o + ending for o in rank if o for ending in endings] for rank in owners)]
 
 
 def _found(
@@ -109,4 +115,4 @@ def _ways_to_read(cases: Sequence[str]) -> Iterator[list[str]]:
     """The names as they are, and then as paths, of which only the end counts."""
     yield list(map(label_key, cases))
     for length in (2, 1):
-        yield [label_key("/".join(re.split(r"[/\\]", case)[-length:])) for case in cases]
+        yield [label_key("/".join(_BETWEEN_FOLDERS.split(case)[-length:])) for case in cases]

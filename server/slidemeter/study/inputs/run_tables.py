@@ -8,6 +8,7 @@ import numpy as np
 
 from slidemeter.errors import InputError
 from slidemeter.sheets import key_of
+from slidemeter.study.inputs.joining import BETWEEN_COLUMNS
 from slidemeter.study.inputs.results import failures_in, score_columns
 from slidemeter.study.inputs.table import StudyTable
 from slidemeter.tables import plain_text
@@ -48,7 +49,7 @@ def without_scores(table: StudyTable, case: str, keys: Sequence[str]) -> StudyTa
 
 def with_joined(table: StudyTable, columns: Sequence[str]) -> StudyTable:
     """The table with a further column "A,B", whose cells are those of A and B around a slash."""
-    joined = map("/".join, zip(*map(table.labels, columns), strict=True))
+    joined = map(BETWEEN_COLUMNS.join, zip(*map(table.labels, columns), strict=True))
     rows = [(n, [*cells, name]) for (n, cells), name in zip(table.sheet.rows, joined, strict=True)]
     headings = [*table.sheet.headings, ",".join(columns)]
     return replace(table, sheet=replace(table.sheet, headings=headings, rows=rows))
