@@ -21,7 +21,7 @@ MOST_FAULTS_LISTED = 20
 Suffixes = frozenset[str]
 _UNITS = ("", " µm", " um", " µm/px", " um/px", " µm/pixel", " um/pixel")
 # By each column's own name, the headings that it may have, in the order in which they are tried.
-_HEADINGS = {
+HEADINGS = {
     "slide": SLIDE_HEADINGS,
     "case": ("case", "case id", "case name", "case no"),
     "roi": ("roi", "regions", "roi file", "region file", "regions file"),
@@ -80,7 +80,7 @@ def read_rows(path: Path, faults: Faults) -> list[SlideRow]:
     slide_keys = {*map(key_of, SLIDE_HEADINGS)}
     try:
         sheet = read_sheet(path, lambda keys: bool(keys & slide_keys), "a column named slide")
-        own = {name: sheet.find(*headings) for name, headings in _HEADINGS.items()}
+        own = {name: sheet.find(*headings) for name, headings in HEADINGS.items()}
         further = {h: i for i, h in enumerate(sheet.headings) if h and i not in own.values()}
         for heading in further:
             sheet.find(heading)  # which refuses two of one name

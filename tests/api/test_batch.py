@@ -21,7 +21,7 @@ def test_a_sheet_in_memory_gives_a_row_for_each_case(drawn, crop, tmp_path, monk
         {"slide": slides, "roi": [None, np.nan, box], "mpp": 0.25, "truth": [7.5, 7.5, 9]},
         pd.Index([1.0, 1.0, 2.0], name="case"),
     )
-    table = slidemeter.score_batch(sheet, out=tmp_path)
+    table = slidemeter.score_batch(sheet)
     alone = slidemeter.score(slides[:2], case="1"), slidemeter.score(rgb, mpp=0.25, roi=box)
     assert [*table["case"]] == ["1", "2"]
     assert [*table["truth"]] == [7.5, 9]

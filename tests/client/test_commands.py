@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import tifffile
 from grpc_tools import protoc
 
 import slidemeter
@@ -49,7 +50,7 @@ def test_a_sheet_gives_the_tables_of_a_local_run(server, crop, tmp_path, monkeyp
     assert ": job " not in error
     Path("sheet.csv").write_text(sheet)
     assert run(server, "submit", "--sheet", "sheet.csv", "--out", "sent") == 0
-    job_id = capsys.readouterr().err.split()[-1]
+    job_id = re.findall(r": job (\w+)", capsys.readouterr().err)[-1]
     assert run(server, "fetch", job_id, "--out", "sent") == 0
     assert run_here("score", "--sheet", "sheet.csv", "--out", "local") == 0
     for name, order in (("summary.csv", "input"), ("regions.csv", "region")):
@@ -62,6 +63,18 @@ def test_a_sheet_gives_the_tables_of_a_local_run(server, crop, tmp_path, monkeyp
             *(t.drop(columns="notes", errors="ignore") for t in (sent, local))
         )
     assert sent.age.tolist() == [7, 7, 9]
+
+
+def test_one_file_of_readers_serves_a_batch(server, cytospin, tmp_path):
+    slides, points = [tmp_path / "a.tif", tmp_path / "b.tif"], tmp_path / "points.csv"
+    for path, top in zip(slides, (0, 300), strict=True):
+        write_tiff(path, tifffile.imread(cytospin[0])[top : top + 300], 1)
+    points.write_text("reader,image,x,y,grade\nAnn,a,30,30,1\nBo,a,30,30,2\nAnn,b,30,30,3")
+    options = "--assay", "hemosiderin", "--reader", points, "--out", tmp_path / "out"
+    assert run(server, "submit", *slides, *options) == 0
+    readers = pd.read_csv(tmp_path / "out/readers.csv")[["folder", "reader", "ths"]]
+    assert readers.to_numpy().tolist() == [["a", "Ann", 100], ["a", "Bo", 200], ["b", "Ann", 300]]
+    assert len(pd.read_csv(tmp_path / "out/a/matches.csv")) == 2
 
 
 def test_no_wait_then_fetch_jobs_and_delete(server, crop, tmp_path, capsys):

@@ -74,9 +74,11 @@ def test_a_slide_that_crashes_its_reader_fails_alone(crashing, crop, out, capsys
     assert results_in(out) == ["a", "b", "c"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_batch_leaves_no_process(large_slide, crop, out, stop):
-    command = [*SLIDEMETER, "score", large_slide, crop(), "--out", out]
+@pytest.mark.parametrize(
+    ("stop", "others"), [(signal.SIGINT, 1), (signal.SIGKILL, 1), (signal.SIGINT, 0)]
+)
+def test_a_stopped_run_leaves_no_process(large_slide, crop, out, stop, others):
+    command = [*SLIDEMETER, "score", large_slide, *[crop()] * others, "--out", out]
     with subprocess.Popen(command) as batch:
         until(lambda: any(out.glob(".slidemeter-staging-*")))
         children = psutil.Process(batch.pid).children(recursive=True)

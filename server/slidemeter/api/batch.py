@@ -15,7 +15,7 @@ from slidemeter.cohort.frames import score_cohort
 from slidemeter.errors import UsageError
 from slidemeter.sheets import Sheet, is_missing
 from slidemeter.tables import is_frame
-from slidemeter_client.slide_sheets import _HEADINGS
+from slidemeter_client.slide_sheets import HEADINGS
 
 _SHEET_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx")
 _OF_FRAME = "the DataFrame (line 2 is its first row)"
@@ -70,9 +70,9 @@ def _sheet_file(frame: Any, inputs: Inputs) -> Path:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(named) if named else frame
     headings = Sheet(list(frame.columns), [])
-    if (slide_at := headings.find(*_HEADINGS["slide"])) is None:
+    if (slide_at := headings.find(*HEADINGS["slide"])) is None:
         raise UsageError("the DataFrame has no column slide, with each slide's path or array")
-    roi_at, written = headings.find(*_HEADINGS["roi"]), frame.convert_dtypes().astype(object)
+    roi_at, written = headings.find(*HEADINGS["roi"]), frame.convert_dtypes().astype(object)
     for row, cells in enumerate(frame.itertuples(index=False)):
         slide = None
         if not _is_empty(cells[slide_at]):

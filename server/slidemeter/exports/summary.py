@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from slidemeter.assays.assay import Assay
+from slidemeter.assays.findings import Finding, measured
 from slidemeter.assays.registry import usable_assays
 from slidemeter.assays.statement import statement_of
 from slidemeter.errors import InputError, OutputError, UsageError
@@ -34,19 +35,12 @@ _log = logging.getLogger(__name__)
 def entry_of(record: Record, folder: Path) -> Entry:
     """A result's rows. One that does not stand has no scores in them."""
     statement = statement_of(record)
-    assay, by_caveat = statement.assay, defaultdict(list)
-    scores = _scores(assay, record.scores)
-    for each in statement.findings:
-        column = f"{CLASS_PREFIX}{each.of_class}_{each.key}" if each.of_class else each.key
-        if each.of_class:
-            scores[column] = each.value
-        if each.caveat and scores.get(column) is not None:
-            by_caveat[each.caveat].append(column)
+    assay, scores = statement.assay, _scores(statement.assay, record.scores)
+    scores |= {_column(each): each.value for each in statement.findings if each.of_class}
     notes, stands = [note.text for note in record.notes], True
     if standing := record.standing:
         notes.insert(0, standing.text)
         stands = not standing.why_not
-    caveats = "; ".join(f"{text}: {', '.join(own)}" for text, own in by_caveat.items())
     models = (f"{each.name} {each.sha256[:HASH_DIGITS]}" for each in record.provenance.models)
     row = {
         "input": record.slide.name,
@@ -58,7 +52,7 @@ def entry_of(record: Record, folder: Path) -> Entry:
         "mpp": record.slide.mpp,
         **(scores if stands else {}),
         "call": " ".join([*(each.sentence for each in statement.calls), *statement.bases]),
-        "caveats": caveats,
+        "caveats": _caveats(statement.findings, scores),
         "notes": " ".join(notes),
         "analysed_area_mm2": record.quality.analysed_area_mm2,
         "artefact_percent": record.quality.artefact_percent,
@@ -67,9 +61,7 @@ def entry_of(record: Record, folder: Path) -> Entry:
         "case": record.slide.name if record.is_case else None,
     }
     tables = {name: list(rows(record)) for name, rows in assay.tables.items()}
-    tables[REGIONS_TABLE] = [
-        own | {"caveats": caveats} for own in _part_rows(assay, record, folder, scores)
-    ]
+    tables[REGIONS_TABLE] = list(_part_rows(assay, record, folder, scores))
     shown = {"heading": f"{assay.title}: {statement.scope}"}
     if main := statement.main:
         shown |= {"score": main[0].text, "caption": main[0].caption, "count": main[-1].text}
@@ -109,6 +101,18 @@ def _scores(assay: Assay, scores: Mapping[str, Score]) -> Cells:
     return {each.key: number_in(scores, each.key) for each in (assay.count, *assay.quantities)}
 
 
+def _column(finding: Finding) -> str:
+    return f"{CLASS_PREFIX}{finding.of_class}_{finding.key}" if finding.of_class else finding.key
+
+
+def _caveats(findings: Sequence[Finding], scores: Cells) -> str:
+    by_caveat = defaultdict(list)
+    for each in findings:
+        if each.caveat and scores.get(_column(each)) is not None:
+            by_caveat[each.caveat].append(_column(each))
+    return "; ".join(f"{text}: {', '.join(own)}" for text, own in by_caveat.items())
+
+
 def _part_rows(assay: Assay, record: Record, folder: Path, pooled: Cells) -> Iterator[Cells]:
     """A row for each region or crop, with those scores by class that the `pooled` ones have."""
     for part, areas in zip(record.regions, areas_of_parts(record, folder), strict=True):
@@ -129,6 +133,7 @@ def _part_rows(assay: Assay, record: Record, folder: Path, pooled: Cells) -> Ite
             "scope": record.scope,
             "area_mm2": part.area_mm2,
             **({} if part.reason else scores),
+            "caveats": _caveats(measured(assay.quantities, part.scores), scores),
             **areas._asdict(),
         }
 

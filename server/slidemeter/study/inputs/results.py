@@ -195,7 +195,7 @@ def _as_listed(
     failed = set[tuple[str, str]]().union(*map(failures_in, tables))
     cases, aliases = dict[str, str](), dict[tuple[str, str], str]()
     for table in tables:
-        folders = _texts(table, "folder")
+        folders = _folders(table)
         cases |= dict(zip(folders, _texts(table, "case"), strict=True))
         regions = _texts(table, "region" if _is_of_regions(table) else None)
         is_own = by and label_key(by) in ("input", "region")  # the folders know these better
@@ -210,6 +210,12 @@ def _as_listed(
             parts.append(replace(part, alias="" if own == alias else own, scores=scores))
         scores, case = {} if has_failed else each.scores, cases.get(each.folder, "")
         yield replace(each, scores=scores, parts=parts, case=case, alias=alias)
+
+
+def _folders(table: StudyTable) -> list[str]:
+    """Each row's folder. Where none was kept, its input stands for it."""
+    rows = zip(_texts(table, "folder"), _texts(table, "input"), strict=True)
+    return [folder or name for folder, name in rows]
 
 
 def _texts(table: StudyTable, column: str | None) -> list[str]:
@@ -276,10 +282,9 @@ def _rows(table: StudyTable, named_by: str) -> Iterator[CaseResult]:
     if not _is_of_regions(table):
         is_usable &= table.words("complete", {"false": 0, "true": 1}) == 1
     scores = {key: table.numbers(key) for key in score_columns(table)}
-    columns = named_by, "input", "folder", "assay", "scope"
-    described = zip(*(_texts(table, column) for column in columns), strict=True)
-    for row, (name, whole, folder, assay, scope) in enumerate(described):
+    texts = (_texts(table, column) for column in (named_by, "assay", "scope"))
+    for row, (folder, name, assay, scope) in enumerate(zip(_folders(table), *texts, strict=True)):
         if scope:  # an input that failed has none
             own = {key: float(v[row]) for key, v in scores.items() if not np.isnan(v[row])}
             method = ScoringMethod(assay, scope, None)
-            yield CaseResult(name, folder or whole, method, own if is_usable[row] else {})
+            yield CaseResult(name, folder, method, own if is_usable[row] else {})
