@@ -135,7 +135,6 @@ def test_the_server_review_and_hl7(section, model, tmp_path):
         assert job.get("/overlay?left=0&top=0&right=384&bottom=256")["classes"]
 
         job.change("exclude", points=corners(0, 0, 384, 64))
-        job.change("add", points=[[100, 100]])
         assert job.result["scores"]["label_probability"] == of_places(rgb, PLACES[6:])
         job.change("reject", ids=[PLACES.index(DARK[1]) + 1])
         signed = job.change("sign_off")

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidemeter.assays.assay import (
-    UNCOUNTED,
     Assay,
     CutoffRules,
     Gallery,
@@ -17,7 +16,7 @@ from slidemeter.assays.assay import (
 )
 from slidemeter.assays.class_maps import region_cells
 from slidemeter.assays.findings import NOT_VALIDATED, Quantity
-from slidemeter.assays.prediction.scoring import PredictionDetails, are_tiles, assess
+from slidemeter.assays.prediction.scoring import PredictionDetails, assess
 from slidemeter.assays.subject import Subject
 from slidemeter.drawing.views import MOST_OVERLAY_PX, ColouredMap, View, Window
 from slidemeter.inference.manifest import PREDICTOR
@@ -46,7 +45,7 @@ def _labels(record: Record) -> dict[str, str]:
 
 
 def _style_of(objects: Objects, subject: Subject) -> NDArray[Any]:
-    return np.where(are_tiles(objects), objects.columns(["evidence"])["evidence"] <= 0, UNCOUNTED)
+    return np.asarray(objects.columns(["evidence"])["evidence"] <= 0, int)
 
 
 def _attention_map(subject: Subject, crop: int, classes: ClassMap) -> ColouredMap:
@@ -63,8 +62,7 @@ def _attention_map(subject: Subject, crop: int, classes: ClassMap) -> ColouredMa
 
 def _most_attended(record: Record, objects: StoredObjects, subject: Subject) -> ReportPart:
     tiles, views = objects.columns(("crop", "x", "y", "class", *_MEASUREMENTS)), []
-    rows = np.flatnonzero(are_tiles(objects))
-    for row in rows[np.argsort(-tiles["attention_logit"][rows], kind="stable")[:TILES_SHOWN]]:
+    for row in np.argsort(-tiles["attention_logit"], kind="stable")[:TILES_SHOWN]:
         crop, side_um = int(tiles["crop"][row]), float(tiles["side_um"][row])
         image = subject.images[crop]
         window = Window.around(image, tiles["x"][row], tiles["y"][row], (side_um, side_um))
@@ -85,6 +83,7 @@ ASSAY = Assay(
     users_task=PREDICTOR,
     objects=ObjectKind(
         schema=point_schema(*((name, "float64") for name in _MEASUREMENTS), ("class", "string")),
+        noun="tile",
         styles=(
             Style("for", "a tile for the label", "#d00000"),
             Style("against", "a tile against it", "#0040d0"),

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slidemeter.annotations.regions import members
 from slidemeter.assays.subject import Assessment, Details, Subject
@@ -23,15 +22,8 @@ class PredictionDetails(Details, frozen=True):
     predicted_class: str | None = None
 
 
-def are_tiles(objects: Objects) -> NDArray[np.bool_]:
-    """A point that a reviewer has added is not one: the network has not seen it."""
-    return np.asarray(objects.columns(["side_um"])["side_um"] > 0)
-
-
 def assess(objects: Objects, subject: Subject) -> Assessment:
-    is_tile = are_tiles(objects)
-    names = "x", "y", "crop", "attention_logit", "evidence"
-    tiles = {name: column[is_tile] for name, column in objects.columns(names).items()}
+    tiles = objects.columns(("x", "y", "crop", "attention_logit", "evidence"))
     rows: list[Any] = [*members(subject.regions, tiles["x"], tiles["y"])]
     if subject.is_case:
         rows = [tiles["crop"] == crop for crop in range(len(subject.images))]
