@@ -26,7 +26,8 @@ def first_field():
         output_of(*pip, "--target", installed := f"{folder}/installed", ROOT)
         with patch.dict(os.environ, PYTHONPATH=installed, NUMBA_CACHE_DIR=f"{folder}/cache"):
             cost, _ = timed_scoring(field)
-    report("The first field after installing", f"{cost.wall_s:.2f} s", "< 3 s")
+    figure = f"{cost.wall_s:.2f} s, {cost.cpu_s:.2f} CPU s"
+    report("The first field after installing", figure, "< 3 s")
 
 
 def measuring_outlines():

@@ -37,5 +37,6 @@ def test_a_wheel_scores_a_slide_and_compiles_nothing(crop, tmp_path, monkeypatch
     assert (tmp_path / "out/crop/report.html").exists()
     for drawn in ("labels.tif", "objects.geojson"):
         call("env/bin/slidemeter", "measure", f"out/crop/{drawn}", "--mpp", "0.25")
-    call("env/bin/slidemeter", "score", crop(), "--out", "tils", "--assay", "stils")
+    # A drawn slide may have no stroma to score, but it goes through the kernels all the same.
+    call("env/bin/python", "-c", f"import slidemeter; slidemeter.score({str(crop())!r}, 'stils')")
     assert not runs_shipped_code() or list(cache.glob("*/*")) == []
