@@ -99,6 +99,15 @@ def test_added_macrophages_count_and_export_as_labels(api, cytospin, tmp_path):
     assert f'"recall": {(len(grades) - 1) / len(grades)}' in report
 
 
+@pytest.mark.long
+def test_one_jobs_corrections_can_be_trained_on(api, slide, tmp_path):
+    job = api.scored(slide)
+    job.change("reject", ids=objects_of(job).index[::50].tolist())
+    options = exported(job, "cells", tmp_path / "labels"), "--steps", "1", "--out", tmp_path / "new"
+    subprocess.run([*SLIDEMETER, "train", *options], check=True)
+    assert "held-out figures are too good" in (tmp_path / "new/CARD.md").read_text()
+
+
 def test_corrected_nuclei_export_with_what_was_not_scored_ignored(api, slide, drawn, tmp_path):
     job = api.scored(slide)
     nuclei = objects_of(job)

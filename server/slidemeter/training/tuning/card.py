@@ -12,8 +12,8 @@ from slidemeter.training.tuning.plan import Plan
 
 BASE_CARD = "BASE_CARD.md"
 NO_PATIENTS = (
-    "No patients were named, so each image counts as one. If some share a patient, the held-out "
-    "figures are too good."
+    "The images name fewer than two patients, so each counts as one. If some share a patient, the "
+    "held-out figures are too good."
 )
 _SCORES = {"area_sd_um2": "area SD", "area_mean_um2": "mean area"}
 

@@ -93,8 +93,10 @@ def _split(
     )
     if held_px > MAX_TOTAL_PX:
         raise InputError(f"the images come to over {MAX_TOTAL_PX // 10**6:,} Mpx; use fewer")
+    if len(images) < 2:
+        raise InputError("training needs two images or more, to hold one out")
     if len({image.group for image in images}) < 2:
-        raise InputError("training needs images of two patients or more, to hold one out")
+        images = [replace(image, group=image.name) for image in images]
     if all(image.group == image.name for image in images):
         _say(card.NO_PATIENTS)
     return split_by_group(images, plan.held_out)
