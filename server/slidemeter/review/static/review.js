@@ -42,7 +42,8 @@ export class Review {
   async send(change) {
     const { revision, undoable } = this.state;
     if (change.action === "undo" && !undoable) return tell("You have no edit to undo.");
-    const state = await post(`jobs/${this.job.id}/revisions`, { ...change, base: change.base ?? revision });
+    this.scores.className = "stale";
+    const state = await post(`jobs/${this.job.id}/revisions`, { ...change, base: change.base ?? revision }).finally(() => (this.scores.className = ""));
     const other = state.history.find(({ number, reviewer }) => number > revision && reviewer !== this.session.name);
     if (change.action === "undo") tell(`Undone: ${undoable}.`);
     else if (other) tell(`${other.reviewer} has changed this result. ${other.summary}.`);
