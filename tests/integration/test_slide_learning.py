@@ -85,6 +85,22 @@ def test_from_a_sheet_to_a_new_slides_probability(cohort, drawn, tmp_path, capsy
 
 
 @pytest.mark.integration
+def test_large_bags_are_sampled_and_unusable_rows_counted(cohort, tmp_path, monkeypatch, capsys):
+    from slidemeter.training.slides import fitting
+
+    monkeypatch.setattr(fitting, "MOST_TILES", 10)
+    monkeypatch.setattr(fitting, "MEMORY_BYTES", 12_000)  # all but the last few slides
+    (cohort / "cut.tif").write_bytes((cohort / "0.tif").read_bytes()[:5000])
+    lines = (cohort / "sheet.csv").read_text().replace("0.tif;P0;low", "0.tif;P0;", 1)
+    (cohort / "flawed.csv").write_text(lines.replace("\n", "\ncut.tif;Q;high\n", 1))
+    assert learn(cohort, tmp_path / "model", "flawed.csv") == 1
+    assert "could not be embedded, which are left out: 1" in capsys.readouterr().err
+    validation = json.loads((tmp_path / "model/validation.json").read_text())
+    assert (validation["slides"], validation["left_out"]) == (23, 2)
+    assert validation["auc"]["attention"]["value"] > 0.95
+
+
+@pytest.mark.integration
 def test_a_slide_under_two_patients_is_refused(cohort, tmp_path, capsys):
     shutil.copy(cohort / "0.tif", cohort / "copy.tif")
     (cohort / "more.csv").write_text((cohort / "sheet.csv").read_text() + "\ncopy.tif;Q;low")
