@@ -162,6 +162,7 @@ def test_a_wrong_plan_is_named_and_leaves_nothing(lab, lavage, crop, tmp_path, c
         (["stils", slide, crop("other/crop.tif", 1)], "taken for one"),
         (["stils", slide, "--regions", table], "line 2: the region is empty, or leaves"),
         (["stils", slide, "--regions", tmp_path / "other.csv"], "fits none"),
+        (["nuclei-12", slide, "--mpp", 2], "need 1 or finer"),
         (["stils", slide, "--sample", 2], "--results"),
         (["stils", slide, "--rounds", "assisted"], "--results"),
         (["stils", slide, "--rounds", "blind,open"], "blind"),

@@ -254,10 +254,18 @@ def test_nuclei_are_outlined_in_strata_and_on_the_grid(lab, visit, slide, tmp_pa
         expect(page.get_by_text("There are 4 large nuclei already")).to_be_visible()
         expect(page.locator("aside")).to_contain_text("small: 4intermediate: 4large: 4")
         look(page, "nuclei-12")
-        press(page, "Discard")
-        page.locator(f"{SEEN} .openseadragon-canvas").first.focus()
         keys(page, "Enter")
+        expect(page.get_by_text("First save or discard")).to_be_visible()
+        press(page, "Discard")
+        # The last nucleus's right corner is pulled out by 20 px.
+        keys(page, "m")
+        page.mouse.click(*on_screen(page, [[480, 350]], (600, 450))[0])
+        keys(page, "d")
+        trace(page, on_screen(page, [[506, 350], [516, 350], [526, 350]], (600, 450)))
+        keys(page, "Enter", "Enter")
         expect(page.get_by_text("1 of 1 answer saved")).to_be_visible()
+    last = study.reader("ann").get("cases/0").json["marks"][-1]
+    assert max(x for x, _ in last["points"]) == pytest.approx(526, abs=2)
     octagons = 2 * np.sqrt(2) * (radii / 4) ** 2
     assert study.export(tmp_path / "out").area_mean_um2[0] == pytest.approx(
         octagons.mean(), rel=0.05

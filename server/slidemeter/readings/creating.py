@@ -12,6 +12,7 @@ from msgspec import Meta
 
 from slidemeter.errors import UsageError
 from slidemeter.jobs.tokens import READER, Tokens
+from slidemeter.pipeline.measurer import COARSEST_MPP
 from slidemeter.readings.design import ASSISTED, MODEL, Case, Image, Part, Round, Study
 from slidemeter.readings.regions import Chosen, as_scored, from_files
 from slidemeter.readings.sampling import sampled
@@ -76,6 +77,8 @@ def create(
         raise UsageError(
             f"an assisted round shows the model's result: give --results for {bare[0]}"
         )
+    if task.marks and task.marks.shape == "outline":
+        _check_scales(used)
     panels = [[each for each in chosen if each.source is source] for source in used]
     groups = panels if task.panel else [[each] for each in chosen]
     if len(groups) > MOST_CASES:
@@ -104,6 +107,14 @@ def _check_readers(readers: Sequence[str], tokens: Tokens) -> None:
             remedy = "make one with `slidemeter token add NAME --role reader`"
             raise UsageError(f"no reader's token is named {name!r}; {remedy}")
     _check_distinct([MODEL, *readers], "readers")
+
+
+def _check_scales(sources: Iterable[Source]) -> None:
+    """Outlines are measured as `measure` does, and so within its limit."""
+    for source in sources:
+        if (mpp := max(image.mpp_x for image in source.images)) > COARSEST_MPP:
+            limit = f"outlines of nuclei need {COARSEST_MPP:g} or finer"
+            raise UsageError(f"{source.name} has {mpp:.4g} µm/px, and {limit}")
 
 
 def _check_distinct(names: Iterable[str], kind: str) -> None:
