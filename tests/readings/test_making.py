@@ -147,6 +147,7 @@ def test_the_admins_page_sends_jobs_and_files(lab, lavage):
 def test_a_wrong_plan_is_named_and_leaves_nothing(lab, lavage, crop, tmp_path, capsys):
     slide, table = crop(), tmp_path / "regions.csv"
     table.write_text("slide,x,y,width,height\ncrop,400,0,100,100\n")
+    (tmp_path / "sheet.csv").write_text("slide,roi\ncrop,crop.geojson\n")
     (tmp_path / "other.csv").write_text("slide\nabsent.svs\n")
     (tmp_path / "task.toml").write_text(
         'title = "T"\ninstructions = ""\nquestions = [{key = "a", label = "A"}]'
@@ -160,8 +161,9 @@ def test_a_wrong_plan_is_named_and_leaves_nothing(lab, lavage, crop, tmp_path, c
         (["stils", write_tiff(tmp_path / "bare.tif", np.zeros((9, 9, 3), "u1"), None)], "--mpp"),
         (["stils", slide, crop("twin.tif")], "the same slide"),
         (["stils", slide, crop("other/crop.tif", 1)], "taken for one"),
-        (["stils", slide, "--regions", table], "line 2: the region is empty, or leaves"),
+        (["stils", slide, "--regions", table], "leaves the image of 448 x 448 px"),
         (["stils", slide, "--regions", tmp_path / "other.csv"], "fits none"),
+        (["stils", slide, "--regions", tmp_path / "sheet.csv"], "roi is not read"),
         (["nuclei-12", slide, "--mpp", 2], "need 1 or finer"),
         (["stils", slide, "--sample", 2], "--results"),
         (["stils", slide, "--rounds", "assisted"], "--results"),

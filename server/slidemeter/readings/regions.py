@@ -17,8 +17,11 @@ from slidemeter.sheets import number_in as number_in_cell
 from slidemeter.sheets import read_sheet
 from slidemeter.tables import plain_text, printable
 
+# A smaller box is in another unit, or has points between its thousands.
+LEAST_SIDE_PX = 32
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _BOX = ("x", "y", "width", "height")
+_OTHER_PLACES = ("roi", "left", "x0", "x1", "xmin", "x_um")
 
 
 class Chosen(NamedTuple):
@@ -75,9 +78,10 @@ def from_files(
             continue
         image, (x, y, width, height) = _one_image(source), row.box
         area = shapely.box(x, y, x + width, y + height)
-        if min(width, height) < 1 or not _whole(image).buffer(1).covers(area):
+        if min(width, height) < LEAST_SIDE_PX or not _whole(image).buffer(1).covers(area):
             size = f"{image.width_px} x {image.height_px} px"
-            raise UsageError(f"{row.line}: the region is empty, or leaves the image of {size}")
+            cause = f"is under {LEAST_SIDE_PX} px wide or high, or leaves the image of {size}"
+            raise UsageError(f"{row.line}: the region {cause}")
         name = row.name or f"{source.name} x{x:.0f} y{y:.0f}"
         yield Chosen(source, 0, area.intersection(_whole(image)), name, group=row.group)
     for path in (path for path in files if not is_table(path)):
@@ -106,7 +110,12 @@ def as_scored(source: Source, key: str) -> list[Chosen]:
 
 def _rows(path: Path) -> Iterator[Row]:
     sheet = read_sheet(path, lambda keys: "slide" in keys, "a column `slide`")
-    columns = {name: sheet.find(name) for name in ("slide", "case", "group", "mpp", *_BOX)}
+    columns = {name: sheet.find(name) for name in ("slide", "case", "group", "mpp")}
+    columns |= {name: sheet.find(name, f"{name}_px") for name in _BOX}
+    # Passing over such a column would give the readers whole slides.
+    if columns["x"] is None and (other := sheet.find(*_OTHER_PLACES)) is not None:
+        remedy = f"give {', '.join(_BOX)}, or the files of annotations themselves"
+        raise InputError(f"the column {sheet.headings[other]} is not read; {remedy}")
     for line, cells in sheet.rows:
         row = {name: "" if i is None else plain_text(cells[i]) for name, i in columns.items()}
         box = [number_in_cell(row[name], name, line) for name in _BOX if row[name]]
