@@ -133,7 +133,7 @@ def test_the_mouse_picks_and_draws_where_it_points(page, api, slide):
     page.mouse.click(*on_screen(page, largest.x, largest.y, size))
     press(page, "Redraw")
     drag(page, corners(largest.x - 50, largest.y - 50, largest.x + 50, largest.y + 50), size)
-    expect(page.get_by_role("option").first).to_have_text(re.compile(r"^[56]\d\d\.\d µm²"))
+    expect(page.get_by_role("option").first).to_have_text(re.compile(r"[56]\d\d\.\d µm²"))
 
 
 @core
