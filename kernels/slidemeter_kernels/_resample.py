@@ -26,18 +26,21 @@ class Taps(NamedTuple):
         return int(self.first[-1] + self.weights.shape[1])
 
 
-def area_taps(start: int, stop: int, step: float) -> Taps:
-    """Outputs `start` to `stop`, each the mean of the `step` source pixels that it covers."""
-    edges = np.arange(start, stop) * step
+def area_taps(start: int, stop: int, step: float, shift: float = 0) -> Taps:
+    """Outputs `start` to `stop`, each the mean of the `step` source pixels that it covers.
+
+    The first output begins `shift` source pixels in.
+    """
+    edges = np.arange(start, stop) * step + shift
     first = np.floor(edges)
-    count = int(step) if step == int(step) else int(step) + 2
+    count = int(step) if step == int(step) and not shift else int(step) + 2
     covered = np.clip((first - edges)[:, None] + np.arange(count + 1), 0, step) / step
     return _quantised(first, covered)
 
 
-def cubic_taps(start: int, stop: int, step: float) -> Taps:
+def cubic_taps(start: int, stop: int, step: float, shift: float = 0) -> Taps:
     """Outputs `start` to `stop`, `step` source pixels apart, by Catmull-Rom interpolation."""
-    centres = (np.arange(start, stop) + 0.5) * step - 0.5
+    centres = (np.arange(start, stop) + 0.5) * step - 0.5 + shift
     t = centres - np.floor(centres)
     weights = [
         np.zeros_like(t),

@@ -8,12 +8,14 @@ import numpy as np
 from slidemeter_kernels._compile import Array, also_on_gpu, kernel, portable
 from slidemeter_kernels._components import component_numbers
 from slidemeter_kernels._geometry import box
-from slidemeter_kernels._runs import mask_bits, runs_of_bits
+from slidemeter_kernels._runs import runs_of_bits
 from slidemeter_kernels._shapes import Shapes, grouping
 
 Window = tuple[int, int, int, int]
 _UNCLAIMED = -1
 _OUTSIDE = -2
+# Eight bytes of 0 or 1, times this, have those eight bits as their highest byte.
+_BYTES_TO_BITS = 0x0102040810204080
 
 
 @also_on_gpu
@@ -54,9 +56,7 @@ def separate_instances(
     height, width = maps.shape[1] * zoom, maps.shape[2] * zoom
     top, left, bottom, right = window or (0, 0, height, width)
     foreground, core = (
-        mask_bits(
-            _enlarged_from(np.ascontiguousarray(layer), _taps(zoom), least_level(share, zoom))
-        )
+        _enlarged_bits(np.ascontiguousarray(layer), _taps(zoom), least_level(share, zoom))
         for layer, share in zip(maps, thresholds, strict=True)
     )
     core &= foreground
@@ -86,24 +86,27 @@ def _taps(zoom: int) -> tuple[tuple[int, ...], ...]:
 
 
 @kernel
-def _enlarged_from(layer: Array, taps: tuple[tuple[int, ...], ...], level: int) -> Array:
-    """Where the enlarged layer reaches `level`. Weights are integers that sum to (2 zoom)²."""
+def _enlarged_bits(layer: Array, taps: tuple[tuple[int, ...], ...], level: int) -> Array:
+    """The `mask_bits` of where the enlarged layer reaches `level`. Weights sum to (2 zoom)²."""
     (height, width), zoom = layer.shape, len(taps)
-    on = np.empty((height * zoom, width * zoom), np.bool_)
-    blended = np.empty(width + 2, np.int32)
+    words = np.empty((height * zoom, width * zoom // 64 + 1), np.uint64)
+    blended, line = np.empty(width + 2, np.int32), np.zeros(64 * words.shape[1], np.uint8)
+    eights, packed = line.view(np.uint64), words.view(np.uint8)
     for y in range(height * zoom):
         step, own, other = blend(y, zoom)
         near, far = layer[y // zoom], layer[min(max(y // zoom + step, 0), height - 1)]
         for x in range(width):
             blended[x + 1] = np.int32(own) * near[x] + np.int32(other) * far[x]
         blended[0], blended[width + 1] = blended[1], blended[width]
-        line = on[y]
         for x in range(width):
             for phase in range(zoom):
                 before, at, after = taps[phase]
                 total = before * blended[x] + at * blended[x + 1] + after * blended[x + 2]
                 line[x * zoom + phase] = np.int32(total) >= np.int32(level)
-    return on
+        bits = packed[y]
+        for i in range(len(eights)):
+            bits[i] = (eights[i] * np.uint64(_BYTES_TO_BITS)) >> np.uint64(56)
+    return words
 
 
 @kernel

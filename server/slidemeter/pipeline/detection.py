@@ -12,9 +12,8 @@ from slidemeter.pipeline.detectors import classes
 from slidemeter.pipeline.detectors.instances import InstanceFinder
 from slidemeter.pipeline.detectors.object_maps import cell_fields
 from slidemeter.pipeline.detectors.points import PointFinder
-from slidemeter.pipeline.search import Engine, Search
+from slidemeter.pipeline.search import Engine, Search, planned
 from slidemeter.pipeline.stages import OpenImage, SearchArea
-from slidemeter.pipeline.tiling import plan_tiles
 from slidemeter.preparation.coarse_map import ClassMap
 from slidemeter.results.objects import ObjectWriter
 from slidemeter.slides import Grid
@@ -62,8 +61,10 @@ class Detection:
         wanted = area.coverage.searched(self._assay.reach_um if model.task == "regions" else 0)
         if model.takes_whole_tiles:
             tiles = bag_of(self._image, grid, area, model)
+        elif area.fault:
+            tiles = []
         else:
-            tiles = [] if area.fault else list(plan_tiles(grid, wanted, model))
+            model, tiles = planned(grid, wanted, model, self._engine.device)
         return Search(grid, tiles, model, self._engine, self._clock, on_done, area.recolour)
 
     def _map_classes(self, search: Search) -> None:

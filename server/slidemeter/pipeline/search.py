@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -12,13 +12,16 @@ from slidemeter.errors import DeviceError
 from slidemeter.inference.devices.cpu import Device
 from slidemeter.inference.manifest import Model
 from slidemeter.pipeline.parallel import in_order
-from slidemeter.pipeline.tiling import Block, Tile, alike_in, in_blocks, in_whole_window
+from slidemeter.pipeline.tiling import Block, Tile, alike_in, in_blocks, in_whole_window, plan_tiles
+from slidemeter.preparation.coarse_map import CoarseMap
 from slidemeter.slides import Grid, Pixels
 
 Answer = TypeVar("Answer")
 Finished = TypeVar("Finished")
 InTiles = Callable[[list[Tile], Pixels], Answer]
 BLOCKS_AHEAD_PER_THREAD = 3
+# With less tissue than this many tiles hold, larger ones would leave cores idle.
+LARGE_TILES_FROM = 32
 
 
 class Engine(NamedTuple):
@@ -28,6 +31,19 @@ class Engine(NamedTuple):
     pool: Executor
     threads: int
     block_px: int | None
+
+
+def planned(
+    grid: Grid, wanted: CoarseMap, model: Model, device: Device
+) -> tuple[Model, list[Tile]]:
+    """The model with the side of tile that suits the job and the device, and its tiles.
+
+    In int8 a tile of twice the side takes no more memory, and has half the share of halo.
+    """
+    tile_count = wanted.cells.sum() * (wanted.cell_um / grid.mpp / model.tile_px) ** 2
+    if device.takes_large_tiles and model.int8_sha256 and tile_count >= LARGE_TILES_FROM:
+        model = model if model.fixed_size else replace(model, tile_px=2 * model.tile_px)
+    return model, list(plan_tiles(grid, wanted, model, may_part=not device.needs_one_shape))
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,23 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slidemeter.inference.manifest import Model
-from slidemeter.preparation.coarse_map import CoarseMap
+from slidemeter.pipeline.covering import covering
+from slidemeter.preparation.coarse_map import CoarseMap, Mask
 from slidemeter.slides import Box, Grid
 
 MOST_BLOCK_TILES = 16
+# Cores begin and end at multiples of this, or of the next whole stride.
+LEAST_STEP_PX = 16
 
 
 class Tile(NamedTuple):
-    """The network reads `window`, and its answer is kept in `core`. Cores do not overlap."""
+    """The network reads `window`, and its answer is kept in `core`. Cores do not overlap.
+
+    `row` and `column` name the grid's square, which holds the whole core.
+    """
 
     row: int
     column: int
@@ -34,32 +41,43 @@ class Block(NamedTuple):
         return Box(min(tops), min(lefts), max(bottoms), max(rights))
 
 
-def plan_tiles(grid: Grid, wanted: CoarseMap, model: Model) -> Iterator[Tile]:
-    """In raster order. Each tile shrinks to the box around its wanted cells."""
-    side, stride, cell_px = model.tile_px, model.stride_px, wanted.cell_um / grid.mpp
-    image = _image_box(grid, model)
+def plan_tiles(
+    grid: Grid, wanted: CoarseMap, model: Model, may_part: bool = False
+) -> Iterator[Tile]:
+    """Square by square in raster order, the box around its wanted cells.
 
-    def cells_under(start: int) -> slice:
-        return slice(math.floor(start / cell_px), math.ceil((start + side) / cell_px))
+    With `may_part`, it is several boxes where they take less work, as along a slanting core.
+    """
+    side, image, cell_px = model.tile_px, _image_box(grid, model), wanted.cell_um / grid.mpp
+    step = math.ceil(LEAST_STEP_PX / model.stride_px) * model.stride_px
+    margin = model.halo_px if may_part and not model.fixed_size else None
 
-    def span(is_wanted: np.ndarray | np.bool_, first_cell: int) -> tuple[int, int]:
-        first, last = (np.flatnonzero(is_wanted)[[0, -1]] + first_cell).tolist()
-        start, stop = first * cell_px / stride, (last + 1) * cell_px / stride
-        return math.floor(start) * stride, math.ceil(stop) * stride
+    def cells_under(start: int, stop: int) -> slice:
+        return slice(math.floor(start / cell_px), math.ceil(stop / cell_px))
+
+    def in_steps(cells: Mask, start: int, stop: int) -> tuple[Mask, NDArray[np.intp]]:
+        """Whether each step down holds a wanted cell, and the steps' edges."""
+        edges = np.append(np.arange(start, stop, step), stop)
+        places = (edges / cell_px - cells_under(start, stop).start).clip(max=len(cells))
+        totals = np.pad(cells.cumsum(axis=0), [(1, 0), (0, 0)])
+        return totals[np.ceil(places[1:]).astype(int)] > totals[places[:-1].astype(int)], edges
 
     for row, top in enumerate(range(0, image.bottom, side)):
         for column, left in enumerate(range(0, image.right, side)):
-            rows, columns = cells_under(top), cells_under(left)
-            cells = wanted.cells[rows, columns]
-            if cells.any():
-                y, x = span(cells.any(axis=1), rows.start), span(cells.any(axis=0), columns.start)
-                whole = Box(top, left, top + side, left + side).clipped(image)
-                core = Box(y[0], x[0], y[1], x[1]).clipped(whole)
+            square = Box(top, left, top + side, left + side)
+            _, _, bottom, right = whole = square.clipped(image)
+            cells, cores = wanted.cells[cells_under(top, bottom), cells_under(left, right)], [whole]
+            if not cells.any():
+                continue
+            if not cells.all():
+                cells, ys = in_steps(cells, top, bottom)
+                cells, xs = in_steps(cells.T, left, right)
+                cores = covering(cells.T, ys, xs, margin)
+            for core in cores:
                 if model.fixed_size:  # past the image's edge, it sees a mirror image
-                    window = Box(top, left, top + side, left + side).grown(model.halo_px)
+                    yield Tile(row, column, core, square.grown(model.halo_px))
                 else:
-                    window = core.grown(model.halo_px).clipped(image)
-                yield Tile(row, column, core, window)
+                    yield Tile(row, column, core, core.grown(model.halo_px).clipped(image))
 
 
 def in_whole_window(tile: Tile, grid: Grid, model: Model) -> Tile:
@@ -76,7 +94,9 @@ def in_whole_window(tile: Tile, grid: Grid, model: Model) -> Tile:
 
 def in_blocks(tiles: list[Tile], model: Model, block_px: int | None) -> list[Block]:
     """By default a block is one tile."""
-    across = min(math.ceil(block_px / model.tile_px), MOST_BLOCK_TILES) if block_px else 1
+    if not block_px:
+        return [Block([tile]) for tile in tiles]
+    across = min(math.ceil(block_px / model.tile_px), MOST_BLOCK_TILES)
     groups = groupby(tiles, lambda tile: (tile.row, tile.column // across))
     return [Block(list(group)) for _, group in groups]
 

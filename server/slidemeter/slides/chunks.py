@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,28 @@ ReadChunk = Callable[[int, int], Pixels]
 def chunked_level(width: int, height: int, chunk: tuple[int, int], read_chunk: ReadChunk) -> Level:
     """A level that is read in (height, width) chunks, by row and column of a fixed grid."""
     return Level(width, height, _ChunkReader(chunk, read_chunk))
+
+
+def shrinkable_level(
+    width: int,
+    height: int,
+    chunk: tuple[int, int],
+    read_chunk: Callable[[int, int, int], Pixels],
+    factors: Sequence[int],
+    is_wavelet: bool = False,
+) -> Level:
+    """A `chunked_level` whose `read_chunk` first takes 1, or one of the `factors` to shrink by.
+
+    A wavelet's pixel is centred on the first of those that it stands for, and not in their midst.
+    """
+
+    def by(factor: int) -> Level:
+        sides = chunk[0] // factor, chunk[1] // factor
+        level = chunked_level(width // factor, height // factor, sides, partial(read_chunk, factor))
+        return replace(level, shift_px=is_wavelet * (factor - 1) / (2 * factor))
+
+    fitting = [f for f in factors if not (chunk[0] % f or chunk[1] % f) and min(width, height) >= f]
+    return replace(by(1), shrunk={factor: by(factor) for factor in fitting})
 
 
 def sharing_chunks(level: Level, boxes: Iterable[Box]) -> Level:

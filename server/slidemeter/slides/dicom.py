@@ -13,8 +13,9 @@ from pydicom import encaps, uid
 
 from slidemeter.errors import InputError
 from slidemeter.slides import jpeg
-from slidemeter.slides.chunks import chunked_level, damaged_tile
+from slidemeter.slides.chunks import damaged_tile, shrinkable_level
 from slidemeter.slides.slide import Level, Pixels, Slide, fits_padded
+from slidemeter.slides.stored_file import StoredFile
 from slidemeter.slides.vendor import open_vendor
 from slidemeter_client.slides import LocalSlide, dicom_slides
 
@@ -109,6 +110,7 @@ def _jpeg_level(path: Path) -> Level | None:
     if layout != ("TILED_FULL", across * down) or "PerFrameFunctionalGroupsSequence" in header:
         return None
     needs_marker = is_ycbcr is None and header.PhotometricInterpretation == "RGB"
+    stored = StoredFile(path)
 
     @cache
     def frame_starts() -> list[int]:
@@ -122,21 +124,19 @@ def _jpeg_level(path: Path) -> Level | None:
             raise ValueError(f"the file has {len(starts):,} frames, and not {across * down:,}")
         return [*starts, path.stat().st_size]
 
-    def read_chunk(row: int, column: int) -> Pixels:
+    def read_chunk(factor: int, row: int, column: int) -> Pixels:
         try:
             index = row * across + column
             first, stop = frame_starts()[index : index + 2]
-            with path.open("rb", buffering=0) as file:
-                file.seek(first)
-                stream = b"".join(encaps.generate_fragments(file.read(max(stop - first, 0))))
-            pixels = jpeg.decode(jpeg.marked_as_rgb(stream) if needs_marker else stream)
-            if pixels.shape[:2] != chunk:
+            stream = b"".join(encaps.generate_fragments(stored.read(first, max(stop - first, 0))))
+            pixels = jpeg.decode(jpeg.marked_as_rgb(stream) if needs_marker else stream, factor)
+            if (len(pixels) * factor, pixels.shape[1] * factor) != chunk:
                 raise ValueError("its size is not that in the header")
         except ValueError as error:
             raise damaged_tile(column * chunk[1], row * chunk[0], width, error) from error
         return pixels
 
-    return chunked_level(width, height, chunk, read_chunk)
+    return shrinkable_level(width, height, chunk, read_chunk, jpeg.FACTORS)
 
 
 def _check_colour_space(path: Path, declared: str, is_ycbcr: bool | None) -> None:

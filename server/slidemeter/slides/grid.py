@@ -21,7 +21,10 @@ MAX_READ_PX = 8_000_000
 
 
 class Grid:
-    """Resamples the coarsest level that is fine enough, and mirrors past the slide's edge."""
+    """Resamples the coarsest level that is fine enough, and mirrors past the slide's edge.
+
+    The level is decoded at the smallest size that its codec offers and that is still fine enough.
+    """
 
     def __init__(self, slide: Slide, scale: Scale, mpp: float) -> None:
         def steps(level: Level) -> tuple[float, float]:
@@ -30,9 +33,12 @@ class Grid:
             return round(mpp / (scale.x * x), 7), round(mpp / (scale.y * y), 7)
 
         fine_enough = [level for level in slide.levels if min(steps(level)) * LEVEL_TOLERANCE >= 1]
-        self.level = min(fine_enough, key=steps, default=slide.levels[0])
-        self._step_x, self._step_y = steps(self.level)
-        self._is_level = self._step_x == self._step_y == 1
+        stored = min(fine_enough, key=steps, default=slide.levels[0])
+        x, y = steps(stored)
+        factor = max((f for f in stored.shrunk if min(x, y) * LEVEL_TOLERANCE >= f), default=1)
+        self.level = stored.shrunk.get(factor, stored)
+        self._step_x, self._step_y = x / factor, y / factor
+        self._is_level = x == y == factor and not self.level.shift_px
         self.mpp, self._retouches = mpp, slide.retouches
         self._reach = sum(math.ceil(each.reach_um / mpp) for each in slide.retouches)
         self.width = math.ceil(round(slide.width * scale.x / mpp, 2)) or 1
@@ -77,7 +83,9 @@ class Grid:
 
     def _taps(self, box: Box) -> tuple[kernels.Taps, kernels.Taps]:
         taps = kernels.area_taps if self._step_x >= AVERAGE_FROM else kernels.cubic_taps
-        return taps(box.top, box.bottom, self._step_y), taps(box.left, box.right, self._step_x)
+        shift = self.level.shift_px
+        rows = taps(box.top, box.bottom, self._step_y, shift)
+        return rows, taps(box.left, box.right, self._step_x, shift)
 
     def _source_of(self, box: Box) -> Box:
         if self._is_level:

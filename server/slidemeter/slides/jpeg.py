@@ -16,6 +16,8 @@ from slidemeter.slides.slide import Pixels
 
 # Some encoders pad a stream before its end marker. Damage leaves far more than this over.
 MAX_PADDING_BYTES = 8
+# The decoder shrinks by these within its cosine transform, to the mean of each square.
+FACTORS = 2, 4, 8
 _SEGMENT = re.compile(rb"\xff([\xc0-\xfe])(..)", re.DOTALL)
 _SEQUENTIAL_FRAMES = b"\xc0\xc1"
 _START_OF_SCAN = b"\xda"
@@ -45,9 +47,13 @@ def marked_as_rgb(stream: bytes) -> bytes:
     return stream[:2] + _ADOBE_RGB_MARKER + stream[2:]
 
 
-def decode(stream: bytes) -> Pixels:
-    """The RGB pixels of a stream. Raises ValueError for a damaged one."""
-    return _decode(stream, colorspace="RGB")
+def decode(stream: bytes, factor: int = 1) -> Pixels:
+    """The RGB pixels of a stream, shrunk by `factor`. Raises ValueError for a damaged one."""
+    if factor == 1:
+        return _decode(stream, colorspace="RGB")
+    height, width = simplejpeg.decode_jpeg_header(stream, strict=False)[:2]
+    least = {"min_height": -(-height // factor), "min_width": -(-width // factor)}
+    return _decode(stream, colorspace="RGB", **least)
 
 
 def check(stream: bytes | mmap.mmap) -> None:

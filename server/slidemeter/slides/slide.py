@@ -1,9 +1,9 @@
 """What every reader gives."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,13 +54,17 @@ class Box(NamedTuple):
 class Level:
     """One image of a pyramid. `read` gives RGB for a box inside it, from any thread.
 
-    `reduction` is its pixel's (x, y) size in level-0 pixels, where the file states that.
+    `reduction` is its pixel's (x, y) size in level-0 pixels, where the file states that. `shrunk`
+    has the level by each whole factor to which its codec can decode it, which is quicker.
+    `shift_px` is how far a pixel's centre lies before that of the square which it stands for.
     """
 
     width: int
     height: int
     read: Callable[[Box], Pixels]
     reduction: tuple[float, float] | None = None
+    shrunk: Mapping[int, "Level"] = field(default_factory=dict)
+    shift_px: float = 0.0
 
 
 class Retouch(NamedTuple):

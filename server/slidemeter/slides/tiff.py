@@ -1,8 +1,7 @@
 """SVS, OME and other TIFFs: by libvips where it is right, else tile by tile with tifffile."""
 
 import math
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -12,9 +11,10 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from slidemeter.errors import InputError
-from slidemeter.slides import jpeg, tiff_header
-from slidemeter.slides.chunks import ReadChunk, chunked_level, chunks_under, damaged_tile
+from slidemeter.slides import jpeg, jpeg2000, tiff_header
+from slidemeter.slides.chunks import chunks_under, damaged_tile, shrinkable_level
 from slidemeter.slides.slide import GLASS, Box, Level, Pixels, Slide, on_glass
+from slidemeter.slides.stored_file import StoredFile
 from slidemeter.slides.vendor import open_vendor
 from slidemeter.slides.vips import VipsImage
 
@@ -24,6 +24,7 @@ _VIPS_COMPRESSIONS = {
 _COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
 _GREY = PHOTOMETRIC.MINISBLACK
 _APERIO_JPEG_2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
+_JPEG_2000 = (*_APERIO_JPEG_2000, COMPRESSION.JPEG2000)
 
 
 def open_tiff(path: Path) -> Slide:
@@ -37,7 +38,8 @@ def open_tiff(path: Path) -> Slide:
         if tiff.is_svs and any(map(_may_be_ycbcr_jpeg_2000, pages)):
             return replace(open_vendor(path), format=format, stated_scale=scale)
         # An Aperio scanner writes every tile, so a missing one is damage. Elsewhere it is glass.
-        stores = [[_TileStore(path, page, not tiff.is_svs) for page in level] for level in planes]
+        file, sparse = StoredFile(path), not tiff.is_svs
+        stores = [[_TileStore(file, page, sparse) for page in level] for level in planes]
         if all(first.suits_vips() for first, *_ in stores):
             reader, levels = "libvips", [_vips_level(store) for (store,) in stores]
         else:
@@ -70,8 +72,8 @@ def _check_colour(planes: list[Any]) -> None:
 class _TileStore:
     """The compressed tiles or strips of one page."""
 
-    def __init__(self, path: Path, page: Any, sparse: bool) -> None:
-        self.path, self.page, self.sparse = path, page, sparse
+    def __init__(self, file: StoredFile, page: Any, sparse: bool) -> None:
+        self.file, self.page, self.sparse = file, page, sparse
         height, width = page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
         self.chunk: tuple[int, int] = height, width
         self.across: int = math.ceil(page.imagewidth / width)
@@ -80,8 +82,21 @@ class _TileStore:
         if len(page.dataoffsets) < self.per_plane * self.planes:
             raise InputError("the file is damaged: it lists too few tiles for its size")
         self.is_jpeg: bool = page.compression == COMPRESSION.JPEG
-        first = next((i for i, count in enumerate(page.databytecounts) if count), 0)
-        self.is_ycbcr = jpeg.is_ycbcr(self.stream(first)) if self.is_jpeg else None
+        self._first = next((i for i, count in enumerate(page.databytecounts) if count), 0)
+        self.is_ycbcr = jpeg.is_ycbcr(self.stream(self._first)) if self.is_jpeg else None
+
+    def factors(self) -> Sequence[int]:
+        """Those by which a tile can be shrunk as it is decoded."""
+        page = self.page
+        if not page.is_tiled or (self.planes, page.samplesperpixel, page.bitspersample) != (
+            1,
+            3,
+            8,
+        ):
+            return ()
+        if page.compression in _JPEG_2000 and jpeg2000.can_be_halved(self.stream(self._first)):
+            return (2,)
+        return jpeg.FACTORS if self.is_jpeg else ()
 
     @property
     def place(self) -> dict[str, int]:
@@ -107,15 +122,15 @@ class _TileStore:
 
     def stream(self, index: int) -> bytes:
         page = self.page
-        with self.path.open("rb", buffering=0) as file:
-            data = os.pread(file.fileno(), page.databytecounts[index], page.dataoffsets[index])
+        data = self.file.read(page.dataoffsets[index], page.databytecounts[index])
         return jpeg.with_tables(data, page.jpegtables) if data and self.is_jpeg else data
 
-    def fits(self, row: int, column: int, height: int, width: int) -> bool:
-        """Whether a chunk may have that size. One at the image's edge need not be whole."""
+    def fits(self, row: int, column: int, factor: int, height: int, width: int) -> bool:
+        """Whether a shrunk chunk may have that size. One at the image's edge need not be whole."""
         rows, columns = self.chunk
         below = self.page.imagelength - row * rows
         beside = self.page.imagewidth - column * columns
+        height, width = height * factor, width * factor
         return min(below, rows) <= height <= rows and min(beside, columns) <= width <= columns
 
     def damage(self, row: int, column: int, error: Exception | str) -> InputError:
@@ -133,9 +148,8 @@ def _check_filled(level: Level, store: _TileStore) -> None:
         return
     pixel_bytes = page.bitspersample // 8 * page.samplesperpixel // store.planes
     last = (level.height - 1) % rows * columns + (level.width - 1) % columns
-    with store.path.open("rb", buffering=0) as file:
-        if any(os.pread(file.fileno(), pixel_bytes, page.dataoffsets[-1] + last * pixel_bytes)):
-            return
+    if any(store.file.read(page.dataoffsets[-1] + last * pixel_bytes, pixel_bytes)):
+        return
     left, right = (
         np.flatnonzero(level.read(Box(0, x, level.height, x + 1))[..., 2])
         for x in (0, level.width - 1)
@@ -155,7 +169,7 @@ def _vips_level(store: _TileStore) -> Level:
     page, place = store.page, store.place
 
     def open_level() -> Level:
-        return VipsImage(store.path, "TIFF", **place).as_level()
+        return VipsImage(store.file.path, "TIFF", **place).as_level()
 
     # An open tiled image caches two whole rows of tiles, so each read opens its own.
     opened: Callable[[], Level] = open_level if page.is_tiled else cache(open_level)
@@ -182,14 +196,15 @@ def _tifffile_level(stores: list[_TileStore]) -> Level:
 
     # Strips span the image, so neighbouring blocks ask for the same ones.
     @lru_cache(maxsize=0 if page.is_tiled else 2 + 2400 // chunk[0])
-    def read_chunk(row: int, column: int) -> Pixels:
-        planes = [read(row, column) for read in readers]
+    def read_chunk(factor: int, row: int, column: int) -> Pixels:
+        planes = [read(factor, row, column) for read in readers]
         return planes[0] if len(planes) == 1 else np.dstack([each[..., 0] for each in planes])
 
-    return chunked_level(page.imagewidth, page.imagelength, chunk, read_chunk)
+    size, is_wavelet = (page.imagewidth, page.imagelength), page.compression in _JPEG_2000
+    return shrinkable_level(*size, chunk, read_chunk, stores[0].factors(), is_wavelet)
 
 
-def _chunk_reader(store: _TileStore) -> ReadChunk:
+def _chunk_reader(store: _TileStore) -> Callable[[int, int, int], Pixels]:
     page, decode = store.page, store.page.decode
     if page.photometric not in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, _GREY) or (
         page.photometric == PHOTOMETRIC.YCBCR
@@ -205,24 +220,26 @@ def _chunk_reader(store: _TileStore) -> ReadChunk:
     has_alpha = page.extrasamples and page.samplesperpixel > 3
     alpha = page.extrasamples[0] if has_alpha else EXTRASAMPLE.UNSPECIFIED
 
-    def samples(index: int) -> Pixels:
+    def samples(index: int, factor: int) -> Pixels:
         stream = store.stream(index)
         if store.is_jpeg and store.planes == 1:
-            return jpeg.decode(jpeg.marked_as_rgb(stream) if needs_marker else stream)
+            return jpeg.decode(jpeg.marked_as_rgb(stream) if needs_marker else stream, factor)
+        if factor > 1:
+            return jpeg2000.decode_halved(stream)
         decoded = decode(stream, index)[0][0]
         shift = page.bitspersample - 8
         return np.asarray(decoded >> shift if shift else decoded, np.uint8)
 
-    def read_chunk(row: int, column: int) -> Pixels:
+    def read_chunk(factor: int, row: int, column: int) -> Pixels:
         index = row * store.across + column
         if not page.databytecounts[index]:
             if not store.sparse:
                 raise store.damage(row, column, "it is missing")
-            return np.full((*store.chunk, 3), GLASS, np.uint8)
+            return np.full((store.chunk[0] // factor, store.chunk[1] // factor, 3), GLASS, np.uint8)
         try:
-            planes = [samples(index + i * store.per_plane) for i in range(store.planes)]
+            planes = [samples(index + i * store.per_plane, factor) for i in range(store.planes)]
             pixels = planes[0] if len(planes) == 1 else np.dstack(planes)
-            if not store.fits(row, column, *pixels.shape[:2]):
+            if not store.fits(row, column, factor, *pixels.shape[:2]):
                 raise ValueError("its size is not that in the header")
         except (ValueError, RuntimeError, IndexError) as error:
             raise store.damage(row, column, error) from error

@@ -24,6 +24,8 @@ class Device:
             runners = (stack.enter_context(closing(open_runner(each, triton))) for each in models)
             self._runners = dict(zip((model.folder for model in models), runners, strict=True))
             self._closing = stack.pop_all()
+        # Triton's buffers are made for the manifest's tiles.
+        self.takes_large_tiles = triton is None and not self.needs_one_shape
 
     @property
     def needs_one_shape(self) -> bool:

@@ -13,8 +13,8 @@ from slidemeter.inference.devices.cpu import Device
 from slidemeter.inference.manifest import Model
 from slidemeter.inference.manifest_file import load_model
 from slidemeter.pipeline.detectors import classes
-from slidemeter.pipeline.search import Engine, Search
-from slidemeter.pipeline.tiling import Tile, plan_tiles
+from slidemeter.pipeline.search import Engine, Search, planned
+from slidemeter.pipeline.tiling import Tile
 from slidemeter.preparation.artefacts import ON_GLASS, Artefacts
 from slidemeter.preparation.coarse_map import ClassMap, CoarseMap, Mask, dilated
 from slidemeter.preparation.surround import BLACK_BRIGHTEST, extremes
@@ -39,9 +39,10 @@ class ArtefactDetector:
         self._engine = Engine(Device([self.model], None), pool, threads, block_px=1)
 
     def find(self, slide: Slide, scale: Scale, wanted: CoarseMap, overview: Pixels) -> Artefacts:
-        model, size_um = self.model, (slide.width * scale.x, slide.height * scale.y)
-        grid = Grid(slide, scale, model.mpp)
-        search = Search(grid, list(plan_tiles(grid, wanted, model)), model, self._engine, Clock())
+        size_um = slide.width * scale.x, slide.height * scale.y
+        grid = Grid(slide, scale, self.model.mpp)
+        model, tiles = planned(grid, wanted, self.model, self._engine.device)
+        search = Search(grid, tiles, model, self._engine, Clock())
         with search.answers(partial(_in_cores, model)) as batches:
             found = classes.class_map(model, chain.from_iterable(batches), wanted, size_um)
         codes = found.cells

@@ -64,10 +64,11 @@ class InstanceFinder:
 
     def on_host(self, separated: Separated) -> TileObjects:
         """Measure the objects that no seam cuts, and keep the others' fragments."""
-        (tiles, shapes, packed), side = separated, self.model.tile_px * self.model.zoom
-        top, left, bottom, right = shapes.boxes().T
-        at_seam = (top % side == 0) | (top // side != (bottom - 1) // side)
-        at_seam |= (left % side == 0) | (left // side != (right - 1) // side)
+        tiles, shapes, packed = separated
+        boxes = shapes.boxes()[:, None]
+        cores = np.array([tile.core for tile in tiles]) * self.model.zoom
+        is_inside = (boxes[..., :2] > cores[:, :2]) & (boxes[..., 2:] <= cores[:, 2:])
+        at_seam = ~is_inside.all(axis=2).any(axis=1)
         whole, fragments = shapes.where(~at_seam), shapes.where(at_seam)
         if len(tiles) > 1:  # or a pixel that two of these tiles share would be summed twice
             fragments = kernels.merge_overlapping(fragments)
