@@ -1,6 +1,7 @@
 """`objects.parquet`: a row per object, written as a stream and read by column or by window."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
@@ -65,12 +66,14 @@ class Objects(Protocol):
 
 
 class ObjectWriter:
-    """Writes objects as they come, and numbers them from 1."""
+    """Writes objects as they come, and numbers them from 1. A thread of its own compresses them."""
 
     def __init__(self, path: Path, schema: Any) -> None:
         self._file, self.schema = path.open("wb"), schema
         self._waiting: list[Any] = []
         self._count = self._written = 0
+        self._thread = ThreadPoolExecutor(1, "slidemeter-objects")
+        self._writing: Future[None] | None = None
 
     def add_fields(self, fields: Sequence[tuple[str, Any]]) -> None:
         """Before any object: the (name, Arrow type) of columns that only some models give."""
@@ -110,8 +113,15 @@ class ObjectWriter:
             self._flush()
 
     def _flush(self) -> None:
-        self._writer.write_table(pa.Table.from_batches(self._waiting), 2 * GROUP_ROWS)
+        self._wait()
+        table = pa.Table.from_batches(self._waiting)
+        self._writing = self._thread.submit(self._writer.write_table, table, 2 * GROUP_ROWS)
         self._waiting, self._written = [], self._count
+
+    def _wait(self) -> None:
+        """Raises what the last write raised, such as for a full disk."""
+        if self._writing:
+            self._writing.result()
 
     def __enter__(self) -> Self:
         return self
@@ -119,9 +129,11 @@ class ObjectWriter:
     def __exit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        with self._file, self._writer:
-            if self._waiting and not error:
-                self._flush()
+        with self._file, self._writer, self._thread:
+            if not error:
+                if self._waiting:
+                    self._flush()
+                self._wait()
 
 
 class StoredObjects:
