@@ -18,7 +18,7 @@ from recipes.cells.judging import class_counts, true_classes
 from recipes.cells.labels import DOTTED_SETS
 from recipes.cells.networks import CELL_PX, MPP, REACH_PX, STRIDE_PX
 from recipes.datasets import FOLDS, Sample, read_samples
-from recipes.exporting import USUAL_FIELDS, halo_px
+from recipes.exporting import USUAL_FIELDS, breast_tiles, halo_px
 from recipes.intervals import with_interval
 from recipes.loop import Run
 from recipes.tissue.export import COARSEST_MPP
@@ -33,6 +33,7 @@ from slidemeter.pipeline.settings import Settings
 from slidemeter.preparation.coarse_map import ClassMap
 from slidemeter.results.folders import CLASS_MAP, MAPS_FOLDER
 from slidemeter.results.publishing import OutputFolder
+from slidemeter.training.quantise import quantised
 
 SUPPRESSION_UM = 3.0
 THRESHOLDS = 0.4, 0.45, 0.5, 0.55, 0.6, 0.65
@@ -121,7 +122,7 @@ def _written(
 ) -> Path:
     return write_model(
         folder,
-        lymphocyte_graph(run, fold),
+        *quantised(lymphocyte_graph(run, fold), breast_tiles(run.data, MPP)),
         task="points",
         stain="H&E",
         limits=LIMITS,

@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from recipes.datasets import FOLDS, folds_of_patients
-from recipes.exporting import USUAL_FIELDS, as_onnx, halo_px, with_byte_weights
+from recipes.exporting import (
+    USUAL_FIELDS,
+    as_onnx,
+    breast_tiles,
+    halo_px,
+    with_byte_weights,
+    with_int8_products,
+)
 from recipes.intervals import with_interval
 from recipes.loop import Run
 from recipes.tissue.labels import CLASSES
@@ -18,6 +25,7 @@ from slidemeter.evaluation.labelled import read_labelled_folder
 from slidemeter.inference.manifest_file import load_model
 from slidemeter.inference.model_folder import write_model
 from slidemeter.pipeline.settings import Settings
+from slidemeter.training.quantise import quantised
 
 COARSEST_MPP = 1.35
 # Attention reaches the whole window, so no halo could cover it. This drops the least sure rim.
@@ -64,6 +72,7 @@ def written(run: Run, name: str, fold: int | None, folder: Path) -> Path:
     own: dict[str, Any] = {"halo_px": halo_px(REACH_PX, STRIDE_PX)}
     if name == "breast_stroma":
         graph = with_byte_weights(graph)
+        int8 = with_int8_products(graph)
         own = {
             "halo_px": STROMA_HALO_PX,
             "tile_px": SIDE_PX - 2 * STROMA_HALO_PX,
@@ -71,9 +80,12 @@ def written(run: Run, name: str, fold: int | None, folder: Path) -> Path:
             # The interval of sTILs was calibrated with this model.
             "constants": {WIDENING: 1.0},
         }
+    else:
+        graph, int8 = quantised(graph, breast_tiles(run.data, MPP))
     return write_model(
         folder,
         graph,
+        int8,
         task="regions",
         stain="H&E",
         limits=LIMITS,

@@ -110,8 +110,24 @@ def test_int8_gives_the_counts_of_fp32(both_precisions):
     assert (int8.area_um2 > 37.8).mean() == pytest.approx((fp32.area_um2 > 37.8).mean(), abs=0.005)
 
 
+@pytest.mark.parametrize("assay", ["stils", "regions"])
+def test_int8_gives_the_tissue_scores_of_fp32(data, assay):
+    image = read_labelled_folder(data / "stils/bcss")[2]
+    int8, fp32 = (
+        slidemeter.score(image.image_path, assay, mpp=image.mpp, precision=precision)
+        for precision in ("auto", "fp32")
+    )
+    assert int8.record.provenance.inference["precision"] == "int8"
+    assert len(int8.objects) == pytest.approx(len(fp32.objects), rel=0.005)
+    percentages = [key for key in fp32.scores if key.endswith(("stils_percent", "stroma_percent"))]
+    assert percentages
+    for key in percentages:
+        assert int8.scores[key] == pytest.approx(fp32.scores[key], abs=0.5)
+
+
 @pytest.mark.parametrize(
-    ("name", "least_px", "rounding"), [("nuclei", 16, 0), ("artefacts", 16, 1)]
+    ("name", "least_px", "rounding"),
+    [("nuclei", 16, 0), ("artefacts", 16, 1), ("macrophages", 8, 1), ("breast_tissue", 16, 1)],
 )
 def test_the_int8_form_gives_the_same_maps_in_its_quicker_layout(
     monkeypatch, name, least_px, rounding

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ def served_graph(model: Model) -> bytes:
     return wrapped(graph, network, channels, classes, model.map_px)
 
 
-def load_graph(graph: bytes, name: str, providers: Sequence[Any] = (_CPU,)) -> Any:
+def load_graph(graph: bytes | Path, name: str, providers: Sequence[Any] = (_CPU,)) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     # A plan of the memory is kept for each shape of tile, and tiles at a border have many.
@@ -104,7 +105,9 @@ def _share_one_arena() -> None:
 @lru_cache(maxsize=32)
 def _session(model: Model, providers: str) -> Any:
     chosen = [each if isinstance(each, str) else tuple(each) for each in json.loads(providers)]
-    session = load_graph(served_graph(model), model.name, chosen)
+    # By its path, an int8 form finds the weights that it shares with the fp32 one.
+    graph = model.folder / INT8_FILE if model.int8_sha256 else served_graph(model)
+    session = load_graph(graph, model.name, chosen)
     if chosen == [_CPU]:  # a GPU is used only after the CPU
         agreement.check_served(session, model)
     # Where a provider's libraries do not load, ONNX Runtime goes on without it.

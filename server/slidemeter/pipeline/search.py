@@ -38,7 +38,7 @@ def planned(
 ) -> tuple[Model, list[Tile]]:
     """The model with the side of tile that suits the job and the device, and its tiles.
 
-    In int8 a tile of twice the side takes no more memory, and has half the share of halo.
+    A tile of twice the side has half the share of halo, and in int8 takes what one did in fp32.
     """
     tile_count = wanted.cells.sum() * (wanted.cell_um / grid.mpp / model.tile_px) ** 2
     if device.takes_large_tiles and model.int8_sha256 and tile_count >= LARGE_TILES_FROM:

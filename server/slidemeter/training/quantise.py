@@ -1,4 +1,4 @@
-"""The int8 form of a nucleus or artefact network.
+"""The int8 form of a convolutional network.
 
 The fp32 form takes the rounded weights too, so the two differ only by the rounding of activations,
 which has no bias. Weights have 7 bits, since 8 can saturate on CPUs without VNNI.
@@ -34,20 +34,20 @@ def quantised(graph: bytes, samples: Sequence[Pixels]) -> tuple[bytes, bytes]:
     _round_weights(model, convolutions, samples)
     kinds = ("Conv", "Add", "Relu", "Resize", "MaxPool")
     nodes = list(model.graph.node)
-    # A softmax's logits have no useful limit, so their layer stays in fp32.
-    is_softmax = any(node.op_type == "Softmax" for node in nodes)
+    # Only outlines' logits have a useful limit. Any other last layer is small, and stays in fp32.
+    is_outlines = any(node.op_type == "DepthToSpace" for node in nodes)
     first, last = (nodes.index(convolutions[end]) for end in (0, -1))
-    body = [node for node in nodes[first : last + (not is_softmax)] if node.op_type in kinds]
+    body = [node for node in nodes[first : last + is_outlines] if node.op_type in kinds]
     rectified = {node.input[0] for node in body if node.op_type == "Relu"}
     names = [n.output[0] for n in body if n.op_type in kinds[:3] and n.output[0] not in rectified]
     ranges = _ranges(model, names, samples)
     inner = {name for node in body for name in node.input}
-    if not is_softmax:
+    if is_outlines:
         ranges |= {name: (-LOGIT_LIMIT, LOGIT_LIMIT) for name in names if name not in inner}
     # Pixels that are only scaled stay exact: one of their levels is one of the first layer's.
     ramp = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (16, 256, 3)).copy()
     (at_start,) = _activations(model, [start := convolutions[0].input[0]], [ramp])
-    ranges[start] = (pixel_values := at_start[start][0, 0, 0]).min(), pixel_values.max()
+    ranges[start] = (pixel_values := at_start[start][0, :, 0].T).min(), pixel_values.max()
     overrides = {
         name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
         for name, (low, high) in ranges.items()

@@ -4,7 +4,6 @@ Those kernels want channels last, inputs in fours and many outputs. In that orde
 neighbouring pixels can be read as further channels of one pixel, which costs no copy.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from slidemeter.inference.foreign import INPUT, OUTPUT
 
 # A convolution with fewer outputs gives several neighbouring pixels at once.
 LEAST_OUTPUTS = 32
-_MICROSOFT = "com.microsoft"
+MICROSOFT = "com.microsoft"
 
 
 class Levels(NamedTuple):
@@ -29,24 +28,29 @@ class Levels(NamedTuple):
 
 
 def relaid(graph: bytes, pixel_values: NDArray[np.float32]) -> bytes:
-    """`graph` is a nucleus or artefact network as `quantize_static` leaves it.
+    """`graph` is a convolutional network as `quantize_static` leaves it.
 
-    `pixel_values` is what the first layer is given for each level. Another network is left alone.
+    `pixel_values` is what the first layer is given for each level and channel. A network that ends
+    neither in outlines nor in a 1 x 1 layer in fp32 is left alone.
     """
     model = onnx.load_from_string(graph)
     kinds = [node.op_type for node in model.graph.node]
-    builder = _Builder(model.graph, pixel_values)
-    if kinds[-5:] == ["Conv", "Softmax", "Mul", "Add", "Cast"] and "Log" in kinds:
-        builder.add_as_they_are(model.graph.node[-5:])
+    builder, last = _Builder(model.graph, pixel_values), len(kinds) - kinds[::-1].index("Conv") - 1
+    if "QuantizeLinear" not in kinds[last:]:
+        builder.add_head(*model.graph.node[last:])
     elif kinds[-4:] == ["Sigmoid", "Mul", "Add", "Cast"] and "DepthToSpace" in kinds:
         builder.add_maps(model.graph.node[-5])
     else:
         return graph
     ends = model.graph.input, model.graph.output
     rebuilt = helper.make_graph(builder.nodes, model.graph.name, *ends, builder.constants)
-    opsets = [*model.opset_import, helper.make_opsetid(_MICROSOFT, 1)]
+    opsets = [*model.opset_import, helper.make_opsetid(MICROSOFT, 1)]
     model = helper.make_model(rebuilt, opset_imports=opsets, ir_version=model.ir_version)
     return bytes(model.SerializeToString())
+
+
+def _given(node: Any) -> dict[str, Any]:
+    return {each.name: helper.get_attribute_value(each) for each in node.attribute}
 
 
 class _Builder:
@@ -90,22 +94,26 @@ class _Builder:
         levels = self._convolved(head, self._levels(head.input[0]), pixels, order, scale, zero)
         # A hair under 1/255, so that a share of one half rounds up, as it does in fp32.
         unit = np.nextafter(np.float32(1 / 255), np.float32(0)), np.uint8(0)
-        return self._node("QLinearSigmoid", levels, scale, zero, *unit, domain=_MICROSOFT)
+        return self._node("QLinearSigmoid", levels, scale, zero, *unit, domain=MICROSOFT)
 
     def _as_planes(self, name: str) -> str:
         size = self._node("Shape", INPUT, start=1, end=3)
         return self._node("Reshape", name, self._node("Concat", np.array([0, -1]), size, axis=0))
 
-    def add_as_they_are(self, head: Sequence[Any]) -> None:
-        """The last nodes, which are in fp32."""
-        features = self._node("DequantizeLinear", *self._levels(head[0].input[0])[:3])
-        head[0].input[0] = self._transposed(features, 0, 3, 1, 2)
-        for name in (name for node in head for name in node.input[1:]):
+    def add_head(self, layer: Any, *rest: Any) -> None:
+        """The last layer, which is 1 x 1 and in fp32, and the nodes after it as they are."""
+        weights, bias = (self._stored[name] for name in layer.input[1:])
+        features = self._node("DequantizeLinear", *self._levels(layer.input[0])[:3])
+        products = self._node("MatMul", features, weights.squeeze((2, 3)).T)
+        self._transposed(self._node("Add", products, bias), 0, 3, 1, 2)
+        self.nodes[-1].output[0] = layer.output[0]
+        made = {layer.output[0], *(node.output[0] for node in rest)}
+        for name in sorted({name for node in rest for name in node.input} - made):
             if name in self._stored:
                 self.constants.append(numpy_helper.from_array(self._stored[name], name))
             else:
                 self.nodes.append(self._makers[name])
-        self.nodes += head
+        self.nodes += rest
 
     def _levels(self, name: str) -> Levels:
         if name not in self._written:
@@ -121,6 +129,12 @@ class _Builder:
             twice = np.tile(np.arange(len(self._operand(lift.input[1])[0])), 2)
             name = self._convolved(lift, self._levels(lift.input[0]), 1, twice, scale, zero)
             return Levels(name, scale, zero, is_doubled=True)
+        if node.op_type == "MaxPool":
+            source = self._levels(node.input[0])
+            pooled = self._node(
+                "MaxPool", self._transposed(source.name, 0, 3, 1, 2), **_given(node)
+            )
+            return source._replace(name=self._transposed(pooled, 0, 2, 3, 1))
         if node.op_type == "Conv":
             outputs, inputs = self._operand(node.input[1])[0].shape[:2]
             pixels = 2 if inputs == 3 else max(LEAST_OUTPUTS // outputs, 1)
@@ -130,15 +144,15 @@ class _Builder:
                 self._reshaped(name, 0, 0, -1, outputs) if pixels > 1 else name, scale, zero
             )
         table = np.clip(np.rint(self._pixel_values / scale) + zero, 0, 255).astype(np.uint8)
-        if (table == np.arange(256)).all():
+        if (table == np.arange(256)[:, None]).all():
             return Levels(INPUT, scale, zero)
-        levels = self._node("Cast", self._reshaped(INPUT, -1), to=onnx.TensorProto.INT32)
+        levels = self._node("Cast", self._reshaped(INPUT, -1, 3), to=onnx.TensorProto.INT32)
         looked_up = self._node("GatherElements", table, levels)
         return Levels(self._node("Reshape", looked_up, self._node("Shape", INPUT)), scale, zero)
 
     def _added(self, skip: Levels, other: Levels, scale: Any, zero: Any) -> str:
         if not other.is_doubled:
-            return self._node("QLinearAdd", *skip[:3], *other[:3], scale, zero, domain=_MICROSOFT)
+            return self._node("QLinearAdd", *skip[:3], *other[:3], scale, zero, domain=MICROSOFT)
         rows = self._node("Shape", other.name, end=2)
         shape = self._node("Concat", rows, np.array([2, -1]), axis=0)
         pairs = skip._replace(name=self._node("Reshape", skip.name, shape))
@@ -151,7 +165,7 @@ class _Builder:
     ) -> str:
         """Each output holds the channels of `pixels` neighbours in a row, picked by `order`."""
         (weights, steps), (bias, _) = map(self._operand, node.input[1:])
-        given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        given = _given(node)
         stride, pad, name = given["strides"][0], given["pads"][0], source.name
         outputs, inputs, height, width = weights.shape
         group = 4 if inputs == 3 else 1  # input pixels that are read as one
@@ -162,7 +176,7 @@ class _Builder:
             banded[pixel, :, :, start : start + width] = weights.transpose(0, 2, 3, 1)
         banded = banded.reshape(-1, height, span, group * inputs).transpose(0, 3, 1, 2)
         if group > 1:  # a convolution pads by whole groups only
-            margins = np.array([0, 0, pad, 0, 0, 0, group - pad, 0])
+            margins = np.array([0, 0, pad, 0, 0, 0, (span - 1) * group - pad, 0])
             padded = self._node("Pad", name, margins, source.zero)
             name = self._reshaped(padded, 0, 0, -1, group * inputs)
         convolved = self._node(

@@ -26,7 +26,8 @@ class TritonPythonModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = int(os.environ["SLIDEMETER_INSTANCE_THREADS"])
         options.inter_op_num_threads, options.enable_mem_pattern = 1, False
-        self._session = onnxruntime.InferenceSession(network, options, ["CPUExecutionProvider"])
+        path = folder / file  # from which an int8 form finds the weights that it shares
+        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         found = self._session.get_inputs(), self._session.get_outputs()
         for tensors, (listed,) in zip(found, (config["input"], config["output"]), strict=True):
             kind = f"tensor({listed['data_type'].removeprefix('TYPE_').lower()})"

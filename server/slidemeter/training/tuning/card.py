@@ -71,7 +71,7 @@ def text(
         paragraphs.append(
             "Only its outlines were trained. Its classes, if any, are the original's."
         )
-    if base.int8_sha256 and not model.int8_sha256:
+    if base.task == "instances" and base.int8_sha256 and not model.int8_sha256:
         paragraphs.append("It has no int8 form, as that did not agree closely enough with fp32.")
     return "\n\n".join(paragraphs) + "\n"
 

@@ -138,11 +138,11 @@ def _write(
     plan: Plan,
     folder: Path,
 ) -> None:
-    """Where the base has an int8 form, so has the new model, if the two forms agree."""
+    """Where a base for outlines has an int8 form, so has the new model, if the two agree."""
     calibrated = {name for assay in ASSAYS.values() for name in assay.optional_constants}
     base = replace(base, constants={k: v for k, v in base.constants.items() if k not in calibrated})
     fields, int8 = fields_of(base) | {"limits": card.limits(base, plan)}, None
-    if base.int8_sha256:
+    if base.int8_sha256 and base.task == "instances":
         graph, int8 = quantised(graph, finishing.calibration_tiles(training, base.mpp))
 
     def merit_of(thresholds: tuple[float, ...]) -> float:
