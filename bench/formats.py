@@ -14,6 +14,7 @@ from pydicom import encaps, uid
 from slidemeter.slides.drawn import MPP
 
 TILE_PX = 256
+APERIO_TILE_PX = 240
 GLASS = 243
 
 
@@ -30,30 +31,45 @@ _YCBCR_JPEG = {"compression": "jpeg", "photometric": "ycbcr", "subsampling": (2,
 
 
 class Picture:
-    """`is_tissue` takes x and y as shares of the side. Elsewhere is glass."""
+    """`is_tissue` and `is_fat` take x and y as shares of the side. Elsewhere is glass.
 
-    def __init__(self, patch, side_px, is_tissue=None):
-        self.patch, self.side_px, self._is_tissue = patch, side_px, is_tissue
+    `fat` is a patch as large as `patch`.
+    """
+
+    def __init__(self, patch, side_px, is_tissue=None, fat=None, is_fat=None):
+        self.patch, self.side_px = patch, side_px
+        self._layers = [(patch, is_tissue), *([(fat, is_fat)] if is_fat else [])]
 
     def levels(self, factor):
         """Each level's step, in level-0 pixels."""
         return [factor**n for n in range(9) if n == 0 or self.side_px // factor**n >= 300]
 
-    def tiles(self, step, encode):
+    def tiles(self, step, encode, tile_px=TILE_PX):
         """A level's tiles, row by row. One that repeats is encoded once."""
-        patch, side = np.asarray(Image.fromarray(self.patch).reduce(step)), self.side_px // step
-        offsets, encoded = np.arange(TILE_PX), {}
-        for top in range(0, side, TILE_PX):
-            for left in range(0, side, TILE_PX):
-                rows, columns, inside = top + offsets, left + offsets, np.True_
-                if self._is_tissue:
-                    inside = self._is_tissue(columns[None] / side, rows[:, None] / side)
-                key = (top % len(patch), left % len(patch)) if inside.any() else "glass"
-                key = key if inside.all() or key == "glass" else ("border", top, left)
+        patches = [np.asarray(Image.fromarray(each).reduce(step)) for each, _ in self._layers]
+        side, period, encoded = self.side_px // step, len(patches[0]), {}
+        for top in range(0, side, tile_px):
+            for left in range(0, side, tile_px):
+                rows, columns = top + np.arange(tile_px), left + np.arange(tile_px)
+                x, y = columns[None] / side, rows[:, None] / side
+                shown = self._shown(x[:, ::15], y[::15])
+                key = (shown.max(), top % period, left % period) if shown.any() else "glass"
+                key = key if shown.min() == shown.max() else ("border", top, left)
                 if key not in encoded:
-                    tile = patch.take(rows, 0, mode="wrap").take(columns, 1, mode="wrap")
-                    encoded[key] = bytes(encode(np.where(inside[..., None], tile, np.uint8(GLASS))))
+                    tile = np.full((tile_px, tile_px, 3), GLASS, np.uint8)
+                    shown = self._shown(x, y) if key[0] == "border" else shown.max()
+                    for number, patch in enumerate(patches, 1):
+                        own = patch[np.ix_(rows % period, columns % period)]
+                        tile = np.where(shown[..., None] == number, own, tile)
+                    encoded[key] = bytes(encode(tile))
                 yield encoded[key]
+
+    def _shown(self, x, y):
+        """The layer at each place, from 1, or 0 for glass."""
+        shown = np.uint8(0)
+        for number, (_, covers) in enumerate(self._layers, 1):
+            shown = np.where(covers(x, y) if covers else True, np.uint8(number), shown)
+        return shown
 
 
 def write_tiff(picture, path):
@@ -76,9 +92,9 @@ def write_svs(picture, path, encode=_aperio_jpeg, compression="jpeg"):
     """As Aperio's, each level is a quarter of the one before, and the tiles are RGB."""
     described = {"description": f"Aperio Image Library\n|AppMag = 40|MPP = {MPP}", "metadata": None}
     codec = {"compression": compression, "compressionargs": {"outcolorspace": "rgb"}}
-    layout = {"photometric": "rgb", "subfiletype": 0}
+    layout = {"photometric": "rgb", "subfiletype": 0, "tile_px": APERIO_TILE_PX}
     with tifffile.TiffWriter(path) as tiff:
-        for step in picture.levels(4):
+        for step in picture.levels(4)[:3]:
             _write_level(tiff, picture, step, encode, **layout, **codec, **described)
             if step == 1:  # readers take the second image for the thumbnail
                 tiff.write(picture.patch[::16, ::16], **described)
@@ -122,10 +138,11 @@ def write_dicom(picture, folder):
         level.save_as(folder / f"level-{number}.dcm", enforce_file_format=True)
 
 
-def _write_level(tiff, picture, step, encode, **options):
+def _write_level(tiff, picture, step, encode, tile_px=TILE_PX, **options):
     side = picture.side_px // step
-    layout = {"shape": (side, side, 3), "dtype": np.uint8, "tile": (TILE_PX, TILE_PX)}
-    tiff.write(picture.tiles(step, encode), **layout, **{"subfiletype": int(step > 1)} | options)
+    layout = {"shape": (side, side, 3), "dtype": np.uint8, "tile": (tile_px, tile_px)}
+    tiles = picture.tiles(step, encode, tile_px)
+    tiff.write(tiles, **layout, **{"subfiletype": int(step > 1)} | options)
 
 
 def _dataset(**elements):

@@ -15,6 +15,8 @@ WORK = ROOT / "build/bench"
 OUT = WORK / "results"
 DATA = ROOT / os.environ.get("SLIDEMETER_DATA", "../shared/data")
 SLIDEMETER = [sys.executable, "-m", "slidemeter"]
+# Idle BLAS threads spin, which would count against a peer.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Cost(NamedTuple):

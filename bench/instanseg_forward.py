@@ -33,4 +33,6 @@ def cost(layout, is_bfloat16):
 
 
 torch.set_num_threads(1)
+if torch.backends.cpu.get_cpu_capability() == "AVX2":  # which only emulates bf16, very slowly
+    del SETTINGS["bf16, channels-last"]
 print(json.dumps({name: cost(*setting) for name, setting in SETTINGS.items()}))

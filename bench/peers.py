@@ -1,4 +1,4 @@
-"""Morphometry's CPU time per mm² against that of the peers."""
+"""Morphometry's CPU time per mm² against that of other pipelines."""
 
 import json
 import statistics
@@ -6,32 +6,22 @@ import sys
 
 import numpy as np
 
-from harness import ROOT, WORK, output_of, report
+from harness import ONE_THREAD, ROOT, WORK, output_of, report
 from slidemeter.benchmark.local import measure_locally
 from slidemeter.pipeline.settings import Settings
 from slides import FIELD_MM2, READER_MM2, SLIDE_MM2, slide_of
 from tissue import patch
 
-# Idle BLAS threads spin, which would count against a peer.
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
 
 def against_peers(python):
     ours, fp32 = _ours(Settings(), SLIDE_MM2, 3), _ours(Settings(precision="fp32"), READER_MM2, 1)
     figure = f"{ours:.2f} CPU s/mm²; {fp32:.2f} with `--precision fp32`"
-    report("Morphometry, file to result", figure)
+    report("Morphometry on a TIFF, file to result", figure)
 
     def against(what, theirs, target=""):
         figure = f"{theirs / ours:.1f}× ({theirs:.1f} CPU s/mm²); {theirs / fp32:.1f}× in fp32"
         report(f"Against {what}", figure, target)
 
-    instanseg = _answer(python, "instanseg_forward.py")
-    for setting, theirs in sorted(instanseg.items(), key=lambda each: each[1]):
-        what = f"InstanSeg's forward pass in {setting}"
-        if theirs == min(instanseg.values()):
-            against(f"{what} (its best here)", theirs, "≥ 10×, toward 20×")
-        else:
-            against(what, theirs)
     np.save(tiles := WORK / "peer-tiles.npy", patch("colon")[:3000, :3000])
     against("HistomicsTK's 40x defaults", _answer(python, "histomicstk_tiles.py", tiles), "≥ 20×")
     recipe = _answer(sys.executable, "paper_recipe.py", slide_of(1))

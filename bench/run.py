@@ -12,6 +12,7 @@ import sizes
 import starting
 import studies
 from harness import ROOT, WORK, timed
+from headline import headline
 from peers import against_peers
 from serial_share import serial_share
 from slidemeter.benchmark.run import processor
@@ -19,9 +20,11 @@ from slidemeter.pipeline.settings import Settings
 from tissue import SOURCE
 
 PARTS = {
+    "headline": headline,
     "kernels": scoring.measuring,
     "peers": against_peers,
     "assays": scoring.assays,
+    "formats": scoring.by_format,
     "readers": scoring.readers,
     "colour": scoring.colour,
     "command": sizes.command_line,
@@ -40,7 +43,7 @@ PARTS = {
     "study": studies.speed,
     "coverage": studies.coverage,
 }
-WITH_PEERS = ("peers", "serial")
+WITH_PEERS = ("headline", "peers", "serial")
 ON_REQUEST = ("other-ways", "coverage")
 
 

@@ -23,9 +23,8 @@ def command_line():
     report("`slidemeter --help`", f"{timed_command('--help')[0].wall_s:.2f} s", "≤ 0.3 s")
     field_s = statistics.median(timed_scoring(slide_of(FIELD_MM2))[0].wall_s for _ in range(5))
     report("One field, from a cold command line", f"{field_s:.2f} s", "< 2 s")
-    dense_s = _scored(f"{SLIDE_MM2:g} mm²", slide_of(SLIDE_MM2), field_s)
-    sparse_s = _scored(f"A biopsy on {WHOLE_MM2:g} mm² of glass", biopsy(), field_s)
-    report("The biopsy against dense tissue, per mm² of tissue", f"{sparse_s / dense_s:.2f}×")
+    _scored(f"An SVS of {SLIDE_MM2:g} mm²", slide_of(SLIDE_MM2, format="JPEG SVS"))
+    _scored(f"A biopsy on {WHOLE_MM2:g} mm² of glass", biopsy())
     shutil.rmtree(out := WORK / "batch", ignore_errors=True)
     for what in (f"A batch of {FIELD_COUNT} fields", "The same again, all skipped"):
         cost, peak = timed_command("score", fields(), "--mpp", MPP, "--out", out)
@@ -37,8 +36,7 @@ def whole_slide():
     _scored(f"{WHOLE_MM2:g} mm²", slide_of(WHOLE_MM2))
 
 
-def _scored(what, path, start_up_s=0):
-    """Returns the seconds per mm² of tissue, start-up apart."""
+def _scored(what, path):
     cost, peak = timed_scoring(path)
     document = slidemeter.load_result(OUT / path.stem).document
     tissue_mm2, count = document["quality"]["analysed_area_mm2"], document["scores"]["count"]
@@ -47,7 +45,6 @@ def _scored(what, path, start_up_s=0):
         f"{cost.wall_s:.1f} s, {cost.wall_s / tissue_mm2:.3f} s/mm²; {_busy(cost)}; {peak:.0f} MB",
         MEMORY_TARGET,
     )
-    return (cost.wall_s - start_up_s) / tissue_mm2
 
 
 def _busy(cost):

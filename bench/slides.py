@@ -3,6 +3,7 @@
 import math
 import os
 import shutil
+from functools import partial
 
 import numpy as np
 from PIL import Image
@@ -17,6 +18,7 @@ from tissue import PATCH_PX, SOURCE, patch
 SHRINK = float(os.environ.get("BENCH_SHRINK", 1))
 READER_MM2 = 9 / SHRINK
 SLIDE_MM2 = 25 / SHRINK
+RESECTION_MM2 = 64 / SHRINK
 CYTOSPIN_MM2 = 75 / SHRINK
 REVIEW_MM2 = 160 / SHRINK
 WHOLE_MM2 = 400 / SHRINK
@@ -40,17 +42,33 @@ def slide_of(area_mm2, assay="morphometry", format="TIFF"):
     return _kept(name, lambda path: write(formats.Picture(patch(kind), side), path))
 
 
-def biopsy():
+def resection(format="JPEG SVS"):
+    """A lobed tumour in a rim of fat, with a cleft, on as much glass again."""
+
+    def radius(x, y):
+        return np.hypot(x - 0.5, y - 0.5) / (1 + 0.12 * np.sin(5 * np.arctan2(y - 0.5, x - 0.5)))
+
+    def is_tissue(x, y):
+        return (radius(x, y) < 0.4) & ((abs(x + 0.4 * y - 0.7) > 0.015) | (y > 0.5))
+
+    def is_fat(x, y):
+        return is_tissue(x, y) & (radius(x + 0.04, y + 0.02) > 0.33)
+
+    (ending, write), side = FORMATS[format], side_px(RESECTION_MM2)
+    picture = formats.Picture(patch("unseen"), side, is_tissue, patch("fat"), is_fat)
+    return _kept(f"resection-{RESECTION_MM2:g}mm2{ending}", partial(write, picture))
+
+
+def biopsy(assay="morphometry", format="JPEG SVS"):
     """Two slanting needle cores, which cover 2.4% of the largest slide."""
 
     def is_tissue(x, y):
         across = x - 0.2 * y
         return (abs(y - 0.5) < 0.2) & ((abs(across - 0.25) < 0.015) | (abs(across - 0.6) < 0.015))
 
-    def write(path):
-        formats.write_tiff(formats.Picture(patch("colon"), side_px(WHOLE_MM2), is_tissue), path)
-
-    return _kept(f"biopsy-{WHOLE_MM2:g}mm2.tif", write)
+    kind, (ending, write) = KINDS[assay], FORMATS[format]
+    picture = formats.Picture(patch(kind), side_px(WHOLE_MM2), is_tissue)
+    return _kept(f"{kind}-biopsy-{WHOLE_MM2:g}mm2{ending}", partial(write, picture))
 
 
 def fields():

@@ -20,7 +20,9 @@ SOURCE = "real" if COLON.is_dir() else "synthetic"
 
 @cache
 def patch(kind):
-    """`colon` and `breast` are H&E, and `cytospin` is iron-stained."""
+    """`cytospin` is iron-stained, and the others H&E. No model learnt from `unseen` or `fat`."""
+    if kind in ("unseen", "fat") and SOURCE == "real":
+        return _unseen(kind)
     if SOURCE == "synthetic":
         drawn = drawn_for("hemosiderin" if kind == "cytospin" else "morphometry")
         return _mosaic([drawn], len(drawn))
@@ -31,6 +33,16 @@ def patch(kind):
         return _mosaic([_enlarged(np.asarray(Image.open(p))[:320, :320], 640) for p in paths], 640)
     fields = read_graded_fields(DATA / "hemosiderin/fields_recovered")[:36]
     return _mosaic([_enlarged(field.read_rgb(), 1024) for field in fields], 1024)
+
+
+def _unseen(kind):
+    """Whole Aperio tiles across, so that the tiles repeat."""
+    if kind == "fat":
+        fat = np.asarray(Image.open(DATA / "slides/artefacts/fat.png").convert("RGB"))
+        half = np.hstack([fat := _enlarged(fat, 960), fat[:, ::-1]])
+        return np.tile(np.vstack([half, half[::-1]]), (3, 3, 1))
+    images = [each.read_rgb()[:960, :960] for each in read_labelled_folder(DATA / "nuclei/monuseg")]
+    return _mosaic(images, 960)[:5760, :5760]
 
 
 def nucleus_mask():
