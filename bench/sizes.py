@@ -67,9 +67,8 @@ def outputs():
             with StoredObjects(result.folder / OBJECTS_FILE) as objects:
                 cost = timed(partial(write, result.record, objects, Path(folder)))
             against_scoring(f"`--export {name}`", cost.wall_s)
-        for name in ("labels.tif", "objects.geojson"):
-            cost, peak = timed_command("measure", Path(folder, name), "--mpp", MPP)
-            report(f"`slidemeter measure` on its `{name}`", f"{cost.wall_s:.1f} s, {peak:.0f} MB")
+        cost, peak = timed_command("measure", Path(folder, "labels.tif"), "--mpp", MPP)
+        report("`slidemeter measure` on its `labels.tif`", f"{cost.wall_s:.1f} s, {peak:.0f} MB")
 
 
 def concurrency():
