@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from copy import copy
 from dataclasses import replace
 from itertools import groupby
 from typing import Self
@@ -24,22 +23,12 @@ FIELD_PX = 16_000_000
 MOST_FIELDS_AT_ONCE = 4
 
 
-class _SharedScorer(Scorer):
-    """One set of loaded models, for inputs that differ in their scale, regions or points."""
-
-    def with_settings(self, settings: Settings) -> Scorer:
-        own = copy(self)
-        own.settings, own._marking = settings, settings.load_regions()
-        own._options = {option: self._options[option] for option in settings.chosen_options}
-        return own
-
-
 class Machine:
     """Scores a batch's inputs here. `watched` wraps the scorer, to follow its progress."""
 
     def __init__(self, settings: Settings, force: bool, watched: Callable[[Scorer], Score]) -> None:
         self.recipe = recipe_of(settings)
-        self._scorer = _SharedScorer(settings)
+        self._scorer = Scorer(settings)
         self._watched, self.gpu_declined = watched, self._scorer.gpu_declined
         # A file that changed while it was loaded may not be the one that was hashed.
         self._is_steady = recipe_of(settings) == self.recipe
@@ -73,11 +62,11 @@ class Machine:
         own = choices_of(settings)
         scorer = self._scorer.with_settings(settings)
         is_steady = (
-            choices_of(settings) == own and choices_of(shared).items() <= self.recipe.items()
+            self._is_steady
+            and choices_of(settings) == own
+            and choices_of(shared).items() <= self.recipe.items()
         )
-        return scorer, Receipts(
-            settings, self.recipe | own
-        ) if is_steady and self._is_steady else None
+        return scorer, Receipts(settings, self.recipe | own) if is_steady else None
 
     def __enter__(self) -> Self:
         return self

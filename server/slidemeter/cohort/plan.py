@@ -8,23 +8,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from slidemeter.annotations.features import same_image
-from slidemeter.annotations.regions import placed
 from slidemeter.assays.options import Option
 from slidemeter.assays.registry import DEFAULT_ASSAY, assay_named
 from slidemeter.cohort.batch import BatchItem, items_of
 from slidemeter.cohort.shield import CrashError, Shield
 from slidemeter.errors import SlidemeterError, UsageError
 from slidemeter.exports import exports_of
-from slidemeter.inference.manifest import Model
 from slidemeter.inference.manifest_file import load_model
+from slidemeter.pipeline.scorer import Opener
 from slidemeter.pipeline.settings import Settings, assay_of_models, can_serve
 from slidemeter.sheets import raising
-from slidemeter.slides import find_slides, open_slide, resolve_scale
+from slidemeter.slides import find_slides, open_slide
 from slidemeter_client.cohorts import Input, gather
 from slidemeter_client.errors import GIVE_SCALE
 from slidemeter_client.slide_sheets import Faults, first_of
 
 _log = logging.getLogger(__name__)
+_opener_of = cache(Opener.of)
 
 
 class Plan(NamedTuple):
@@ -185,21 +185,7 @@ def _passes(given: Input, faults: Faults, check: Callable[[Any], object], value:
 
 def _place(shared: Settings, item: BatchItem, path: Path) -> None:
     """Open a slide and put its scale, regions and points on it, as scoring it will."""
-    settings, (models, options) = item.settings_from(shared), _loaded(shared)
-    slide = open_slide(path)
-    scale = resolve_scale(slide.stated_scale, settings.mpp, settings.mpp_is_fallback)
-    for model in models:
-        scale.require(model.finest_mpp, model.coarsest_mpp, f"the model '{model.name}'")
-    frame = slide.bounds_origin, slide.width, slide.height
-    if marking := settings.load_regions():
-        placed(marking, *frame)
-    for option in settings.chosen_options:
-        option.placed(options[option], path.name, *frame)
-
-
-@cache
-def _loaded(settings: Settings) -> tuple[list[Model], dict[Option, Any]]:
-    return settings.load_models(), {o: o.load(v) for o, v in settings.chosen_options.items()}
+    _opener_of(shared).with_settings(item.settings_from(shared)).open(path)
 
 
 def _lacks_scale(path: Path, shield: Shield) -> bool:

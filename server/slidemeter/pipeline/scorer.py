@@ -1,19 +1,22 @@
 """Scoring slides with an assay's models. `Scorer._analyse` takes one image through the stages."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from msgspec import structs
 
-from slidemeter.annotations.regions import placed
+from slidemeter.annotations.regions import Marking, placed
+from slidemeter.assays.options import Option
 from slidemeter.assays.registry import ASSAYS
 from slidemeter.errors import UsageError
 from slidemeter.exports.pictures import Pictures
 from slidemeter.inference.devices.choice import open_device
+from slidemeter.inference.manifest import Model
 from slidemeter.pipeline import stages
 from slidemeter.pipeline.builder import Analysed, ResultBuilder, building, provenance_of
 from slidemeter.pipeline.detection import Detection, Progress
@@ -40,18 +43,48 @@ from slidemeter.slides.fingerprint import Fingerprint
 from slidemeter.slides.profile import icc_profile
 
 
+@dataclass(frozen=True)
+class Opener:
+    """Opens slides as scoring does. It starts no network, so it can check a batch beforehand."""
+
+    settings: Settings
+    models: Sequence[Model]
+    marking: Marking | None
+    options: Mapping[Option, Any]
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        models, marking = settings.load_models(), settings.load_regions()
+        options = {option: option.load(v) for option, v in settings.chosen_options.items()}
+        return cls(settings, models, marking, options)
+
+    def with_settings(self, settings: Settings) -> Self:
+        """For settings that differ only in the scale or the regions, or by having fewer options."""
+        options = {option: self.options[option] for option in settings.chosen_options}
+        return replace(self, settings=settings, marking=settings.load_regions(), options=options)
+
+    def open(self, path: Path) -> stages.OpenImage:
+        """Settle the scale, and place on the slide what the user drew on it."""
+        slide = open_slide(path)
+        scale = resolve_scale(slide.stated_scale, self.settings.mpp, self.settings.mpp_is_fallback)
+        for model in self.models:
+            scale.require(model.finest_mpp, model.coarsest_mpp, f"the model '{model.name}'")
+        frame = slide.bounds_origin, slide.width, slide.height
+        marking = placed(self.marking, *frame) if self.marking else None
+        options = {o.name: o.placed(value, path.name, *frame) for o, value in self.options.items()}
+        return stages.OpenImage(path, slide, scale, marking, options)
+
+
 class Scorer:
     """Loaded models and their threads. Several threads may score with it at once."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self._assay = settings, ASSAYS[settings.assay]
-        self._models = settings.load_models()
+        self._opener, self._assay = Opener.of(settings), ASSAYS[settings.assay]
+        self._models = self._opener.models
         self._stain = self._assay.stain or self._models[0].stain
         if settings.stain and (stated := STAIN_NAMES[settings.stain]) != self._stain:
             raise UsageError(f"--stain says {stated}, and {settings.assay} needs {self._stain}")
-        self._marking = settings.load_regions()
         self._cutoffs = settings.load_cutoffs("model")
-        self._options = {option: option.load(v) for option, v in settings.chosen_options.items()}
         reference = settings.colour_reference
         if reference and self._stain != H_AND_E:
             raise UsageError("only H&E can be normalised, and the model is for another stain")
@@ -63,6 +96,16 @@ class Scorer:
             settings.device, self._models, settings.triton, settings.precision
         )
         self._engine = Engine(device, self._pool, threads, settings.block_size)
+
+    @property
+    def settings(self) -> Settings:
+        return self._opener.settings
+
+    def with_settings(self, settings: Settings) -> Self:
+        """A scorer on the same models and threads, for settings as in `Opener.with_settings`."""
+        own = copy(self)
+        own._opener = self._opener.with_settings(settings)
+        return own
 
     def score(
         self,
@@ -86,7 +129,7 @@ class Scorer:
     ) -> Analysed:
         assay, pool, clock = self._assay, self._pool, builder.clock
         with clock.stage("open"):
-            image = stored = self._open(path)
+            image = stored = self._opener.open(path)
 
         with Fingerprint(image.slide.files) as fingerprint:
             with clock.stage("tissue"):
@@ -128,17 +171,6 @@ class Scorer:
         notes = self._notes(record, image.scale, area)
         found = detection.oversized, detection.class_map
         return Analysed(record, pictures, marking, notes, *found, image.options)
-
-    def _open(self, path: Path) -> stages.OpenImage:
-        """Settle the scale, and place on the slide what the user drew on it."""
-        slide = open_slide(path)
-        scale = resolve_scale(slide.stated_scale, self.settings.mpp, self.settings.mpp_is_fallback)
-        for model in self._models:
-            scale.require(model.finest_mpp, model.coarsest_mpp, f"the model '{model.name}'")
-        frame = slide.bounds_origin, slide.width, slide.height
-        marking = placed(self._marking, *frame) if self._marking else None
-        options = {o.name: o.placed(value, path.name, *frame) for o, value in self._options.items()}
-        return stages.OpenImage(path, slide, scale, marking, options)
 
     def _notes(self, image: ImageRecord, scale: Scale, area: stages.SearchArea) -> list[Note]:
         code = SCALE_OVERRULED if scale.source == "--mpp" else OWN_SCALE_KEPT
