@@ -57,3 +57,14 @@ def test_a_patient_lies_in_one_fold_and_each_fold_has_both_classes(seed):
     folds = folds_of(is_positive, patients, 5, seed)
     assert len({*zip(patients, folds, strict=True)}) == 30
     assert len({*zip(is_positive, folds, strict=True)}) == 10
+
+
+@pytest.mark.parametrize("heading", ["Patient No.", "patient_id", "Subject"])
+def test_a_patient_is_not_split_by_a_heading_or_a_spelling(heading):
+    rows = [
+        SlideRow(Path(f"{i}.tif"), f"case {i}", columns={"grade": "1", heading: name}, line=i + 2)
+        for i, name in enumerate(["P-1", "P1", "p 1", "P1-11", "P11-1"])
+    ]
+    slides = labelled_slides(rows, "grade", [], None)
+    assert (slides.patient_column, slides.patients.tolist()) == (heading, [0, 0, 0, 1, 2])
+    assert len({*labelled_slides(rows, "grade", [], "Case").patients}) == 5

@@ -115,6 +115,8 @@ def _slides(options: argparse.Namespace) -> int:
     rows = read_slide_sheet(options.sheet)
     labelled = labelled_slides(rows, options.label, options.positive, options.patient)
     labelled.require_enough(options.folds)
+    patients, column = len({*labelled.patients}), printable(labelled.patient_column)
+    tell(f"The column '{column}' names {patients:,} patients. If it is another, give --patient.")
     if unlabelled := len(rows) - len(labelled.rows):
         tell(f"Slides with no {options.label}, which are left out: {unlabelled:,}.")
     encoder, lines = embed.encoder_of(options), {row.line for row in labelled.rows}

@@ -9,24 +9,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slidemeter.errors import UsageError
-from slidemeter.sheets import SlideRow, is_missing
+from slidemeter.sheets import SlideRow, is_missing, key_of
 from slidemeter.tables import printable
-from slidemeter_client.slide_sheets import folded
+from slidemeter_client.slide_sheets import folded, misspelt
 
 LEAST_PATIENTS = 5
 MOST_LISTED = 8
 _YES = {"1", "1.0", "yes", "y", "true", "positive", "pos", "present"}
 _NO = {"0", "0.0", "no", "n", "false", "negative", "neg", "absent"}
+_PATIENT_KEYS = [
+    key_of(f"{who} {what}")
+    for who in ("patient", "participant", "subject")
+    for what in ("", "id", "no", "nr", "number", "code", "name")
+]
 
 
 @dataclass(frozen=True)
 class LabelledSlides:
-    """`classes` names the negative and the positive one. `patients` numbers each row's."""
+    """`classes` names the negative and the positive one.
+
+    `patients` numbers each row's, by the sheet's `patient_column`.
+    """
 
     rows: list[SlideRow]
     classes: tuple[str, str]
     is_positive: NDArray[np.bool_]
     patients: NDArray[np.intp]
+    patient_column: str
 
     def among(self, rows: Sequence[SlideRow]) -> Self:
         lines = {row.line for row in rows}
@@ -51,6 +60,7 @@ def labelled_slides(
 ) -> LabelledSlides:
     """The rows that have a label. Without `positive` values, it must be a yes or a no."""
     _require_column(rows[0], "--label", label)
+    column = _patient_column(rows[0], patient)
     rows = [row for row in rows if not is_missing(row.cell(label) or "")]
     values = [folded(row.cell(label) or "") for row in rows]
     counts, wanted = Counter(values), {*map(folded, positive)}
@@ -62,8 +72,8 @@ def labelled_slides(
     is_positive = np.array([value in (wanted or _YES) for value in values], bool)
     is_yes = wanted <= _YES and {*counts} <= _YES | _NO
     name = printable(label if is_yes else f"{label} {' or '.join(positive)}")
-    patients = np.unique(_patients(rows, patient), return_inverse=True)[1]
-    return LabelledSlides(rows, (f"not {name}", name), is_positive, patients)
+    patients = np.unique(_patients(rows, column), return_inverse=True)[1]
+    return LabelledSlides(rows, (f"not {name}", name), is_positive, patients, column)
 
 
 def folds_of(
@@ -83,21 +93,29 @@ def folds_of(
     return np.asarray(fold_of[patients])
 
 
-def _patients(rows: Sequence[SlideRow], column: str | None) -> list[str]:
+def _patient_column(row: SlideRow, given: str | None) -> str:
+    """The heading of a further column, or else slide or case."""
+    if given is None:
+        usual = (name for key in _PATIENT_KEYS for name in row.columns if key_of(name) == key)
+        return next(usual, "case")
+    if key_of(given) in ("slide", "case"):
+        return key_of(given)
+    _require_column(row, "--patient", given)
+    return given
+
+
+def _patients(rows: Sequence[SlideRow], column: str) -> list[str]:
+    """P-1 and P1 are one. Joining two patients costs little, and splitting one flatters the AUC."""
     if column == "slide":
         return [str(row.line) for row in rows]
-    if column is None and rows:
-        usual = (name for name in ("patient", "patient id") if rows[0].cell(name) is not None)
-        column = next(usual, "case")
-    if column != "case" and column and rows:
-        _require_column(rows[0], "--patient", column)
-    cells = [(row.case if column == "case" else row.cell(column or "")) or "" for row in rows]
+    cells = [(row.case if column == "case" else row.cell(column)) or "" for row in rows]
     if lines := [str(row.line) for row, cell in zip(rows, cells, strict=True) if is_missing(cell)]:
         raise UsageError(
             f"no patient is named on line {', '.join(lines[:MOST_LISTED])}: fill in a column named "
             "patient or case, or give --patient slide if each slide is of another patient"
         )
-    return [*map(folded, cells)]
+    spelt = misspelt(cells)
+    return [folded(spelt.get(cell, cell)) for cell in cells]
 
 
 def _require_column(row: SlideRow, flag: str, name: str) -> None:
