@@ -51,7 +51,7 @@ class Tables:
             summary = Summary(out)
             entries = summary.entries(new, lambda folder: None, len(new) == self._input_count)
             with staged(out) as folder:
-                for name, content in summary.files(entries, len(new)):
+                for name, content in summary.files(entries):
                     (folder / name).write_bytes(content)
                     (folder / name).replace(out / name)
 

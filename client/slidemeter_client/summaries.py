@@ -18,6 +18,7 @@ from slidemeter_client.cohorts import Input
 from slidemeter_client.csv_files import csv_text, plain_text
 from slidemeter_client.folders import RESULT_FILE, safe_name
 from slidemeter_client.sheets import key_of
+from slidemeter_client.slide_sheets import first_of
 
 SUMMARY_FILE = "summary.csv"
 REGIONS_TABLE = "regions.csv"
@@ -36,7 +37,7 @@ FIRST_COLUMNS = {
 WORDED_COLUMNS = ("call", "caveats", "notes")
 # A sheet's further columns come after these.
 LAST_COLUMNS = ("analysed_area_mm2", "artefact_percent", "date", "model", "case")
-_MAY_BE_STALE = "This is from an earlier run, and an input of this name has failed."
+OUTDATED_NOTE = "This is from an earlier run, and an input of this name has failed."
 _log = logging.getLogger("slidemeter_client")
 Cells = dict[str, Any]
 
@@ -47,6 +48,7 @@ class Entry:
 
     `shown` is for the index page. `stamp` is the hash of the `result.json` that gave all this.
     `sheet` names the sheet that gave the further `columns`, and each crop's name and own.
+    A result `is_outdated` once an input of its name has failed in a run that did not give it.
     """
 
     row: Cells
@@ -57,6 +59,7 @@ class Entry:
     sheet: str | None = None
     columns: Cells = field(default_factory=dict)
     crops: Sequence[tuple[str, Cells]] = ()
+    is_outdated: bool = False
 
     @classmethod
     def of_failure(cls, name: str, assay: str, cause: str | None) -> Self:
@@ -121,31 +124,25 @@ class Summary:
         are the whole of their sheet, that sheet no longer says anything of the others.
         """
         known = {(each.row["folder"], each.subject): each for each in self._earlier}
-        by_folder = {each.row["folder"]: each for each in self._earlier}
-        listed, others = {each.row["folder"] for each in new}, []
-        for folder in sorted(file.parent for file in self._out.glob(f"[!.]*/{RESULT_FILE}")):
-            if folder.name not in listed:
-                earlier = by_folder.get(folder.name)
-                if (
-                    entry := earlier
-                    if earlier and earlier.stamp == _stamp(folder)
-                    else read(folder)
-                ):
-                    others.append(entry)
         tried = {each.subject for each in new}
-        others += [each for each in self._failures() if each.subject not in tried]
-        outdated = {each.sheet for each in new if each.sheet and is_whole}
+        failures = [each for each in self._failures() if each.subject not in tried]
+        others = list(self._other_results(new, failures, read))
+        scored = {each.subject for each in new if each.row["folder"]}
+        if namesakes := [each.row["folder"] for each in others if each.subject in scored]:
+            text = "%s also lists earlier results of the same names. If outdated, delete them: %s"
+            _log.warning(text, SUMMARY_FILE, first_of([*map(repr, namesakes)], ", "))
+        rewritten = {each.sheet for each in new if each.sheet and is_whole}
 
         def remembered(entry: Entry) -> Entry:
             entry = entry.given_like(known.get((entry.row["folder"], entry.subject)))
-            return entry.given_like(Entry(entry.row)) if entry.sheet in outdated else entry
+            return entry.given_like(Entry(entry.row)) if entry.sheet in rewritten else entry
 
         new = [each if each.sheet or each.case else remembered(each) for each in new]
-        return [*new, *map(remembered, others)]
+        return [*new, *map(remembered, [*others, *failures])]
 
-    def files(self, entries: Sequence[Entry], new_count: int) -> Iterator[tuple[str, bytes]]:
+    def files(self, entries: Sequence[Entry]) -> Iterator[tuple[str, bytes]]:
         """Each file's name and content, in the order in which to write them."""
-        tables = tables_of(entries, new_count, self._headings)
+        tables = tables_of(entries, self._headings)
         for name in [name for name in tables if self.is_users(name)]:
             _log.warning("%r is not Slidemeter's, so it is left as it is", str(self._out / name))
             del tables[name]
@@ -159,6 +156,22 @@ class Summary:
             # The byte-order mark tells a spreadsheet that the text is UTF-8.
             yield name, csv_text(*table).encode("utf-8-sig", "replace")
 
+    def _other_results(
+        self, new: Sequence[Entry], failures: Sequence[Entry], read: Callable[[Path], Entry | None]
+    ) -> Iterator[Entry]:
+        """The folder's results that are not `new`. One never seen may predate the `failures`."""
+        listed = {each.row["folder"] for each in new}
+        by_folder = {each.row["folder"]: each for each in self._earlier}
+        failed_now = {each.subject for each in new if each.row["status"] == FAILED}
+        failed_ever = failed_now | {each.subject for each in failures}
+        for folder in sorted(file.parent for file in self._out.glob(f"[!.]*/{RESULT_FILE}")):
+            if folder.name in listed:
+                continue
+            if (entry := by_folder.get(folder.name)) and entry.stamp == _stamp(folder):
+                yield replace(entry, is_outdated=entry.is_outdated or entry.subject in failed_now)
+            elif entry := read(folder):
+                yield replace(entry, is_outdated=entry.subject in failed_ever)
+
     def _failures(self) -> Iterator[Entry]:
         if self.has(SUMMARY_FILE):
             path = self._out / SUMMARY_FILE
@@ -170,22 +183,22 @@ class Summary:
 
 
 def tables_of(
-    entries: Sequence[Entry], new_count: int, names: Collection[str] = ()
+    entries: Sequence[Entry], names: Collection[str] = ()
 ) -> dict[str, tuple[list[str], list[Cells]]]:
     """Each table's columns and rows. Those in `names` are there even without a row."""
-    failed = {each.subject for each in entries if each.row["status"] == FAILED}
     rows: dict[str, list[tuple[Cells, Cells]]] = {name: [] for name in (*FIRST_COLUMNS, *names)}
-    for index, entry in enumerate(entries):
+    for entry in entries:
         own = entry.row | {"case": entry.case or entry.row.get("case")}
-        if index >= new_count and own["folder"] and entry.subject in failed:
-            own["notes"] = f"{_MAY_BE_STALE} {own['notes']}".strip()
+        if entry.is_outdated:
+            own["notes"] = f"{OUTDATED_NOTE} {own['notes']}".strip()
         rows[SUMMARY_FILE].append((own, entry.columns))
         shared = {key: own.get(key) for key in (*NAMING_COLUMNS, "date", "model", "case")}
         crops = defaultdict[str, deque[Cells]](deque)
         for crop, cells in entry.crops:
             crops[crop].append(cells)
         for name, table in entry.tables.items():
-            for row in table:
+            # Only the summary has a place for the note.
+            for row in () if entry.is_outdated else table:
                 written = crops[row["region"]] if name == REGIONS_TABLE else None
                 given = written.popleft() if written else entry.columns
                 rows.setdefault(name, []).append((shared | row, given))

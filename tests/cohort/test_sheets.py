@@ -235,3 +235,57 @@ def test_a_study_of_the_summary_leaves_out_an_incomplete_case(capsys):
     options = "--case", "case", "--reference", "change", "--score", "area_sd_um2"
     assert run("study", "accuracy", "out/summary.csv", *options) == 0
     assert "incomplete, or failed since: Rex" in capsys.readouterr().out
+
+
+def test_a_failure_spares_the_other_slides_of_its_name():
+    for patient, name in zip("ABC", "abc", strict=True):
+        Path(patient).mkdir()
+        shutil.copy(f"in/{name}.tif", f"{patient}/1.tif")
+
+    def scored():
+        results = study.read_results("out", by="patient").results
+        return sorted(each.alias for each in results if each.name == "1.tif" and each.scores)
+
+    Path("own.csv").write_text("slide,patient\nA/1.tif,A\nB/1.tif,B\nC/1.tif,C\n")
+    assert run("score", "--sheet", "own.csv", "--out", "out") == 0
+    Path("C/1.tif").write_bytes(b"damaged")
+    assert run("score", "A", "B", "C", "--out", "out") == 1
+    assert scored() == ["A", "B"]
+    assert run("score", "--sheet", "sheet.csv", *OPTIONS[2:], "--out", "out") == 0
+    assert scored() == ["A", "B"]
+
+
+def test_a_failed_rerun_leaves_no_row_among_the_regions():
+    assert run("score", "in/c.tif", "--mpp", 9, "--out", "out") == 1
+    assert {*table("regions.csv").index} == {"Rex", "bare.tif"}
+    assert run("score", *OPTIONS, "--out", "out") == 0
+    assert "c.tif" in table("regions.csv").index
+
+
+def test_a_cases_earlier_crops_do_not_stand_in_for_its_slide():
+    Path("sheet.csv").write_text("slide,case,roi\nin/c.tif,Rex,in/c.json\n")
+    assert run("score", *OPTIONS, "--out", "out") == 0
+    with pytest.raises(slidemeter.InputError, match="Rex has 2 results"):
+        study.read_results("out").matched(["Rex"], ["area_sd_um2"])
+
+
+def test_a_study_warns_of_a_renamed_case_that_counts_twice():
+    assert run("score", "in/a.tif", "in/b.tif", "--case", "Max", "--out", "out") == 0
+    notes = study.read_results("out").matched(["Rex", "Cy", "Max"], ["area_sd_um2"]).notes
+    assert "Warning: counted apart, but scored on the same image: Rex, Max." in notes
+
+
+def test_a_run_names_the_old_folder_of_a_changed_slide(caplog):
+    shutil.copy("in/a.tif", "in/c.tif")
+    assert run("score", *OPTIONS, "--out", "out") == 0
+    assert "earlier results of the same names. If outdated, delete them: 'c'" in caplog.text
+
+
+def test_a_programs_table_keeps_names_that_look_like_numbers():
+    Path("own.csv").write_text(
+        "slide,block,plate,barcode,age\nin/a.tif,21.1,12E3,12345678901234567,7\nin/b.tif,21.10,5,,8.5"
+    )
+    frame = score_cohort({}, sheet=Path("own.csv"))
+    assert frame.block.tolist() == ["21.1", "21.10"]
+    assert (frame.plate[0], frame.barcode[0]) == ("12E3", "12345678901234567")
+    assert frame.age.tolist() == [7, 8.5]

@@ -18,6 +18,9 @@ from slidemeter.errors import UsageError
 from slidemeter.sheets import is_missing
 from slidemeter_client.summaries import REGIONS_TABLE, SUMMARY_FILE, tables_of
 
+# Such as 007, 12E3, or a barcode with more digits than a float holds.
+_NAME = r"0\d|\d+[eE]\d|\d{16}"
+
 
 def score_cohort(
     choices: Mapping[str, Any],
@@ -42,7 +45,7 @@ def score_cohort(
             lambda own: shield.running(partial(Machine, own, force, attrgetter("score"))),
         )
         entries = {each.item.index: each.entry for each in run_items(run, plan.items)}
-    tables = tables_of([entries[index] for index in sorted(entries)], len(entries))
+    tables = tables_of([entries[index] for index in sorted(entries)])
     columns, rows = tables[REGIONS_TABLE if regions else SUMMARY_FILE]
     frame = pd.DataFrame(rows, columns=columns)
     for name in columns[columns.index("case") + 1 :]:
@@ -51,8 +54,10 @@ def score_cohort(
 
 
 def _as_numbers(cells: Any) -> Any:
-    """A sheet's column as numbers if it has only such. A name such as 007 stays text."""
+    """A sheet's column as numbers if it has only such, and if that would spoil no name."""
     with suppress(ValueError):
-        if not cells.str.match(r"0\d").any():
-            return pd.to_numeric(cells.mask(cells.map(is_missing)))
+        written = cells.mask(cells.map(is_missing))
+        numbers = pd.to_numeric(written)
+        if not cells.str.match(_NAME).any() and numbers.nunique() == written.nunique():
+            return numbers
     return cells.mask(cells == "")

@@ -85,11 +85,11 @@ def write_summary(out: Path, new: Sequence[Entry], is_whole: bool) -> None:
     with staging_in(out) as staging, locked(out):
         summary = _summary_in(out)
         entries = summary.entries(new, _read_entry, is_whole)
-        files = dict(summary.files(entries, len(new)))
+        files = dict(summary.files(entries))
         if _has_users_page(out):
             _log.warning("%r is not Slidemeter's, so it is left as it is", str(out / INDEX_FILE))
         else:
-            files[INDEX_FILE] = _page(entries, len(new)).encode(errors="replace")
+            files[INDEX_FILE] = _page(entries).encode(errors="replace")
         for name, content in files.items():
             (staged := staging.folder / name).write_bytes(content)
             sync(staged)
@@ -148,8 +148,8 @@ def _summary_in(out: Path) -> Summary:
     return Summary(out, [each.key for assay in usable_assays() for each in assay.quantities])
 
 
-def _page(entries: Sequence[Entry], new_count: int) -> str:
-    tables = tables_of(entries, new_count)
+def _page(entries: Sequence[Entry]) -> str:
+    tables = tables_of(entries)
     return render(
         INDEX_FILE,
         rows=zip(tables[SUMMARY_FILE][1], (each.shown for each in entries), strict=True),

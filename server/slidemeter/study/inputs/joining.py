@@ -72,7 +72,8 @@ class Join(NamedTuple):
 
 def joined(cases: Sequence[str], results: Sequence[CaseResult]) -> Join:
     """Join the cases to whole results, or to their regions and crops if more are found so."""
-    of_wholes = [(each, _names(each, each.folder, each.case)) for each in results]
+    pooled = {label_key(each.name) for each in results if each.method.scope == "case"}
+    of_wholes = [(each, _names_of_whole(each, pooled)) for each in results]
     of_parts = [(part, _names_of_part(part, each)) for each in results for part in each.parts]
     joins = (
         Join(_found(cases, named), [each for each, _ in named], named is of_parts)
@@ -84,6 +85,12 @@ def joined(cases: Sequence[str], results: Sequence[CaseResult]) -> Join:
 def _names(result: CaseResult, *others: str) -> list[list[str]]:
     """Its names, from the surest to the least sure."""
     return [[result.alias], [result.name], [PurePath(result.name).stem, *others]]
+
+
+def _names_of_whole(whole: CaseResult, pooled: set[str]) -> list[list[str]]:
+    """A slide's case is as sure as crops `pooled` under that name, which may be outdated."""
+    alias, name, others = _names(whole, whole.folder, whole.case)
+    return [alias, [*name, whole.case] if label_key(whole.case) in pooled else name, others]
 
 
 def _names_of_part(part: CaseResult, whole: CaseResult) -> list[list[str]]:

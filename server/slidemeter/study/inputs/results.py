@@ -1,7 +1,7 @@
 """Slidemeter's own results as a study's scores, matched to its cases by name."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,13 +13,13 @@ import numpy as np
 
 from slidemeter.errors import InputError, UsageError
 from slidemeter.results.folders import RESULT_FILE, read_record
-from slidemeter.results.record import FAILED, SCORED, Record, number_in
+from slidemeter.results.record import SCORED, Record, number_in
 from slidemeter.study.inputs.joining import CaseResult, ScoringMethod, joined
 from slidemeter.study.inputs.readings import Readings
 from slidemeter.study.inputs.table import StudyTable, label_key, read_table
 from slidemeter.study.values import Floats, listed
 from slidemeter.tables import plain_text
-from slidemeter_client.summaries import REGIONS_TABLE, SUMMARY_FILE, WORDED_COLUMNS
+from slidemeter_client.summaries import OUTDATED_NOTE, REGIONS_TABLE, SUMMARY_FILE, WORDED_COLUMNS
 
 _DESCRIBING = ("input", "folder", "assay", "status", "scope")
 _NOT_STANDING = "Left out, as they do not stand"
@@ -39,7 +39,8 @@ class MatchedResults:
         scores = [result.scores if result else {} for result in self.results]
         known = {name: 1 for each in scores for name in each if number_in(each, name) is not None}
         if key not in known:
-            raise UsageError(f"the results have no score {key}, only {listed([*known], 30)}")
+            others = f"only {listed([*known], 30)}" if known else "nor any other that may be used"
+            raise UsageError(f"the results have no score {key}, {others}")
         return np.array([each.get(key) for each in scores], float)
 
     def region_values(self, key: str) -> Floats:
@@ -92,6 +93,8 @@ class Results:
                 r.name for r in join.offered if r.stands and id(r) not in claimed
             ],
         }
+        if not join.is_of_parts:
+            gaps["Warning: counted apart, but scored on the same image"] = _sharing(cases, results)
         for case, used in zip(cases, results, strict=True):
             if used and used.remark:
                 gaps.setdefault(used.remark, []).append(case)
@@ -157,11 +160,17 @@ def score_columns(table: StudyTable) -> list[str]:
     return [heading for heading in own if heading not in _NOT_SCORES]
 
 
-def failures_in(table: StudyTable) -> set[tuple[str, str]]:
-    """The name and assay of each input whose last run failed."""
-    rows = zip(*map(table.cells, ("input", "assay", "status")), strict=True)
-    failed = {(plain_text(name), assay) for name, assay, status in rows if status == FAILED}
-    return set() if _is_of_regions(table) else failed
+def outdated_in(table: StudyTable) -> set[str]:
+    """The folders that a summary marks as left behind by a failed rerun."""
+    rows = zip(_texts(table, "folder"), _texts(table, "notes"), strict=True)
+    return {folder for folder, notes in rows if notes.startswith(OUTDATED_NOTE)}
+
+
+def _sharing(cases: Sequence[str], results: Sequence[CaseResult | None]) -> list[str]:
+    """The cases with an image that another has too, as after a case was renamed."""
+    images = [{*each.images} if each and each.scores else set() for each in results]
+    uses = Counter(image for own in images for image in own)
+    return [case for case, own in zip(cases, images, strict=True) if any(uses[i] > 1 for i in own)]
 
 
 def _only(methods: Mapping[ScoringMethod, str], is_of_parts: bool) -> ScoringMethod:
@@ -192,7 +201,7 @@ def _as_listed(
 
     Scores that a failed rerun left behind are dropped, as they may be what it was to correct.
     """
-    failed = set[tuple[str, str]]().union(*map(failures_in, tables))
+    outdated = set[str]().union(*map(outdated_in, tables))
     cases, aliases = dict[str, str](), dict[tuple[str, str], str]()
     for table in tables:
         folders = _folders(table)
@@ -203,7 +212,7 @@ def _as_listed(
         aliases |= dict(zip(zip(folders, regions, strict=True), names, strict=True))
     for each in results:
         alias, parts = aliases.get((each.folder, ""), ""), []
-        has_failed = (each.name, each.method.assay) in failed
+        has_failed = each.folder in outdated
         for part in each.parts:
             own = aliases.get((each.folder, part.name), "")
             scores = {} if has_failed else part.scores

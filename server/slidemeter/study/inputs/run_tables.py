@@ -9,7 +9,7 @@ import numpy as np
 from slidemeter.errors import InputError
 from slidemeter.sheets import key_of
 from slidemeter.study.inputs.joining import BETWEEN_COLUMNS
-from slidemeter.study.inputs.results import failures_in, score_columns
+from slidemeter.study.inputs.results import outdated_in, score_columns
 from slidemeter.study.inputs.table import StudyTable
 from slidemeter.tables import plain_text
 from slidemeter_client.summaries import CLASS_PREFIX, FIRST_COLUMNS, Summary
@@ -34,12 +34,12 @@ def without_scores(table: StudyTable, case: str, keys: Sequence[str]) -> StudyTa
     ]
     if not scores:
         return None
-    assays, failed = table.cells("assay"), failures_in(table)
+    assays, outdated = table.cells("assay"), outdated_in(table)
     used = {a for each in scores for a, cell in zip(assays, table.cells(each), strict=True) if cell}
-    rows = zip(*map(table.cells, (case, "input", "folder")), assays, strict=True)
+    rows = zip(*map(table.cells, (case, "folder")), assays, strict=True)
     is_kept = [
-        bool(name) and assay in used and not (folder and (plain_text(given), assay) in failed)
-        for name, given, folder, assay in rows
+        bool(name) and assay in used and plain_text(folder) not in outdated
+        for name, folder, assay in rows
     ]
     if not any(is_kept):
         raise InputError(f"{table.path}: no row has both {case} and {scores[0]}")
