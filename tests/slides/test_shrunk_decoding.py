@@ -1,13 +1,14 @@
 """A level that its codec shrinks shows what the whole level does, in the same place."""
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageFile
 from scipy import ndimage
 
 from slidemeter import InputError
-from slidemeter.slides import Box, Grid, Scale, open_slide
+from slidemeter.slides import Box, Grid, Scale, jpeg, open_slide
 
 SCALE = Scale(0.25, 0.25, "")
 CODECS = {
@@ -19,6 +20,19 @@ CODECS = {
 def written(rgb, path, codec):
     tifffile.imwrite(path, rgb, tile=(240, 240), photometric="rgb", **CODECS[codec])
     return path
+
+
+def of_streams(rgb, path, codec, encode):
+    """`encode` is given each tile's pixels, without padding, and its number."""
+    corners = [(y, x) for y in range(0, len(rgb), 240) for x in range(0, rgb.shape[1], 240)]
+    tiles = (rgb[y : y + 240, x : x + 240].copy() for y, x in corners)
+    layout = {"shape": rgb.shape, "dtype": rgb.dtype, "tile": (240, 240), "photometric": "rgb"}
+    tifffile.imwrite(path, map(encode, tiles, range(len(corners))), compression=codec, **layout)
+    return path
+
+
+def j2k(pixels, **options):
+    return imagecodecs.jpeg2k_encode(pixels, codecformat="j2k", **options)
 
 
 def whole(path, mpp):
@@ -67,10 +81,60 @@ def test_a_real_jpeg_2000_slide_is_halved(data):
 
 
 @pytest.mark.parametrize("codec", CODECS)
-def test_a_cut_tile_is_refused(drawn, tmp_path, codec):
+def test_a_cut_tile_is_refused(drawn, tmp_path, codec, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)  # as many a notebook does
     path = written(drawn.rgb[:480, :480], tmp_path / "a.tif", codec)
     with tifffile.TiffFile(path, mode="r+") as tiff:
         *others, last = tiff.pages.first.databytecounts
         tiff.pages.first.tags["TileByteCounts"].overwrite([*others, last // 20])
     with pytest.raises(InputError, match="x=240, y=240"):
         whole(path, 0.5)
+
+
+UNUSUAL_TILES = {
+    "lossless": ("jpeg", lambda rgb, n: imagecodecs.jpeg8_encode(rgb, lossless=True)),
+    "4:2:0": ("jpeg", lambda rgb, n: imagecodecs.jpeg8_encode(rgb, 98, subsampling="420")),
+    "4:2:2": ("jpeg", lambda rgb, n: imagecodecs.jpeg8_encode(rgb, 98, subsampling="422")),
+    "signed": ("jpeg2000", lambda rgb, n: j2k(rgb.view(np.int8))),
+    "deep": ("jpeg2000", lambda rgb, n: j2k(rgb.astype(np.uint16))),
+    "one without wavelets": ("jpeg2000", lambda rgb, n: j2k(rgb, resolutions=1 if n == 1 else 2)),
+    "narrow": ("jpeg2000", lambda rgb, n: j2k(rgb)),
+}
+
+
+@pytest.mark.parametrize("kind", UNUSUAL_TILES)
+def test_unusual_tiles_shrink_to_what_they_show(tmp_path, kind):
+    y, x = np.mgrid[:261, :483]
+    waves = np.dstack([np.sin(x / 19), np.sin(y / 17), np.sin((x + y) / 31)])
+    rgb = np.rint(130 + 100 * waves).astype(np.uint8)
+    found = whole(of_streams(rgb, tmp_path / "a.tif", *UNUSUAL_TILES[kind]), 0.5)[1]
+    errors = np.abs(found - np.asarray(Image.fromarray(rgb).reduce(2)).astype(int))
+    assert errors[:, :240].mean() < 1 + (":" in kind)
+    assert errors.max() < 20
+
+
+def test_a_grey_tile_among_coloured_ones_is_refused(drawn, tmp_path):
+    def encode(rgb, number):
+        return j2k(rgb[..., 0].copy() if number == 1 else rgb)
+
+    path = of_streams(drawn.rgb[:240, :480], tmp_path / "a.tif", "jpeg2000", encode)
+    with pytest.raises(InputError, match="x=240, y=0"):
+        whole(path, 0.5)
+
+
+def test_a_lossless_jpeg_is_checked_at_its_whole_size(drawn):
+    stream = imagecodecs.jpeg8_encode(drawn.rgb[:480, :480, 0].copy(), lossless=True)
+    jpeg.check(stream)
+    with pytest.raises(ValueError, match="end of"):
+        jpeg.check(stream[: len(stream) // 2])
+
+
+@pytest.mark.parametrize("mpp", [0.25, 0.5])
+def test_a_jpeg_2000_tile_that_ends_in_zeros_is_refused(drawn, tmp_path, mpp):
+    def encode(rgb, number):
+        stream = j2k(rgb)
+        return stream[:2000].ljust(len(stream), b"\0") if number == 1 else stream
+
+    path = of_streams(drawn.rgb[:240, :480], tmp_path / "a.tif", "jpeg2000", encode)
+    with pytest.raises(InputError, match="x=240, y=0"):
+        whole(path, mpp)

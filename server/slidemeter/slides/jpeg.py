@@ -9,8 +9,9 @@ import mmap
 import re
 from typing import Any
 
+import numpy as np
 import simplejpeg
-from PIL import JpegImagePlugin
+from PIL import Image, JpegImagePlugin
 
 from slidemeter.slides.slide import Pixels
 
@@ -18,8 +19,10 @@ from slidemeter.slides.slide import Pixels
 MAX_PADDING_BYTES = 8
 # The decoder shrinks by these within its cosine transform, to the mean of each square.
 FACTORS = 2, 4, 8
-_SEGMENT = re.compile(rb"\xff([\xc0-\xfe])(..)", re.DOTALL)
+_SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xd9-\xfe])(..)", re.DOTALL)
 _SEQUENTIAL_FRAMES = b"\xc0\xc1"
+_COSINE_FRAMES = b"\xc0\xc1\xc2\xc9\xca"
+_OTHER_FRAMES = b"\xc3\xc5\xc6\xc7\xcb\xcd\xce\xcf"
 _START_OF_SCAN = b"\xda"
 _ALL_COEFFICIENTS = b"\x00\x3f\x00"
 _ADOBE_RGB_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
@@ -51,14 +54,31 @@ def decode(stream: bytes, factor: int = 1) -> Pixels:
     """The RGB pixels of a stream, shrunk by `factor`. Raises ValueError for a damaged one."""
     if factor == 1:
         return _decode(stream, colorspace="RGB")
-    height, width = simplejpeg.decode_jpeg_header(stream, strict=False)[:2]
-    least = {"min_height": -(-height // factor), "min_width": -(-width // factor)}
+    if not (size := _shrinkable_size(stream)):
+        return np.asarray(Image.fromarray(decode(stream)).reduce(factor))
+    least = {"min_height": -(-size[0] // factor), "min_width": -(-size[1] // factor)}
     return _decode(stream, colorspace="RGB", **least)
 
 
 def check(stream: bytes | mmap.mmap) -> None:
     """Raise ValueError for a damaged stream. This reads every code but skips most of the rest."""
-    _decode(stream, colorspace="GRAY", min_height=1, min_width=1)
+    least = {"min_height": 1, "min_width": 1} if _shrinkable_size(stream) else {}
+    _decode(stream, colorspace="GRAY", **least)
+
+
+def _shrinkable_size(stream: bytes | mmap.mmap) -> tuple[int, int] | None:
+    """The height and width of a stream of cosine transforms.
+
+    Asked to shrink a lossless one, the decoder writes it whole, past the end of its buffer.
+    """
+    end = 2
+    while (found := _SEGMENT.search(stream, end)) and found[1] not in _OTHER_FRAMES:
+        end = found.end()
+        if found[1] in _COSINE_FRAMES:
+            height, width = stream[end + 1 : end + 3], stream[end + 3 : end + 5]
+            return int.from_bytes(height), int.from_bytes(width)
+        end += max(int.from_bytes(found[2]) - 2, 0)
+    return None
 
 
 def _decode(stream: bytes | mmap.mmap, **options: Any) -> Pixels:

@@ -88,11 +88,8 @@ class _TileStore:
     def factors(self) -> Sequence[int]:
         """Those by which a tile can be shrunk as it is decoded."""
         page = self.page
-        if not page.is_tiled or (self.planes, page.samplesperpixel, page.bitspersample) != (
-            1,
-            3,
-            8,
-        ):
+        is_rgb_in_bytes = (self.planes, page.samplesperpixel, page.bitspersample) == (1, 3, 8)
+        if not (page.is_tiled and is_rgb_in_bytes):
             return ()
         if page.compression in _JPEG_2000 and jpeg2000.can_be_halved(self.stream(self._first)):
             return (2,)
@@ -224,11 +221,14 @@ def _chunk_reader(store: _TileStore) -> Callable[[int, int, int], Pixels]:
         stream = store.stream(index)
         if store.is_jpeg and store.planes == 1:
             return jpeg.decode(jpeg.marked_as_rgb(stream) if needs_marker else stream, factor)
-        if factor > 1:
-            return jpeg2000.decode_halved(stream)
+        if factor > 1 and (halved := jpeg2000.decode_halved(stream)) is not None:
+            return halved
+        if page.compression in _JPEG_2000:
+            jpeg2000.check_end(stream)
         decoded = decode(stream, index)[0][0]
         shift = page.bitspersample - 8
-        return np.asarray(decoded >> shift if shift else decoded, np.uint8)
+        whole = np.asarray(decoded >> shift if shift else decoded, np.uint8)
+        return jpeg2000.halved(whole) if factor > 1 else whole
 
     def read_chunk(factor: int, row: int, column: int) -> Pixels:
         index = row * store.across + column
