@@ -144,6 +144,14 @@ def test_another_model_is_refused_after_a_restart_and_at_the_start(triton, large
         triton.scorer()
 
 
+def test_changed_weights_that_an_int8_form_shares_are_refused(triton, tmp_path):
+    folder = shutil.copytree(REPOSITORY / "breast_stroma", tmp_path / "repository/breast_stroma")
+    with (folder / NETWORK_FILE).open("r+b") as network:
+        network.seek(8_000_000)
+        network.write(bytes(64))
+    triton.start("--repository", folder.parent, outcome="model.onnx lacks the SHA-256")
+
+
 def test_other_weights_under_the_right_hash_fail_against_the_cpu(triton, repository):
     """NVIDIA's backend checks no hash, and a GPU may compute wrongly."""
     file, config = (repository / "nuclei" / n for n in (INT8_FILE, "configs/int8.pbtxt"))

@@ -1,4 +1,6 @@
+import os
 import shutil
+import tempfile
 
 import numpy as np
 import onnx
@@ -7,7 +9,7 @@ import pytest
 
 import slidemeter
 from slidemeter.evaluation.labelled import read_labelled_folder
-from slidemeter.inference.embedded import load_graph
+from slidemeter.inference.embedded import EmbeddedRunner, load_graph
 from slidemeter.inference.manifest import REPOSITORY
 from slidemeter.inference.manifest_file import load_model
 from slidemeter.inference.triton.config import triton_configs
@@ -144,3 +146,17 @@ def test_the_int8_form_gives_the_same_maps_in_its_quicker_layout(
         feed = {"image": np.ascontiguousarray(tiles)}
         maps = (np.array(load_graph(g, "").run(None, feed), int) for g in (quick, plain))
         np.testing.assert_allclose(*maps, atol=rounding)
+
+
+def test_shared_weights_load_through_links_and_under_any_name(tmp_path):
+    """A store of large files, such as git-annex, keeps each in a folder of its own."""
+
+    def linked(source, target):
+        os.symlink(shutil.copy(source, tempfile.mkdtemp(dir=tmp_path)), target)
+
+    shipped = load_model("breast_stroma")
+    folder = shutil.copytree(shipped.folder, tmp_path / "caf\udce9", copy_function=linked)
+    copied = load_model(folder)
+    tile = np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8)
+    assert copied.int8_sha256
+    assert (EmbeddedRunner(copied).run(tile) == EmbeddedRunner(shipped).run(tile)).all()

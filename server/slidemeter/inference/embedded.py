@@ -79,8 +79,14 @@ def served_graph(model: Model) -> bytes:
     return wrapped(graph, network, channels, classes, model.map_px)
 
 
-def load_graph(graph: bytes | Path, name: str, providers: Sequence[Any] = (_CPU,)) -> Any:
+def load_graph(
+    graph: bytes, name: str, providers: Sequence[Any] = (_CPU,), fp32_form: bytes | None = None
+) -> Any:
+    """An int8 form may name weights in its `fp32_form`, which by path could not be a link."""
     options = onnxruntime.SessionOptions()
+    if fp32_form:
+        shared = [Path(NETWORK_FILE).name], [fp32_form], [len(fp32_form)]
+        options.add_external_initializers_from_files_in_memory(*shared)
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     # A plan of the memory is kept for each shape of tile, and tiles at a border have many.
     options.enable_mem_pattern = False
@@ -105,9 +111,8 @@ def _share_one_arena() -> None:
 @lru_cache(maxsize=32)
 def _session(model: Model, providers: str) -> Any:
     chosen = [each if isinstance(each, str) else tuple(each) for each in json.loads(providers)]
-    # By its path, an int8 form finds the weights that it shares with the fp32 one.
-    graph = model.folder / INT8_FILE if model.int8_sha256 else served_graph(model)
-    session = load_graph(graph, model.name, chosen)
+    fp32_form = served_graph(model.in_fp32()) if model.int8_sha256 else None
+    session = load_graph(served_graph(model), model.name, chosen, fp32_form)
     if chosen == [_CPU]:  # a GPU is used only after the CPU
         agreement.check_served(session, model)
     # Where a provider's libraries do not load, ONNX Runtime goes on without it.

@@ -13,21 +13,28 @@ import numpy as np
 import onnxruntime
 import triton_python_backend_utils as triton
 
+FP32_FILE = "model.onnx"
+
 
 class TritonPythonModel:
     def initialize(self, arguments: dict[str, str]) -> None:
         config = json.loads(arguments["model_config"])
         folder = Path(arguments["model_repository"], arguments["model_version"])
-        file = config["default_model_filename"] or "model.onnx"
-        network, hashes = (folder / file).read_bytes(), config["parameters"]
-        stated = hashes.get("int8_sha256", hashes.get("sha256", {})).get("string_value")
-        if stated != hashlib.sha256(network).hexdigest():
-            raise triton.TritonModelException(f"{file} lacks the SHA-256 in its configuration")
+        file = config["default_model_filename"] or FP32_FILE
+        # An int8 form may name weights in the fp32 one, so both are checked.
+        keys = {file: "int8_sha256", FP32_FILE: "sha256"}
+        graphs = {name: (folder / name).read_bytes() for name in keys}
+        for name, key in keys.items():
+            stated = config["parameters"].get(key, {}).get("string_value")
+            if stated != hashlib.sha256(graphs[name]).hexdigest():
+                raise triton.TritonModelException(f"{name} lacks the SHA-256 in its configuration")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = int(os.environ["SLIDEMETER_INSTANCE_THREADS"])
         options.inter_op_num_threads, options.enable_mem_pattern = 1, False
-        path = folder / file  # from which an int8 form finds the weights that it shares
-        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        shared = [FP32_FILE], [graphs[FP32_FILE]], [len(graphs[FP32_FILE])]
+        options.add_external_initializers_from_files_in_memory(*shared)
+        providers = ["CPUExecutionProvider"]
+        self._session = onnxruntime.InferenceSession(graphs[file], options, providers)
         found = self._session.get_inputs(), self._session.get_outputs()
         for tensors, (listed,) in zip(found, (config["input"], config["output"]), strict=True):
             kind = f"tensor({listed['data_type'].removeprefix('TYPE_').lower()})"
