@@ -32,6 +32,15 @@ def crash(event, arguments):
 
 sys.addaudithook(crash)
 """
+OTHER_PRECISION_AFTER_A_RESTART = """
+from pathlib import Path
+from slidemeter.pipeline.settings import Settings
+
+if (started := Path(__file__).with_name("started")).exists():
+    load = Settings.load_models
+    Settings.load_models = lambda settings: [model.in_fp32() for model in load(settings)]
+started.touch()
+"""
 
 
 @pytest.fixture
@@ -72,6 +81,15 @@ def test_a_slide_that_crashes_its_reader_fails_alone(crashing, crop, out, capsys
     assert "poison.tif: reading it crashed the process (SIGSEGV)" in printed.err
     assert "SIGSEGV" in (out / "summary.csv").read_text()
     assert results_in(out) == ["a", "b", "c"]
+
+
+def test_a_batch_stops_rather_than_change_its_precision(crashing, crop, out, tmp_path, capsys):
+    with (tmp_path / "sitecustomize.py").open("a") as file:
+        file.write(OTHER_PRECISION_AFTER_A_RESTART)
+    paths = crop("a.tif"), crop("poison.tif", 1), crop("b.tif", 2)
+    assert run("score", *paths, "--out", out, "--threads", 1, "--device", "cpu")
+    assert "began in int8 on cpu, and after a crash would go on in fp32" in capsys.readouterr().err
+    assert results_in(out) == ["a"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +11,7 @@ from slidemeter import UsageError
 from slidemeter.cohort import BatchItem
 from slidemeter.cohort.recipe import recipe_of
 from slidemeter.cohort.worker import Brief, UnsharedInputError, Worker, portable, stamp_of
+from slidemeter.errors import DeviceError
 from slidemeter.inference.manifest import REPOSITORY
 from slidemeter.pipeline.settings import Settings
 from slidemeter.results.publishing import OutputFolder
@@ -33,6 +35,12 @@ def test_a_model_that_is_not_the_callers(tmp_path):
 def test_an_output_that_is_not_shared(tmp_path):
     with pytest.raises(UsageError, match="does not share --out"):
         Worker(brief_of(Settings(), tmp_path / "absent"), 1).ready()
+
+
+def test_a_cpu_does_not_stand_in_for_the_batchs_gpus(tmp_path):
+    brief = replace(brief_of(Settings(device="cpu"), tmp_path), on_gpus=True)
+    with pytest.raises(DeviceError, match="no GPU"):
+        Worker(brief, 1).ready()
 
 
 def test_an_input_that_is_not_the_callers(crop, tmp_path):

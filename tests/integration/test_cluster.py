@@ -213,3 +213,12 @@ def test_another_programs_port_is_named(crop, tmp_path, capsys):
         address = f"127.0.0.1:{other.server_port}"
         assert run("score", crop(), "--out", tmp_path, "--cluster", address) == 1
     assert "another program" in capsys.readouterr().err
+
+
+def test_a_batch_whose_gpus_all_fail_goes_to_the_cpus_as_one(cluster, slides, tmp_path):
+    given = slides / "5.tif", "--out", tmp_path
+    with cluster.node(RAY_OVERRIDE_RESOURCES='{"GPU": 1}', CUDA_VISIBLE_DEVICES="0"):
+        status, complaints = cluster.score(*given)
+    assert status == 0, complaints
+    assert "is left out: it finds no GPU" in complaints
+    assert "Scoring on the CPUs" in complaints

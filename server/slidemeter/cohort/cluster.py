@@ -10,9 +10,10 @@ import time
 import uuid
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ from slidemeter.cohort.worker import (
 )
 from slidemeter.errors import DeviceError, InputError, RunnerError, SlidemeterError, UsageError
 from slidemeter.files import staging_in
+from slidemeter.inference.devices.choice import needs_gpu
 from slidemeter.pipeline.settings import MOST_DEFAULT_THREADS, Settings
 from slidemeter.results.publishing import publish
 from slidemeter.results.result import load_result
@@ -66,17 +68,29 @@ def joined(
         has_gpus = any(shares(node["Resources"], True, None) for node in _alive(ray).values())
         if settings.device == "cuda" and not has_gpus:
             raise DeviceError(f"--device cuda: no node of the cluster at {head} offers a GPU")
-        # A CPU's int8 and a GPU's scores differ a little, so a batch keeps to one of them.
-        on_gpus = has_gpus and settings.device != "cpu"
-        sent = portable(settings if on_gpus else replace(settings, device="cpu"))
+
+        def spread(items: Sequence[BatchItem], on_gpus: bool) -> Outcomes:
+            """A CPU's int8 and a GPU's scores differ a little, so a batch keeps to one of them."""
+            sent = portable(settings if on_gpus else replace(settings, device="cpu"))
+            with staging_in(out) as staging:
+                brief = Brief(sent, recipe, force, staging.folder.absolute(), STALL_S, on_gpus)
+                yield from _Dispatcher(ray, settings, brief, tell, items).outcomes()
 
         def run(items: Sequence[BatchItem]) -> Outcomes:
             for item in items:  # so that their faults are not blamed on a node
                 (own := item.settings_from(settings)).check_inputs(len(item.paths), item.case)
                 own.load_regions()
-            with staging_in(out) as staging:
-                brief = Brief(sent, recipe, force, staging.folder.absolute(), STALL_S)
-                yield from _Dispatcher(ray, settings, brief, on_gpus, tell, items).outcomes()
+            on_gpus = has_gpus and settings.device != "cpu"
+            outcomes = spread(items, on_gpus)
+            try:
+                first = list(islice(outcomes, 1))
+            except DeviceError as error:
+                if not on_gpus or needs_gpu(settings.device, settings.precision):
+                    raise
+                tell(f"Scoring on the CPUs, since on its GPUs {error}")
+                first, outcomes = [], spread(items, on_gpus=False)
+            with closing(outcomes):
+                yield from chain(first, outcomes)
 
         yield run
     finally:
@@ -102,12 +116,12 @@ class _Dispatcher:
         ray: Any,
         settings: Settings,
         brief: Brief,
-        on_gpus: bool,
         tell: Callable[[str], None],
         items: Sequence[BatchItem],
     ) -> None:
         self._ray, self._settings, self._brief = ray, settings, brief
-        self._on_gpus, self._tell, self._worker = on_gpus, tell, ray.remote(Worker)
+        self._tell, self._worker = tell, ray.remote(Worker)
+        self._arithmetic: str | None = None
         self._waiting = deque(items)
         self._seats: list[_Seat] = []
         self._addresses: dict[str, str] = {}
@@ -153,7 +167,7 @@ class _Dispatcher:
         taken, self._polled = {(seat.node, seat.number) for seat in self._seats}, time.monotonic()
         for node, facts in _alive(self._ray).items():
             self._addresses[node] = facts["NodeManagerAddress"]
-            own = shares(facts["Resources"], self._on_gpus, self._settings.threads)
+            own = shares(facts["Resources"], self._brief.on_gpus, self._settings.threads)
             for number, share in enumerate(own[: len(self._waiting)]):
                 if node not in self._left_out and (node, number) not in taken:
                     actor = self._start(node, share)
@@ -208,8 +222,10 @@ class _Dispatcher:
         if item:
             self._sharing.add(seat.node)
             return self._publish(item, answer)
-        if answer and not seat.has_answered:
-            self._tell(f"Scoring on the CPU at {self._addresses[seat.node]}: {answer}")
+        self._arithmetic = self._arithmetic or answer
+        if answer != self._arithmetic:
+            cause = f"it would score in {answer}, and the batch began in {self._arithmetic}"
+            self._leave_out(seat, DeviceError(cause))
         seat.has_answered = True
         return None
 

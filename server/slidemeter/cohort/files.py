@@ -16,6 +16,7 @@ from slidemeter_client.slide_sheets import SlideRow
 class _InTurn:
     score: Score
     gpu_declined: None = None
+    arithmetic: None = None
 
     def run(self, items: Sequence[BatchItem]) -> Outcomes:
         return (attempt(self.score, item) for item in items)

@@ -30,6 +30,9 @@ class Machine:
         self.recipe = recipe_of(settings)
         self._scorer = Scorer(settings)
         self._watched, self.gpu_declined = watched, self._scorer.gpu_declined
+        facts = self._scorer.runner_facts()
+        self.has_gpu = facts["kernels"] != "cpu"
+        self.arithmetic = f"{facts['precision']} on {facts['device']}"
         # A file that changed while it was loaded may not be the one that was hashed.
         self._is_steady = recipe_of(settings) == self.recipe
         self._force = force

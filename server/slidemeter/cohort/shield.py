@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any, NamedTuple, Protocol, Self
 
 from slidemeter.cohort.batch import BatchItem, ItemOutcome, Outcomes, Run
-from slidemeter.errors import InputError, RunnerError, SlidemeterError
+from slidemeter.errors import DeviceError, InputError, RunnerError, SlidemeterError
 from slidemeter.results.result import load_result
 
 STOP_WAIT_S = 10
@@ -35,6 +35,10 @@ class Runner(Protocol):
 
     @property
     def gpu_declined(self) -> str | None: ...
+
+    @property
+    def arithmetic(self) -> str | None:
+        """The networks' precision and device, in words. A batch keeps to one."""
 
     def run(self, items: Sequence[BatchItem]) -> Outcomes: ...
 
@@ -68,17 +72,26 @@ class Shield:
     ) -> Iterator[Run]:
         """Start a runner there, in place of any earlier one."""
         self._load = _Load(start)
-        if why := self._start_runner():
+        why, self._arithmetic = self._start_runner()
+        if why:
             on_gpu_declined(why)
         yield self._run
 
     def _start_runner(self) -> Any:
         try:
-            (gpu_declined,) = self._ask(self._load)
+            (answer,) = self._ask(self._load)
         except CrashError as crash:
             raise RunnerError(f"loading the models crashed the process ({crash.how})") from None
         self._is_loaded = True
-        return gpu_declined
+        return answer
+
+    def _restart_runner(self) -> None:
+        why, arithmetic = self._start_runner()
+        if arithmetic != self._arithmetic:
+            raise DeviceError(
+                f"the batch began in {self._arithmetic}, and after a crash would go on in "
+                f"{arithmetic}{f' ({why})' if why else ''}; finished results are kept"
+            )
 
     def _run(self, items: Sequence[BatchItem]) -> Outcomes:
         """Several inputs are open at once. After a crash they go singly, until one repeats it."""
@@ -86,7 +99,7 @@ class Shield:
         while left:
             group = [next(iter(left.values()))] if is_careful else [*left.values()]
             if not self._is_loaded:
-                self._start_runner()
+                self._restart_runner()
             try:
                 for index, folder, unkept, cause, is_reused in self._ask(group):
                     result = load_result(folder) if folder else unkept
@@ -162,7 +175,7 @@ def serve() -> None:
                 elif isinstance(request, _Load):
                     loaded.close()
                     runner = loaded.enter_context(request.start())
-                    pipe.send(runner.gpu_declined)
+                    pipe.send((runner.gpu_declined, runner.arithmetic))
                 else:
                     for each in runner.run(request):
                         folder = each.result and each.result.folder

@@ -13,7 +13,7 @@ from slidemeter.assays.registry import ASSAYS
 from slidemeter.cohort.batch import BatchItem, Score
 from slidemeter.cohort.machine import Machine
 from slidemeter.cohort.recipe import Recipe
-from slidemeter.errors import RunnerError, UsageError
+from slidemeter.errors import DeviceError, RunnerError, UsageError
 from slidemeter.inference.manifest import REPOSITORY
 from slidemeter.pipeline.scorer import Scorer
 from slidemeter.pipeline.settings import Settings
@@ -32,6 +32,7 @@ class Brief:
     force: bool
     scratch: Path
     stall_s: float
+    on_gpus: bool = False
 
 
 class Answer(NamedTuple):
@@ -55,8 +56,8 @@ class Worker:
         self._settings = replace(brief.settings, models=models, threads=threads)
         self._machine: Machine | None = None
 
-    def ready(self) -> str | None:
-        """Load the models. Returns why it passed over its GPU, if it did."""
+    def ready(self) -> str:
+        """Load the models. Returns their precision and device, in words."""
         if not self._machine:
             if not self._brief.scratch.is_dir():
                 raise UsageError("it does not share --out, which needs one path on every node")
@@ -64,8 +65,10 @@ class Worker:
                 machine = Machine(self._settings, self._brief.force, self._watched)
             if parts := [k for k, own in machine.recipe.items() if own != self._brief.recipe[k]]:
                 raise UsageError(f"it differs from this machine in its {' and '.join(parts)}")
+            if self._brief.on_gpus and not machine.has_gpu:
+                raise DeviceError(machine.gpu_declined or "it finds no GPU")
             self._machine = machine
-        return self._machine.gpu_declined
+        return self._machine.arithmetic
 
     def score(self, item: BatchItem, stamp: Stamp, try_name: str) -> Answer:
         assert self._machine
