@@ -52,6 +52,17 @@ def test_an_estimate_is_checked_timed_and_can_be_amended(lab, crop, tmp_path, ca
     assert (figures["readings"], figures["scores"], figures["overall"]["value"]) == (4, 3, 6)
 
 
+def test_a_skipped_question_is_not_taken_for_not_evaluable(lab, crop, tmp_path, capsys):
+    study = lab.create("stils", crop("a.tif"), crop("b.tif", 1))
+    ann = study.reader("ann")
+    ann.enter(0, "answer", values={"stils_percent": 5})
+    ann.enter(1, "answer", values={"stils_percent": 5, "stroma_percent": 20})
+    study.reader("bo").read_all(values={"stils_percent": 8, "stroma_percent": 30})
+    study.export(out := tmp_path / "out")
+    figures = agreement(capsys, out / "readings-stroma_percent.csv", "--score", "stroma_percent")
+    assert figures["readings"] == figures["scores"] == 3
+
+
 def test_two_rounds_of_categories_give_a_report_once_closed(lab, crop, tmp_path, capsys):
     slides = [crop(f"{i}.tif", i, 64) for i in range(3)]
     study = lab.create("anisokaryosis", *slides, "--rounds", 2, "--washout-days", 0)
@@ -145,7 +156,8 @@ def test_macrophages_go_to_score_with_their_readers(lab, lavage, cytospin, tmp_p
         bo.enter(0, "mark", id=f"m{i}", points=[points[i].tolist()], label=label)
     bo.enter(0, "answer", has_no_more=True)
     bo.enter(0, "unmark", id="m2")
-    assert study.export(tmp_path / "unfinished").reader.tolist() == ["ann"]
+    assert bo.hand_in().status == 409
+    assert study.export(tmp_path / "unconfirmed").ths[1] == 300
     bo.enter(0, "answer", has_no_more=True)
 
     table, own = study.export(out := tmp_path / "out"), 100 * grades[:300].mean()

@@ -18,6 +18,7 @@ from slidemeter.service.config import load_config
 from slidemeter.service.server import _backend
 from slidemeter.service.web import _application
 from slidemeter_client.v1 import scoring_pb2
+from support.inputs import run
 from support.review_api import Api
 from support.servers import NO_PROXY, code_of
 
@@ -129,6 +130,16 @@ def test_only_its_readers_read_a_study_and_only_an_admin_runs_it(lab, lavage, st
         if route.startswith(("/api/readings", "/api/stud")):
             assert Api(lab.server, reviewer).call(method, path).status == 403, route
     assert lab.attempt("macrophages", "--jobs", lavage.id, readers=["ann", "rita"]) == 2
+
+
+@pytest.mark.parametrize(("first", "second"), [("reader", "reviewer"), ("reviewer", "reader")])
+def test_a_name_never_changes_to_or_from_a_readers(lab, first, second, capsys):
+    lab.token(name := f"once a {first}", first)
+    data = "--data", lab.server.data
+    assert run("token", "revoke", name, *data) == 0
+    assert run("token", "add", name, "--role", second, *data) == 2
+    assert f"has had the role {first}" in capsys.readouterr().err
+    assert run("token", "add", name, "--role", first, *data) == 0
 
 
 def test_only_an_assisted_round_has_the_overlay(lab, lavage):

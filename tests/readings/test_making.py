@@ -168,6 +168,7 @@ def test_a_wrong_plan_is_named_and_leaves_nothing(lab, lavage, crop, tmp_path, c
         (["stils", slide, "--sample", 2], "--results"),
         (["stils", slide, "--rounds", "assisted"], "--results"),
         (["stils", slide, "--rounds", "blind,open"], "blind"),
+        (["stils", slide, "--rounds", "assisted,blind", "--washout-days", 0], "needs a washout"),
         (["stils", "--jobs", lavage.id], "no job with a result of stils"),
         (["macrophages", "--jobs", lavage.id, "--sample", 9], "the slides give 4"),
         (["macrophages", "--jobs", lavage.id, "--sample", 2, "--strata", "9,1"], "rising"),

@@ -174,6 +174,7 @@ def test_a_number_and_enter_finds_the_next_case_drawn(lab, visit, crop, tmp_path
         page.reload()
         at_case(page, 3)
         press(page, "Back")
+        at_case(page, 2)
         expect(page.get_by_label("sTILs (%)")).to_have_value("2.5")
         keys(page, "3", "Enter")
         at_case(page, 3)
@@ -185,6 +186,59 @@ def test_a_number_and_enter_finds_the_next_case_drawn(lab, visit, crop, tmp_path
     table = study.export(tmp_path / "out").sort_values("position")
     np.testing.assert_array_equal(table.stils_percent, [7, 3, np.nan, 9])
     assert table.amendments.tolist() == [0, 1, 0, 0]
+
+
+def test_an_answer_goes_only_with_its_own_picture(lab, visit, crop, tmp_path):
+    study = lab.create("stils", *(crop(f"{i}.tif", i) for i in range(3)))
+    with visit("ann", study) as page:
+        at_case(page, 1)
+        keys(page, *"1,000", "Enter")
+        expect(page.get_by_text("from 0 to 100")).to_be_visible()
+        keys(page, "1", "Enter")
+        at_case(page, 2)
+        expect(page.get_by_text("1 of 3 answers saved")).to_be_visible()
+        page.route("**/api/**", lambda route: route.abort())
+        press(page, "Back")
+        expect(page.get_by_text("cannot be reached")).to_be_visible()
+        expect(page.locator(SEEN)).to_have_count(0)
+        page.unroute("**/api/**")
+
+        # As when Bo has signed in to this browser since: his first case is another.
+        bo = {"Authorization": f"Bearer {lab.token('bo')}"}
+        page.route("**/tiles/**", lambda route: route.continue_(headers=bo))
+        press(page, "Load again")
+        expect(page.get_by_text("A part of the case could not be loaded")).to_be_visible()
+        keys(page, "4", "Enter")
+        expect(page.get_by_text("not on the screen yet")).to_be_visible()
+        with page.expect_response(lambda answer: answer.request.method == "POST"):
+            keys(page, "n", "Enter")
+    (row,) = study.export(tmp_path / "out").itertuples()
+    assert (row.evaluable, row.amendments) == ("no", 1)
+
+
+def test_a_change_that_was_not_saved_holds_the_round_back(lab, visit, crop, tmp_path):
+    study = lab.create("stils", crop())
+    study.reader("ann").enter(0, "answer", values={"stils_percent": 5})
+    with visit("ann", study) as page:
+        press(page, "Back")
+        at_case(page, 1)
+        page.route("**/api/**", lambda route: route.abort())
+        keys(page, "8")
+        page.get_by_label("Comment").fill("pasted\twords")
+        keys(page, "Enter")
+        expect(page.get_by_text("Not saved: the answer to case 1")).to_be_visible()
+        page.unroute("**/api/**")
+        press(page, "Hand in")
+        press(page.get_by_role("dialog"), "Hand in")
+        expect(page.get_by_text("First save or discard")).to_be_visible()
+        confirm(page, "Cancel")
+        press(page, "Back")
+        at_case(page, 1)
+        keys(page, "Enter")
+        press(page, "Hand in")
+        confirm(page, "Hand in")
+    (row,) = study.export(tmp_path / "out").itertuples()
+    assert (row.stils_percent, row.comment) == (8, "pasted words")
 
 
 def test_an_admin_samples_a_study_and_a_reader_marks_cells(lab, lavage, visit, browser, tmp_path):

@@ -48,6 +48,11 @@ class Tokens:
             raise UsageError(
                 f"a name is up to 64 letters, digits and '.@- ', but not '{FIRST_TOKEN_NAME}'"
             )
+        # A name keeps its studies and its jobs, so a reader's would get both.
+        for earlier in (token.role for token in self.listed() if token.name == name):
+            if earlier != role and READER in (earlier, role):
+                cause = "a name is a blinded reader's always or never"
+                raise UsageError(f"{name!r} has had the role {earlier}, and {cause}")
         self._store(name, role, secret := _new_secret())
         return secret
 

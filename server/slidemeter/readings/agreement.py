@@ -7,7 +7,7 @@ from pathlib import Path
 
 from slidemeter.errors import InputError
 from slidemeter.readings.design import MODEL, Study
-from slidemeter.readings.export import READINGS_TABLE, Row, model_rows, table_text
+from slidemeter.readings.export import READINGS_TABLE, Row, model_rows, not_skipped, table_text
 from slidemeter.readings.tasks import Outcome
 from slidemeter.study import assess_agreement, read_readings, read_table
 from slidemeter.study.report import write_page
@@ -18,9 +18,7 @@ def agreement_page(study: Study, rows: Sequence[Row], outcome: Outcome, number: 
 
     Raises `InputError` if no case has two readers' scores.
     """
-    key = outcome.key
-    # A question that was skipped is not a finding of "not evaluable".
-    rows = [row for row in rows if row.get(key) is not None or row["evaluable"] == "no"]
+    rows = not_skipped(rows, key := outcome.key)
     scored = [(r["round"], r["reader"], r["case"]) for r in rows if r.get(key) is not None]
     own = {(reader, case) for each, reader, case in scored if each == number}
     counts = Counter(case for _, case in own)

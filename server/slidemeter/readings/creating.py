@@ -5,6 +5,7 @@ import secrets
 import time
 import uuid
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from msgspec import Meta
 from slidemeter.errors import UsageError
 from slidemeter.jobs.tokens import READER, Tokens
 from slidemeter.pipeline.measurer import COARSEST_MPP
-from slidemeter.readings.design import ASSISTED, MODEL, Case, Image, Part, Round, Study
+from slidemeter.readings.design import ASSISTED, BLIND, MODEL, Case, Image, Part, Round, Study
 from slidemeter.readings.regions import Chosen, as_scored, from_files
 from slidemeter.readings.sampling import sampled
 from slidemeter.readings.sources import Source, told_apart
@@ -46,7 +47,7 @@ class Plan(Section, frozen=True):
 
     name: Name
     readers: Annotated[tuple[Text, ...], Meta(min_length=1, description="one or more names")]
-    rounds: Rounds = ("blind",)
+    rounds: Rounds = (BLIND,)
     washout_days: Annotated[float, Meta(ge=0, le=3650, description="0 to 3650 days")] = 14
     roi_classes: tuple[Text, ...] = ()
     sample: Count | None = None
@@ -57,6 +58,8 @@ class Plan(Section, frozen=True):
     def __post_init__(self) -> None:
         if [*self.strata] != sorted({*filter(math.isfinite, self.strata)}):
             raise ValueError("the `strata` must be rising numbers, such as 10,40")
+        if (ASSISTED, BLIND) in pairwise(self.rounds) and self.washout_days < 1:
+            raise ValueError("a blind round after an assisted one needs a washout of a day or more")
 
 
 def create(

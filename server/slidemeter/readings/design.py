@@ -10,6 +10,7 @@ from msgspec import Struct
 from slidemeter.readings.tasks import Task
 from slidemeter.slides import Box
 
+BLIND: Final = "blind"
 ASSISTED: Final = "assisted"
 # The reader under whose name the export gives the model's scores.
 MODEL = "slidemeter"

@@ -63,7 +63,7 @@ Entry = Mark | Unmark | Fields | Answer
 
 @dataclass
 class Reading:
-    """One reader's work on one case in one round. It has an `answer` only if that came last."""
+    """One reader's work on one case in one round. `answer` is the last that they gave."""
 
     marks: dict[str, Mark] = field(default_factory=dict)
     fields_done: int = 0
@@ -81,7 +81,6 @@ class Reading:
         return reading
 
     def enter(self, time: float, entry: Entry) -> None:
-        self.answer = None
         self.entry_count += 1
         self.seconds += entry.seconds
         if isinstance(entry, Mark):

@@ -70,6 +70,11 @@ def model_rows(study: Study) -> list[Row]:
     ]
 
 
+def not_skipped(rows: Sequence[Row], key: str) -> list[Row]:
+    """`study agreement` takes an empty score for "not evaluable", which a skipped one is not."""
+    return [row for row in rows if row.get(key) is not None or row["evaluable"] == "no"]
+
+
 def table_text(study: Study, rows: Sequence[Row]) -> str:
     keys = (each.key for each in study.task.outcomes)
     return csv_text((*LEADING_COLUMNS, *keys, *TRAILING_COLUMNS), rows)
@@ -84,6 +89,8 @@ def exported(study: Study, answers: Sequence[Answered]) -> dict[str, str]:
     }
     if model := model_rows(study):
         files["readings-and-model.csv"] = table_text(study, rows + model)
+    for key in (each.key for each in study.task.questions if not each.required):
+        files[f"readings-{key}.csv"] = table_text(study, not_skipped(rows, key))
     if marks:
         files |= (_point_files if marks.shape == "point" else _outline_files)(study, answers)
     return files
@@ -177,7 +184,10 @@ def _outline_files(study: Study, answers: Sequence[Answered]) -> dict[str, str]:
             {
                 "type": "Feature",
                 "geometry": shapely.geometry.mapping(_less(shape, image.qupath_origin_px)),
-                "properties": {"objectType": "detection", "metadata": {"stratum": label}},
+                "properties": {
+                    "objectType": "detection",
+                    "metadata": {"image": image.name, "stratum": label},
+                },
             }
             for image, shape, label in cells
         ]

@@ -12,7 +12,7 @@ from slidemeter.readings.design import Case, Part
 from slidemeter.review.decoders import Decoders
 from slidemeter.review.edits import Edits
 from slidemeter.review.overlay import overlay
-from slidemeter.review.pictures import TILE_PX, _jpeg
+from slidemeter.review.pictures import TILE_PX, as_jpeg
 from slidemeter.review.pixels import Source, read_box
 from slidemeter.review.rescoring import Revised
 from slidemeter.review.sessions import IDLE_S
@@ -95,4 +95,4 @@ class Frames:
                     tuple(folder / path for path in part.image.paths), part.image.sha256
                 )
                 rgb[seen.within(tile)] = self._decoders.call(read_box, source, step, moved)
-        return _jpeg(rgb)
+        return as_jpeg(rgb)

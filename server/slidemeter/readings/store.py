@@ -139,6 +139,7 @@ class Studies:
         return Progress(turn, state, opens, self.answered(turn))
 
     def answered(self, turn: Turn) -> set[int]:
+        """The cases whose last entry is an answer. A further mark calls for a new one."""
         query = f"SELECT case_index, action, max(id) FROM entries WHERE {_OF_ROUND} GROUP BY 1"
         return {row[0] for row in self._database.read(query, turn.key) if row[1] == "answer"}
 
@@ -155,12 +156,19 @@ class Studies:
         return Reading.of((moment, _ENTRY.decode(entry)) for moment, entry in rows)
 
     def readings(self, turn: Turn) -> dict[int, Reading]:
-        """The answered readings of a round, by case."""
-        query = f"SELECT case_index, time, entry FROM entries WHERE {_OF_ROUND} ORDER BY 1, id"
+        """A round's readings by case, as last answered. Marks since then were never confirmed."""
+        query = f"""
+            SELECT case_index, time, entry FROM (
+                SELECT *,
+                    max(id) FILTER (WHERE action = 'answer') OVER (PARTITION BY case_index)
+                    AS last
+                FROM entries WHERE {_OF_ROUND}
+            ) WHERE id <= last ORDER BY case_index, id
+        """
         found: dict[int, Reading] = defaultdict(Reading)
         for case, moment, entry in self._database.read(query, turn.key):
             found[case].enter(moment, _ENTRY.decode(entry))
-        return {case: reading for case, reading in found.items() if reading.answer}
+        return found
 
     def enter(self, turn: Turn, case: int, entry: Entry) -> float:
         """Add an entry. It is on disk when this returns its time."""

@@ -60,7 +60,7 @@ class SlidePictures:
                 pen.line(points.round().ravel().tolist(), OUTLINE_COLOUR)
         elif (radius := 1.5 * kind.ring_um / side_um * CELL_PX) < CELL_PX / 4:  # among neighbours
             pen.circle((CELL_PX / 2, CELL_PX / 2), radius, None, OUTLINE_COLOUR, 2)
-        return _jpeg(np.asarray(picture))
+        return as_jpeg(np.asarray(picture))
 
     def _tile(self, crop: int, halvings: int, column: int, row: int) -> bytes:
         """At the top level, the whole image is one tile."""
@@ -69,9 +69,9 @@ class SlidePictures:
             height, width = (-(-side >> halvings) for side in (image.height_px, image.width_px))
             if top < height and left < width:
                 box = Box(top, left, min(top + TILE_PX, height), min(left + TILE_PX, width))
-                return _jpeg(self.read(crop, 2**halvings, box))
+                return as_jpeg(self.read(crop, 2**halvings, box))
         raise RefusalError("NOT_FOUND", "the slide has no such tile")
 
 
-def _jpeg(rgb: Pixels) -> bytes:
+def as_jpeg(rgb: Pixels) -> bytes:
     return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), 85, colorsubsampling="444"))

@@ -77,7 +77,7 @@ export class AnswerForm {
       }
       values[key] = value;
     }
-    return { action: "answer", values, evaluable, has_no_more: this.hasNoMore.checked, comment: this.comment.value.trim() };
+    return { action: "answer", values, evaluable, has_no_more: this.hasNoMore.checked, comment: this.comment.value.replace(/\s+/g, " ").trim() };
   }
 }
 
@@ -92,7 +92,8 @@ function numberQuestion(question) {
     element: h("fieldset", {}, field(captionOf(question), input)),
     input: () => input,
     isEmpty: () => !input.value.trim(),
-    value: () => Number(input.value.match(/^\s*(\d+[.,]?\d*|[.,]\d+)\s*%?\s*$/)?.[1].replace(",", ".")),
+    // The comma in 1,000 may not be a decimal one.
+    value: () => Number(input.value.match(/^\s*(?![1-9]\d*,\d{3}\b)(\d+[.,]?\d*|[.,]\d+)\s*%?\s*$/)?.[1].replace(",", ".")),
     show(value = "") {
       input.value = value;
       if (document.activeElement === input) input.select();

@@ -1,9 +1,9 @@
 // One case in the viewer, with the reader's own marks, and the model's in an assisted round.
 
-import { get } from "../api.js";
+import { asUserQuery, get } from "../api.js";
 import { fill, h } from "../dom.js";
 import { COLOURS, paintArea, paintLayer, paintObjects, paintSelection, paintSketch, prepared, scaleBar } from "../painting.js";
-import { Viewer } from "../viewer.js";
+import { Viewer, mapKeys, objectKeys } from "../viewer.js";
 
 const LABEL_COLOURS = ["#00b8d9", "#12a150", "#d9a300", "#f06400", "#c0118c", "#6741d9", "#0b57d0", "#7a4b12", "#10202e"];
 const POINT_UM = 4;
@@ -25,13 +25,19 @@ export class Frame extends Viewer {
   open() {
     const [{ width_px: width, height_px: height }, tileSize] = [this.image, this.shown.tile_px];
     const maxLevel = Math.max(Math.ceil(Math.log2(Math.max(width, height) / tileSize)), 0);
-    const getTileUrl = (level, x, y) => `api/${this.path}/tiles/${maxLevel - level}/${x}/${y}.jpg`;
+    const getTileUrl = (level, x, y) => `api/${this.path}/tiles/${maxLevel - level}/${x}/${y}.jpg?${asUserQuery()}`;
     this.osd.addOnceHandler("open", () => {
       this.osd.world.getItemAt(0).addHandler("fully-loaded-change", ({ fullyLoaded }) => (this.element.dataset.drawn = fullyLoaded));
       this.showField(true);
     });
-    this.osd.addHandler("tile-load-failed", () => (this.hasFailed = true));
+    this.osd.addOnceHandler("tile-loaded", () => (this.hasPicture = true));
     this.osd.open({ width, height, tileSize, minLevel: 0, maxLevel, getTileUrl });
+  }
+
+  // The case may be the hidden next one, so it is for the sitting to say so.
+  tileFailed() {
+    this.hasFailed = true;
+    this.onfail();
   }
 
   showField(isAtOnce = false) {
@@ -43,7 +49,7 @@ export class Frame extends Viewer {
 
   acknowledge(entry) {
     apply(this.saved, entry);
-    this.shown.answer = entry.action === "answer" ? entry : null;
+    if (entry.action === "answer") this.shown.answer = entry;
     if (entry.action === "fields") this.shown.fields_done = entry.done;
   }
 
@@ -108,13 +114,12 @@ export class Frame extends Viewer {
   }
 
   explain(part) {
-    const key = (colour, label) => h("span", {}, h("i", { style: { background: colour } }), label);
     fill(
       this.legend,
       part && [
         h("strong", {}, "Model:"),
-        part.objects ? part.styles.filter(({ key }) => part.objects.style.includes(key)).map(({ colour, label }) => key(colour, label)) : part.styles.length > 0 && h("span.quiet", {}, "zoom in to see its cells"),
-        Object.entries(part.class_colours).map(([name, rgb]) => key(`rgb(${rgb.slice(0, 3)})`, name)),
+        part.objects ? objectKeys(part.styles, part.objects) : part.styles.length > 0 && h("span.quiet", {}, "zoom in to see its cells"),
+        mapKeys(part.class_colours),
       ],
     );
     const { width, label } = scaleBar(this.px * this.image.mpp);

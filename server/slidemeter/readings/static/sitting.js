@@ -7,6 +7,8 @@ import { AnswerForm } from "./form.js";
 import { Frame } from "./frame.js";
 import { Marking } from "./marking.js";
 
+const SAVE_FIRST = "First save or discard what was not saved.";
+
 export class Sitting {
   // By position: the case on the screen and the next, each with its `frame` once that has come.
   cases = new Map();
@@ -39,10 +41,14 @@ export class Sitting {
     return [...this.saving.unsaved].filter(({ change }) => change.position === position);
   }
 
+  unsavedAnswerAt(position) {
+    return this.unsavedAt(position).find(({ change }) => change.entry.action === "answer")?.change.entry;
+  }
+
   // The next case without an answer, going round to the first; null if there is none.
   dueAfter(position) {
     const { answered } = this.study;
-    const isGiven = (each) => answered[each] || this.answering.has(each) || this.unsavedAt(each).some(({ change }) => change.entry.action === "answer");
+    const isGiven = (each) => answered[each] || this.answering.has(each) || this.unsavedAnswerAt(each);
     const positions = answered.map((_, i) => (position + 1 + i) % answered.length);
     return positions.find((each) => each !== position && !isGiven(each)) ?? null;
   }
@@ -52,6 +58,7 @@ export class Sitting {
     const next = position === null ? null : this.dueAfter(position);
     Object.assign(this, { position, seconds: 0, since: null, form: position === null ? null : new AnswerForm(this.study.task) });
     for (const [each, held] of this.cases) {
+      if (held.frame) held.frame.element.inert = true;
       if ((each === position || each === next) && !held.frame?.hasFailed) continue;
       held.leaving.abort();
       held.frame?.element.remove();
@@ -76,10 +83,11 @@ export class Sitting {
     const shown = await this.saving.inTurn(() => get(path, {}, signal)).catch((error) => {
       if (signal.aborted) return;
       this.cases.delete(position);
-      if (position === this.position) fill(this.fault, `${error.message} `, button("Load again", () => this.go(position)));
+      if (position === this.position) this.offerReload(error.message);
     });
     if (!shown || signal.aborted) return;
     const frame = (held.frame = new Frame(this.study, path, shown, signal));
+    frame.onfail = () => frame === this.frame && this.offerReload("A part of the case could not be loaded.");
     frame.element.inert = true;
     this.stage.prepend(frame.element);
     frame.start();
@@ -88,10 +96,15 @@ export class Sitting {
     if (position === this.position) this.arrive();
   }
 
+  offerReload(cause) {
+    fill(this.fault, `${cause} `, button("Load again", () => this.go(this.position)));
+  }
+
   arrive() {
     const { frame, marking } = this;
-    for (const held of this.cases.values()) if (held.frame) held.frame.element.inert = held.frame !== frame;
-    if (frame.shown.answer) this.form.show(frame.shown.answer);
+    const answer = this.unsavedAnswerAt(this.position) ?? frame.shown.answer;
+    frame.element.inert = false;
+    if (answer) this.form.show(answer);
     if (marking) frame.osd.canvas.focus();
     marking?.start();
     if (this.resumed) marking.pointing.reshape(this.resumed);
@@ -136,8 +149,10 @@ export class Sitting {
     const { position, marking } = this;
     if (this.answering.has(position) && marking) return;
     try {
-      if (!this.frame) throw new Error("The case has not been loaded.");
       const answer = this.form.answer();
+      // A damaged slide never shows, and must still get its "not evaluable".
+      const canBeJudged = this.frame?.hasPicture || (this.frame?.hasFailed && !answer.evaluable);
+      if (!canBeJudged) return this.offerReload("The case is not on the screen yet.");
       if (marking?.frame.sketch) throw new Error("Finish the outline, or drop it with Escape.");
       fill(this.fault);
       if (this.frame.fieldDue && answer.evaluable) return marking.finishFields(this.frame.fieldsDone + 1);
@@ -145,7 +160,7 @@ export class Sitting {
       this.answering.add(position);
       if (marking) {
         await this.saving.inTurn(() => {
-          if (this.unsavedAt(position).length) throw new Error("First save or discard what was not saved.");
+          if (this.unsavedAt(position).length) throw new Error(SAVE_FIRST);
           return this.send(change);
         });
         if (position === this.position) this.go(this.dueAfter(position));
@@ -165,7 +180,11 @@ export class Sitting {
   async handIn() {
     const { round, rounds } = this.study;
     const after = round < rounds ? `Round ${round + 1} opens after any washout.` : "That ends your part in the study.";
-    const handIn = () => this.saving.inTurn(() => post(`${this.round}/hand-in`));
+    const handIn = () =>
+      this.saving.inTurn(() => {
+        if (this.saving.unsaved.size) throw new Error(SAVE_FIRST);
+        return post(`${this.round}/hand-in`);
+      });
     if (await ask(`Hand in round ${round}?`, h("p", {}, `You will not see these answers again. ${after}`), "Hand in", handIn)) location.hash = "#/readings";
   }
 

@@ -14,6 +14,11 @@ export function callAs(name) {
   asUser["Slidemeter-User"] = encodeURIComponent(name);
 }
 
+// For a picture, which cannot send a header.
+export function asUserQuery() {
+  return `user=${asUser["Slidemeter-User"]}`;
+}
+
 export async function call(method, path, body, signal) {
   const isJson = body !== undefined && !(body instanceof Blob);
   const response = await respond(path, {

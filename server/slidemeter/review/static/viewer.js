@@ -8,6 +8,16 @@ const CELL_VIEW_UM_PER_PX = 0.2;
 const CLOSE_UM_PER_PX = 0.7;
 const PANNING_KEYS = ["ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight", "+", "=", "-", "_"];
 
+// In a legend, objects are rings and a map's classes are squares, as they may share a colour.
+export function objectKeys(styles, objects) {
+  const seen = styles.filter(({ key }) => objects.style.includes(key));
+  return seen.map(({ colour, label }) => h("span", {}, h("i.ring", { style: { borderColor: colour } }), label));
+}
+
+export function mapKeys(colours) {
+  return Object.entries(colours).map(([name, rgb]) => h("span", {}, h("i", { style: { background: `rgb(${rgb.slice(0, 3)})` } }), name));
+}
+
 export class Viewer {
   crop = 0;
   shows = { overlay: true, classes: true, artefacts: true, gallery: true };
@@ -45,8 +55,12 @@ export class Viewer {
       event.preventDefaultAction = !PANNING_KEYS.includes(event.originalEvent.key);
     });
     for (const name of ["viewport-change", "after-resize", "open"]) this.osd.addHandler(name, () => this.moved());
-    this.osd.addHandler("tile-load-failed", () => this.signal.aborted || tell("A part of the slide could not be read."));
+    this.osd.addHandler("tile-load-failed", () => this.signal.aborted || this.tileFailed());
     this.signal.addEventListener("abort", () => this.osd.destroy());
+  }
+
+  tileFailed() {
+    tell("A part of the slide could not be read.");
   }
 
   show(state) {
@@ -168,16 +182,14 @@ export class Viewer {
   }
 
   explain(heat, classes, artefacts) {
-    const key = (colour, label) => h("span", {}, h("i", { style: { background: colour } }), label);
-    const keys = (colours) => Object.entries(colours).map(([name, rgb]) => key(`rgb(${rgb.slice(0, 3)})`, name));
     const found = Object.entries(this.state.artefact_colours).filter(([name]) => this.image.artefact_mm2?.[name]);
     fill(
       this.legend,
       heat && h("span", {}, `${heat.label}: ${heat.low}`, h("i.ramp", { style: { background: `linear-gradient(90deg, ${heat.ramp})` } }), heat.high),
       this.shows.overlay && this.state.assay.styles.length > 0 && (!this.wantsObjects || this.overlay?.isCrowded) && h("span.quiet", {}, `Zoom in to see the ${this.state.assay.noun}s`),
-      this.objects && [...this.styles.values()].filter((style) => this.objects.style.includes(style.key)).map(({ colour, label }) => key(colour, label)),
-      classes && keys(this.state.class_colours),
-      artefacts && keys(Object.fromEntries(found.map(([name, rgb]) => [`left out: ${name.replace("_", " ")}`, rgb]))),
+      this.objects && objectKeys([...this.styles.values()], this.objects),
+      classes && mapKeys(this.state.class_colours),
+      artefacts && mapKeys(Object.fromEntries(found.map(([name, rgb]) => [`left out: ${name.replace("_", " ")}`, rgb]))),
     );
     const { width, label } = scaleBar(this.px * this.image.mpp_x);
     fill(this.bar, label, h("i", { style: { width: `${width}px` } }));

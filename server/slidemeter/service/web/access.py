@@ -23,6 +23,7 @@ SESSION_PATH = "/api/session"
 READINGS_PATH = "/api/readings"
 # The page names the user whom it shows, since another tab can replace the cookie.
 USER_HEADER = "Slidemeter-User"
+USER_QUERY = "user"
 SESSION_S = 12 * 3600
 MAX_SESSIONS_PER_TOKEN = 100
 # The hash is that of an empty style element, which keeps OpenSeadragon from adding its own.
@@ -152,7 +153,8 @@ class Access:
 
 def _check_user(request: web.Request) -> None:
     name = request[TOKEN].name
-    if (shown := request.headers.get(USER_HEADER)) and unquote(shown) != name:
+    shown = request.headers.get(USER_HEADER) or request.query.get(USER_QUERY)
+    if shown and unquote(shown) != name:
         message = f"{name} has signed in to this browser since, in another tab"
         raise RefusalError("UNAUTHENTICATED", message)
 
