@@ -16,16 +16,16 @@ from pynetdicom import AE
 import loopback
 import reviewing
 from harness import WORK, in_turn, report, timed_in_process, timed_scoring
-from slides import FIELD_MM2, REVIEW_MM2, SLIDE_MM2, WHOLE_MM2, slide_of
+from slides import CYTOSPIN_MM2, FIELD_MM2, READER_MM2, REVIEW_MM2, SLIDE_MM2, WHOLE_MM2, slide_of
 
 ROUNDS = 3
 TARGET = "≤ 1.15×"
 LARGE_MM2 = WHOLE_MM2 / 4
-OTHER_ASSAY_MM2 = {"stils": SLIDE_MM2, "regions": LARGE_MM2, "hemosiderin": LARGE_MM2}
+OTHER_ASSAY_MM2 = {"stils": READER_MM2, "regions": SLIDE_MM2, "hemosiderin": CYTOSPIN_MM2}
 
 
 def ways_in(assay="morphometry", area_mm2=LARGE_MM2):
-    field, slide = slide_of(FIELD_MM2, assay), slide_of(area_mm2, assay)
+    field, slide = (slide_of(area, assay, "JPEG SVS") for area in (FIELD_MM2, area_mm2))
     subject = f"{assay}, {area_mm2:g} mm²"
     with (
         loopback.server() as server,
@@ -113,11 +113,11 @@ def _watching(server, scanner, assay):
 
 def _by_watcher(client, scanner, path):
     """From the scanner's last byte, so hashing and the upload count. Each copy is new content."""
-    with (copy := shutil.copyfile(path, scanner / "next.tif")).open("ab") as file:
+    with (copy := shutil.copyfile(path, scanner / "next.svs")).open("ab") as file:
         file.write(os.urandom(16))
         file.flush()
         os.fsync(file.fileno())
-    copy.replace(scanner / "slides/scan.tif")
+    copy.replace(scanner / "slides/scan.svs")
     return _until_result(client, time.perf_counter())
 
 
