@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from slidemeter.assays.registry import ASSAYS
+from slidemeter.assays.registry import usable_assays
 from slidemeter.jobs.request import JobRequest
 from slidemeter.service.callers import JobOptions, check_listener, request_for
 from slidemeter.typed_input import Positive, Section
@@ -25,7 +25,7 @@ class OrderSettings(Section, frozen=True):
     accession_field: _Field
     slide_field: _Field = "SPM-2"
     assays: dict[str, str | JobOptions] = msgspec.field(
-        default_factory=lambda: {name: name for name in ASSAYS}
+        default_factory=lambda: {a.name: a.name for a in usable_assays() if not a.users_task}
     )
     only_ordered: bool = False
     wait_days: Positive = 7.0
