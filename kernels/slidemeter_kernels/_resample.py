@@ -39,7 +39,10 @@ def area_taps(start: int, stop: int, step: float, shift: float = 0) -> Taps:
 
 
 def cubic_taps(start: int, stop: int, step: float, shift: float = 0) -> Taps:
-    """Outputs `start` to `stop`, `step` source pixels apart, by Catmull-Rom interpolation."""
+    """Outputs `start` to `stop`, `step` source pixels apart, by Catmull-Rom interpolation.
+
+    All lie `shift` source pixels further on.
+    """
     centres = (np.arange(start, stop) + 0.5) * step - 0.5 + shift
     t = centres - np.floor(centres)
     weights = [

@@ -134,12 +134,14 @@ def test_telemetry_is_off_before_onnx_runtime_loads():
 
 
 def test_a_second_run_compiles_nothing(crop, tmp_path):
-    options = "--out", tmp_path, "--export", "geojson,labels", "--force"
-    command = "-m", "slidemeter", "score", crop(), *options
-    python(*command)
-    cache_log = python(*command, NUMBA_DEBUG_CACHE="1")
-    assert "data loaded" in cache_log
-    assert "data saved" not in cache_log
+    script = (
+        "import sys, slidemeter; from slidemeter_kernels._compile import KERNELS;"
+        "slidemeter.score(sys.argv[1], out=sys.argv[2], export='geojson,labels');"
+        "print(*(sum(len(each.stats[i]) for each in KERNELS) for i in (1, 2)))"
+    )
+    python("-c", script, crop(), tmp_path)
+    loaded, compiled = map(int, python("-c", script, crop(), tmp_path).split())
+    assert (loaded > 0, compiled) == (True, 0)
 
 
 @pytest.mark.parametrize("command", ["score", "serve"])

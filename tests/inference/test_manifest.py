@@ -20,7 +20,7 @@ def test_a_shipped_manifest_round_trips(tmp_path, name):
 
 
 def test_any_key_and_text_round_trips(tmp_path):
-    model = load_model("breast_tissue")
+    model = load_model("breast_tissue").in_fp32()
     changes = {
         "constants": {"cell area": 1.5, "Ki-67⁺.a": 19},
         "limits": 'Not "validated"\x7f\\\n🔬',

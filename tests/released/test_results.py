@@ -48,7 +48,8 @@ def test_a_result_opens_whole(unpacked, name):
 
 
 @pytest.mark.parametrize("name", SCORED_AGAIN)
-def test_its_models_and_cutoffs_give_the_same_result_again(released, answers, name):
+def test_its_models_and_cutoffs_give_the_same_result_again(released, answers, name, monkeypatch):
+    monkeypatch.setattr("slidemeter.slides.jpeg.FACTORS", ())  # the pixels that it decoded
     assert run(*answers["commands"][name].split(), "--out", "again") == 0
     earlier, now = result_folder(f"scored/{name}"), result_folder("again")
     stored = json_in(earlier)
