@@ -52,6 +52,8 @@ def test_the_client_installs_and_works_alone(tmp_path, crop):
     installed = {line.split()[0].lower() for line in call("env/bin/pip", "list").splitlines()[2:]}
     assert installed - {"pip", "setuptools", "typing_extensions"} == {
         "slidemeter-client",
+        "charset-normalizer",
+        "python-calamine",
         "grpcio",
         "protobuf",
         "pydicom",
