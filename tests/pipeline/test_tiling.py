@@ -55,6 +55,7 @@ def test_parts_and_large_tiles_change_no_object(drawn, tmp_path, monkeypatch):
     y, x = np.ogrid[:2200, :2200]
     rgb = np.where((abs(x - y) < 200)[..., None], drawn.rgb[:2200, :2200], np.uint8(243))
     path, found, counts = write_tiff(tmp_path / "a.tif", rgb), [], []
+    monkeypatch.setattr("slidemeter.inference.devices.cpu.MOST_CORES_FOR_LARGE_TILES", np.inf)
     for large_from, call_cost in ((0, np.inf), (1000, 0)):
         monkeypatch.setattr(search, "LARGE_TILES_FROM", large_from)
         monkeypatch.setattr(covering, "CALL_COST_PX", call_cost)

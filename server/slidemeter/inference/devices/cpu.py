@@ -6,10 +6,14 @@ from typing import Any
 
 import slidemeter_kernels
 from slidemeter.clock import Clock
+from slidemeter.inference.devices.cores import usable_cores
 from slidemeter.inference.manifest import Model
 from slidemeter.inference.runner import open_runner
 from slidemeter.inference.triton.target import TritonTarget
 from slidemeter.slides import Pixels
+
+# A large tile costs each thread 190 MB more, and each of a server's workers has a thread a core.
+MOST_CORES_FOR_LARGE_TILES = 4
 
 
 class Device:
@@ -25,7 +29,8 @@ class Device:
             self._runners = dict(zip((model.folder for model in models), runners, strict=True))
             self._closing = stack.pop_all()
         # Triton's buffers are made for the manifest's tiles.
-        self.takes_large_tiles = triton is None and not self.needs_one_shape
+        is_embedded = triton is None and not self.needs_one_shape
+        self.takes_large_tiles = is_embedded and usable_cores() <= MOST_CORES_FOR_LARGE_TILES
 
     @property
     def needs_one_shape(self) -> bool:
