@@ -75,8 +75,9 @@ def review(address, token, job):
         target = "< 3 s" if change["action"] == "refit" else "< 1 s"
         report(f"Scores after {what}", f"{seconds:.2f} s", target)
 
+    times = []
     for _ in range(AREAS):
         centre = np.array([chance.uniform(0.2, 0.8), chance.uniform(0.2, 0.8)])
         points = ((centre + 0.005 * ring) * (width, height)).tolist()
-        seconds = page.seconds("revisions", {"action": "exclude", "points": points, "base": 0})
-    report(f"Scores after the last of {AREAS} more exclusions", f"{seconds:.2f} s", "< 1 s")
+        times.append(page.seconds("revisions", {"action": "exclude", "points": points, "base": 0}))
+    report(f"Scores after the slowest of {AREAS} more exclusions", f"{max(times):.2f} s", "< 1 s")
