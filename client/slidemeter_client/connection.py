@@ -18,7 +18,7 @@ MAX_MESSAGE_BYTES = 32 * 2**20
 RETRY_TRAILER = "retry-after-s"
 _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 5.0
-_TEMPORARY = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "ABORTED")
+_TEMPORARY = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "ABORTED")
 _TLS_FAULTS = ("CERTIFICATE_VERIFY_FAILED", "Hostname Verification", "WRONG_VERSION_NUMBER")
 _log = logging.getLogger("slidemeter_client")
 
@@ -64,6 +64,8 @@ def retry(
             return call()
         except grpc.RpcError as error:
             code, details = error.code().name, error.details() or ""
+            if code == "CANCELLED":  # a server that is stopping cuts the calls that just reach it
+                code = "UNAVAILABLE"
             if any(fault in details for fault in _TLS_FAULTS):
                 raise RefusedError(code, f"TLS failed; check --ca-file ({details})") from None
             is_busy = any(key == RETRY_TRAILER for key, _ in error.trailing_metadata() or ())
