@@ -134,7 +134,7 @@ def _row(turn: Turn, case: Case, reading: Reading, cells: Sequence[Cell]) -> Row
         "answered": datetime.fromtimestamp(reading.answered, UTC).isoformat(
             timespec="milliseconds"
         ),
-        "seconds": round(reading.seconds, 1),
+        "seconds": round(reading.seconds, 3),
         "amendments": reading.answer_count - 1,
     }
 

@@ -122,7 +122,7 @@ export class Sitting {
 
   timed(entry) {
     this.wind();
-    const seconds = +this.seconds.toFixed(2);
+    const seconds = +this.seconds.toFixed(3);
     this.seconds = 0;
     return { position: this.position, entry: { ...entry, seconds } };
   }
