@@ -17,8 +17,9 @@ from slidemeter.exports import exports_of
 from slidemeter.inference.manifest_file import load_model
 from slidemeter.pipeline.scorer import Opener
 from slidemeter.pipeline.settings import Settings, assay_of_models, can_serve
+from slidemeter.pipeline.tiler import lacks_scale
 from slidemeter.sheets import raising
-from slidemeter.slides import find_slides, open_slide
+from slidemeter.slides import find_slides
 from slidemeter_client.cohorts import Input, gather
 from slidemeter_client.errors import GIVE_SCALE
 from slidemeter_client.slide_sheets import Faults, first_of
@@ -190,11 +191,6 @@ def _place(shared: Settings, item: BatchItem, path: Path) -> None:
 
 def _lacks_scale(path: Path, shield: Shield) -> bool:
     try:
-        return bool(shield.call(_states_no_scale, path))
+        return bool(shield.call(lacks_scale, path))
     except (SlidemeterError, CrashError):  # scoring it will name the cause
         return False
-
-
-def _states_no_scale(path: Path) -> bool:
-    stated = open_slide(path).stated_scale
-    return stated is None or stated.fault() is not None
